@@ -1,0 +1,1 @@
+"""fabricsim: a congestion simulator for AI and HPC fabrics."""

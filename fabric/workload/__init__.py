@@ -1,0 +1,1 @@
+"""What the hosts do: flows, jobs and traces, as one dependency graph per rank."""
