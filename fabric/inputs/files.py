@@ -11,6 +11,7 @@ from pathlib import Path
 from fabric.inputs.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK_BYTES = 1 << 16
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -56,3 +57,21 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")  # what Windows programs save as "ANSI"
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_chunks(path: Path) -> Iterator[str]:
+    """The text of a file too large to hold, piece by piece. Bytes that are no characters are replaced."""
+    with open_bytes(path) as stream:
+        data = stream.read(_CHUNK_BYTES)
+        decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
+        while data:
+            yield decoder.decode(data)
+            data = stream.read(_CHUNK_BYTES)
+        yield decoder.decode(b"", final=True)
+
+
+def read_head(path: Path) -> str:
+    """The start of the file's text: enough to recognise a format by."""
+    with open_bytes(path) as stream:
+        data = stream.read(_CHUNK_BYTES)
+    return data.decode(encoding_of(data), errors="replace")

@@ -1,0 +1,96 @@
+"""Reads a table with named columns, as a script, a spreadsheet or a person wrote it."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from fabric.inputs.errors import InputError, suggest
+from fabric.inputs.files import read_text
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_LINES = 1000
+_COMMENT = re.compile(r"(?:^|\s)#")
+_END_OF_FILE = "\x1a"  # DOS tools append it
+
+
+class Header(NamedTuple):
+    line: int  # counted from 1
+    delimiter: str
+    columns: list[str]  # in lower case
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]  # only those that hold something
+
+
+def find_header(lines: Sequence[str], required: Collection[str]) -> Header | None:
+    """The first line that names all the required columns. Whatever stands above it is a title."""
+    for number, line in enumerate(lines[:_MAX_TITLE_LINES], start=1):
+        if not all(name in line.lower() for name in required):
+            continue
+        for delimiter in _DELIMITERS:
+            columns = [cell.lower() for cell in _clean(line.replace('"', "").split(delimiter))]
+            if all(name in columns for name in required):
+                return Header(number, delimiter, columns)
+    return None
+
+
+def read_table(path: Path, required: Collection[str], optional: Collection[str]) -> Iterator[Row]:
+    """The rows under the header, without blank ones, `#` comments and repeats of the header."""
+    lines = read_text(path).rstrip(_END_OF_FILE).split("\n")
+    header = find_header(lines, required)
+    if header is None:
+        raise InputError(f"{path}: has no header; start it with a line that names the columns {', '.join(required)}")
+    _check_columns(f"{path}: line {header.line}", header.columns, [*required, *optional])
+    for line, cells in _records(path, lines, header):
+        if [cell.lower() for cell in cells if cell] == [name for name in header.columns if name]:
+            continue
+        named = {}
+        for position, (name, cell) in enumerate(zip_longest(header.columns, cells)):
+            if name and cell:
+                named[name] = cell
+            elif cell and position > 0:  # a first column with no name is a data frame's index
+                raise InputError(
+                    f"{path}: line {line}: {cell!r} is under no column; "
+                    f"put quotes round a value that holds {header.delimiter!r}"
+                )
+        if named:
+            yield Row(line, named)
+
+
+def _records(path: Path, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+    # Comments are blanked first, since a quote in one would swallow the lines after it.
+    body = ("\n" if line.lstrip().startswith("#") else line + "\n" for line in lines[header.line :])
+    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True)
+    line = header.line + 1
+    try:
+        for cells in reader:
+            if sum(cell.count("\n") for cell in cells) > reader.line_num + header.line - line:
+                raise InputError(f"{path}: line {line}: a quote is never closed; close or remove it")
+            yield line, _clean(cells)
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}: line {line}: {error}; look for a quote that is never closed") from None
+
+
+def _clean(cells: list[str]) -> list[str]:
+    """The cells before any comment, without padding."""
+    kept = []
+    for cell in cells:
+        value, *comment = _COMMENT.split(cell, maxsplit=1)
+        kept.append(value.strip())
+        if comment:
+            break
+    return kept
+
+
+def _check_columns(place: str, columns: list[str], known: list[str]) -> None:
+    for name in filter(None, columns):
+        if name not in known:
+            raise InputError(f"{place}: {name!r} is not a column; {suggest(name, known)}")
+        if columns.count(name) > 1:
+            raise InputError(f"{place}: the column {name!r} is there twice; remove one")

@@ -1,0 +1,184 @@
+"""Assembles the files of a Chakra trace into a job."""
+
+import re
+from pathlib import Path
+
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import MAX_TIME_PS, PS_PER_S
+from fabric.workload.trace import Kind, Operation, Trace
+from fabric.workload.traces.chakra.graph import Step, count_steps, is_recorded, link, recorded_time_us
+from fabric.workload.traces.chakra.groups import GroupFiles, Members, groups_in_metadata
+from fabric.workload.traces.chakra.nodes import Node, NodeType, read_nodes
+from fabric.workload.traces.chakra.turns import take_turns
+from fabric.workload.traces.common import (
+    MAX_RANKS,
+    PEER_MISSING,
+    PS_PER_US,
+    ROOT_ASSUMED,
+    ROOTED,
+    Groups,
+    Notes,
+    checked_rank,
+    checked_size,
+    claim_rank,
+)
+
+_COLLECTIVES = {
+    0: Kind.ALLREDUCE,
+    1: Kind.REDUCE,
+    2: Kind.ALLGATHER,
+    3: Kind.GATHER,
+    4: Kind.SCATTER,
+    5: Kind.BROADCAST,
+    6: Kind.ALLTOALL,
+    7: Kind.REDUCESCATTER,
+    8: Kind.REDUCESCATTER,
+    9: Kind.BARRIER,
+}
+_FILE_NAME = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
+_FROM_LAYER_TABLE = re.compile(r"COMP_NODE_.*_FWD")
+
+
+def read_job(path: Path, files: list[Path]) -> Trace:
+    file_of: dict[int, Path] = {}
+    for file in files:
+        claim_rank(file_of, _rank_of(file), file)
+    job = _Job(files[0].parent)
+    for rank in sorted(file_of):
+        job.add_rank(rank, file_of[rank])
+    if any(len(positions) > 1 for positions in job.unordered.values()):
+        take_turns(job.ranks, job.unordered)
+    world_size = job.world_size(_last_sibling(files[0]))
+    step_s = None
+    if job.recorded_us:
+        step_s = min(job.recorded_us) * PS_PER_US / job.steps / PS_PER_S
+        job.notes.add(
+            "Chakra records no step time. The one given is the longest path with the recorded durations, on the rank "
+            "that waited least for the others. The host's time between operators is not in the trace."
+        )
+    return Trace(path, "chakra", world_size, job.ranks, job.groups.members, job.steps, step_s, job.notes.sentences())
+
+
+def _rank_of(file: Path) -> int:
+    match = _FILE_NAME.fullmatch(file.name)
+    rank = int(match[2]) if match else 0
+    if rank >= MAX_RANKS:
+        raise InputError(f"{file}: the last number in the name is too large for a rank; name it like trace.0.et")
+    return rank
+
+
+def _last_sibling(file: Path) -> int:
+    """The highest rank among the files named like this one, which shows that one file is not the whole job."""
+    own = _FILE_NAME.fullmatch(file.name)
+    others = (_FILE_NAME.fullmatch(other.name) for other in file.parent.glob("*"))
+    ranks = (int(other[2]) for other in others if own and other and other.group(1, 3) == own.group(1, 3))
+    return max((rank for rank in ranks if rank < MAX_RANKS), default=0)
+
+
+class _Job:
+    def __init__(self, folder: Path) -> None:
+        self.ranks: dict[int, list[Operation]] = {}
+        self.unordered: dict[int, list[int]] = {}  # the positions of compute that no stream puts in order
+        self.recorded_us: list[int] = []
+        self.steps = 1
+        self.groups = Groups()
+        self.notes = Notes()
+        self._group_files = GroupFiles(folder)
+        self._listed: Members = {}  # by the rank being read
+        self._highest_rank = 0
+
+    def add_rank(self, rank: int, file: Path) -> None:
+        nodes = read_nodes(file)
+        self._listed = groups_in_metadata(file, nodes.values())
+        self._highest_rank = max(self._highest_rank, rank, *(max(each, default=0) for each in self._listed.values()))
+        steps = link(nodes, self.notes)
+        self.ranks[rank] = operations = []
+        for step in steps:
+            try:
+                operations.append(self._operation(rank, step))
+            except InputError:
+                raise
+            except ValueError as error:
+                raise InputError(f"{file}: {step.node.label}: {error}") from None
+        self.unordered[rank] = [
+            position
+            for position, step in enumerate(steps)
+            if step.lane is None and operations[position].kind == Kind.COMPUTE
+        ]
+        if is_recorded(nodes):
+            self.recorded_us.append(recorded_time_us(steps))
+            self.steps = max(self.steps, count_steps(steps, self.notes))
+
+    def world_size(self, last_sibling: int) -> int:
+        size = max(self._highest_rank, self._group_files.highest_rank, last_sibling) + 1
+        if size == 1:
+            self.notes.add("Chakra does not record how many ranks a job has, and there is a file for rank 0 only.")
+        return size
+
+    def _operation(self, rank: int, step: Step) -> Operation:
+        node, after = step.node, tuple(sorted(step.after))
+        if not node.communicates:
+            kind = Kind.COMPUTE if node.type == NodeType.COMPUTE and not node.on_host else Kind.GAP
+            return Operation(kind, node.label, after, 0 if step.is_blocked else self._duration_ps(node))
+        size_bytes = checked_size(node.attributes["comm_size"]) if "comm_size" in node.attributes else None
+        if node.type != NodeType.COLLECTIVE:
+            kind = Kind.SEND if node.type == NodeType.SEND else Kind.RECV
+            return Operation(kind, node.label, after, 0, size_bytes, peer=self._peer(node), tag=_tag(node))
+        if node.attributes["comm_type"] not in _COLLECTIVES:
+            raise ValueError(f"comm_type {node.attributes['comm_type']!r} is unknown; use 0 to {max(_COLLECTIVES)}")
+        kind = _COLLECTIVES[node.attributes["comm_type"]]
+        group, root = self._group(rank, node)
+        if kind in ROOTED:
+            self.notes.add(ROOT_ASSUMED)
+        size_bytes = 0 if kind == Kind.BARRIER else size_bytes
+        return Operation(kind, node.label, after, 0, size_bytes, group, root if kind in ROOTED else None)
+
+    def _duration_ps(self, node: Node) -> int:
+        if node.duration_us * PS_PER_US > MAX_TIME_PS:
+            raise ValueError(f"its duration of {node.duration_us} us is over 30 days; check the unit")
+        if node.type == NodeType.COLLECTIVE and not node.on_host:
+            self.notes.add("Collective nodes with no comm_type are left out.")
+            return 0
+        if node.attributes.get("num_ops") and not node.duration_us:
+            self.notes.add("Compute nodes that give only an operation count take no time.")
+        if _FROM_LAYER_TABLE.match(node.name):
+            self.notes.add(
+                "Durations are read as microseconds. This trace seems converted from a layer table, whose cycle "
+                "counts are copied unscaled, so its compute may be 1,000 times too long."
+            )
+        return node.duration_us * PS_PER_US
+
+    def _peer(self, node: Node) -> int | None:
+        peer = node.attributes.get("comm_dst" if node.type == NodeType.SEND else "comm_src")
+        if peer is None:
+            self.notes.add(PEER_MISSING)
+            return None
+        self._highest_rank = max(self._highest_rank, checked_rank(peer))
+        return int(peer)
+
+    def _group(self, rank: int, node: Node) -> tuple[str, int]:
+        """The key of a collective's group, and its first member."""
+        name = str(node.attributes.get("pg_name", ""))
+        if name in ("", "0"):
+            dimensions = node.attributes.get("involved_dim")
+            if isinstance(dimensions, tuple) and not all(dimensions):
+                self.notes.add("Collectives that involved_dim limits to some dimensions are taken to span all ranks.")
+            return "", 0
+        if name not in self._listed:
+            found = self._group_files.find(name)
+            if found is None:
+                raise ValueError(
+                    f'the group {name!r} is not defined; put a .json file like {{"{name}": [0, 1]}} beside it'
+                )
+            self._listed[name] = found
+        members = self._listed[name]
+        if members and rank not in members:
+            raise ValueError(f"rank {rank} is not in the group {name!r}; check the group file and this file's name")
+        return (self.groups.key(name, members), members[0]) if members else ("", 0)
+
+
+def _tag(node: Node) -> int:
+    tag = node.attributes.get("comm_tag", 0)
+    if not isinstance(tag, int):
+        raise ValueError(f"comm_tag {tag!r} is not a whole number; correct it")
+    return tag

@@ -1,0 +1,165 @@
+"""Reads a collective's kind, size, group and peer from the profiler's arguments, old or new."""
+
+import math
+import re
+from itertools import accumulate, pairwise
+from typing import Any
+
+from fabric.workload.trace import Kind, Operation
+from fabric.workload.traces.common import (
+    MAX_RANKS,
+    PEER_MISSING,
+    POINT_TO_POINT,
+    ROOT_ASSUMED,
+    ROOTED,
+    Groups,
+    Notes,
+    checked_members,
+    checked_rank,
+    checked_size,
+)
+from fabric.workload.traces.kineto.recording import Recording
+
+# Longer words first, since some contain others.
+_WORDS = {
+    "reducescatter": Kind.REDUCESCATTER,
+    "crossdevicereduce": Kind.ALLREDUCE,
+    "allreduce": Kind.ALLREDUCE,
+    "allgather": Kind.ALLGATHER,
+    "alltoall": Kind.ALLTOALL,
+    "sendrecv": Kind.ALLTOALL,
+    "broadcast": Kind.BROADCAST,
+    "barrier": Kind.BARRIER,
+    "scatter": Kind.SCATTER,
+    "gather": Kind.GATHER,
+    "reduce": Kind.REDUCE,
+    "send": Kind.SEND,
+    "recv": Kind.RECV,
+}
+# PyTorch's own names for the types, and those that C++ compilers give them.
+_TYPES_BY_WIDTH = {
+    1: ("bool", "byte", "char", "signed char", "unsigned char", "qint8", "quint8"),
+    2: ("half", "bfloat16", "short", "short int", "uint16", "unsigned short", "short unsigned int"),
+    4: ("float", "int", "uint32", "unsigned int", "qint32", "complexhalf", "complex<half>"),
+    8: ("double", "long", "long int", "long long", "uint64", "unsigned long", "long unsigned int"),
+    16: ("complexdouble", "complex<double>"),
+}
+_WIDTH_BYTES = {name: width for width, names in _TYPES_BY_WIDTH.items() for name in names}
+_WIDTH_BYTES |= {"complexfloat": 8, "complex<float>": 8}
+_PEER_IN_TITLE = re.compile(r"\d+ ?(?:->|<-) ?(\d+)")
+
+
+def kind_named(*names: str) -> Kind | None:
+    """The kind that the first telling name stands for, however it is spelled."""
+    for name in names:
+        letters = name.lower().replace("_", "")
+        for word, kind in _WORDS.items():
+            if word in letters:
+                return kind
+    return None
+
+
+class Interpreter:
+    """Makes operations for one rank. Raises `ValueError` and the like on damaged arguments."""
+
+    def __init__(self, recording: Recording, groups: Groups, notes: Notes) -> None:
+        self.file = recording.file
+        self._recording = recording
+        self._everyone = tuple(range(recording.world_size))
+        self._groups = groups
+        self._notes = notes
+
+    def operation(self, name: str, title: str, kernel: str, args: dict[str, Any]) -> Operation:
+        # A kernel's name comes last: NCCL runs any collective in a kernel called SendRecv.
+        kind = kind_named(str(args.get("Collective name")), title, kernel.partition("(")[0]) or Kind.ALLTOALL
+        input_bytes = 0 if kind == Kind.BARRIER else _input_bytes(args, every_tensor=title.startswith("nccl:"))
+        if input_bytes is None:
+            self._notes.add("Some collectives have no recorded size; profile with record_shapes=True to replay them.")
+        if "ccl" not in kernel:
+            self._notes.add("All-reduces that bypass NCCL are replayed like the others.")
+        group, members = self._group(args)
+        return Operation(
+            kind,
+            name,
+            input_bytes=input_bytes,
+            group=group if kind.is_collective else "",
+            peer=self._peer(kind, title, args, members),
+            split_bytes=self._split_bytes(args, input_bytes, len(members)) if kind == Kind.ALLTOALL else (),
+        )
+
+    def _group(self, args: dict[str, Any]) -> tuple[str, tuple[int, ...]]:
+        name = str(args.get("Process Group Name", ""))
+        members = self._recording.listed_groups.get(name) or self._members(args)
+        if members is None:
+            self._notes.add("Collectives whose group is not recorded are taken to span all ranks.")
+            return "", self._everyone
+        if self._recording.rank not in members:
+            raise ValueError(f"rank {self._recording.rank} is not in its own group {name!r}")
+        if not name and members == self._everyone:
+            return "", members
+        return self._groups.key(name or "unnamed", members), members
+
+    def _members(self, args: dict[str, Any]) -> tuple[int, ...] | None:
+        world_size, size = self._recording.world_size, args.get("Group size")
+        if listed := _numbers(args.get("Process Group Ranks")):
+            return checked_members(listed, world_size)
+        if size is None:
+            return None
+        if size == world_size:
+            return self._everyone
+        start, stride = args.get("Global rank start", -1), args.get("Global rank stride", -1)
+        if size == 1:
+            return (self._recording.rank,)
+        if start < 0 or stride < 1 or not 0 < size < MAX_RANKS:
+            raise ValueError(f"the members of its group of {size} are in neither its arguments nor pg_config")
+        return checked_members(range(start, start + size * stride, stride), world_size)
+
+    def _peer(self, kind: Kind, title: str, args: dict[str, Any], members: tuple[int, ...]) -> int | None:
+        if kind in ROOTED:
+            if "Rank" not in args:  # for these collectives it is the root's place in the group
+                self._notes.add(ROOT_ASSUMED)
+            return members[checked_rank(args.get("Rank", 0), len(members))]
+        if kind not in POINT_TO_POINT:
+            return None
+        key = "Dst Rank" if kind == Kind.SEND else "Src Rank"
+        if key in args:
+            return checked_rank(args[key], self._recording.world_size)
+        if match := _PEER_IN_TITLE.search(title):
+            return members[checked_rank(int(match[1]), len(members))]
+        if len(members) == 2:
+            return sum(members) - self._recording.rank
+        self._notes.add(PEER_MISSING)
+        return None
+
+    def _split_bytes(self, args: dict[str, Any], input_bytes: int | None, members: int) -> tuple[int, ...]:
+        shares = _numbers(args.get("In split size"))
+        if shares is None or (shares and len(shares) != members):
+            self._notes.add("All-to-alls whose splits are not recorded in full are split evenly.")
+            return ()
+        if not input_bytes or not any(shares):
+            return ()
+        # Splits count rows of the tensor, or else elements: either way they are in proportion to the bytes.
+        total = sum(shares)
+        edges = [input_bytes * so_far // total for so_far in accumulate(shares, initial=0)]
+        return tuple(high - low for low, high in pairwise(edges))
+
+
+def _numbers(value: object) -> list[int] | None:
+    """A list that the profiler wrote as text; None if it is absent or was cut short."""
+    text = str(value)
+    return None if value is None or "..." in text else [int(number) for number in re.findall(r"\d+", text)]
+
+
+def _input_bytes(args: dict[str, Any], every_tensor: bool) -> int | None:
+    if "In msg nelems" in args and "dtype" in args:
+        tensors = [([args["In msg nelems"]], args["dtype"])]
+    else:
+        tensors = list(zip(args.get("Input Dims", ()), args.get("Input type", ()), strict=False))
+    total_bytes = 0
+    for shape, type_name in tensors if every_tensor else tensors[:1]:
+        name = type_name.lower().replace("c10::", "")
+        width_bytes = 1 if name.startswith("float8") else _WIDTH_BYTES.get(name)
+        if width_bytes is None:
+            return None
+        total_bytes += math.prod(map(checked_size, shape)) * width_bytes
+    return checked_size(total_bytes) if tensors else None

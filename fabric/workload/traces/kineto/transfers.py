@@ -1,0 +1,134 @@
+"""Ties each communication kernel to the host's records of it, and turns the other records into waits."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fabric.inputs.errors import InputError
+from fabric.workload.trace import Kind
+from fabric.workload.traces.common import PS_PER_US, Groups, Notes
+from fabric.workload.traces.kineto.arguments import Interpreter, kind_named
+from fabric.workload.traces.kineto.events import MALFORMED, explain
+from fabric.workload.traces.kineto.recording import Call, Recording, Role, Span, Ticket, Work
+
+_RECORD = "record_param_comms"
+
+
+@dataclass(eq=False)
+class _Request:
+    """One call into the communication library: spans that lie inside each other, outermost first."""
+
+    spans: list[Span]
+    launches: list[Work] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return next((span.name for span in reversed(self.spans) if span.name != _RECORD), "")
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """Inner spans have the last word. A record's shapes are those of its own call, not of the data."""
+        merged: dict[str, Any] = {}
+        for span in self.spans:
+            if span.name != _RECORD:
+                merged |= span.args
+            elif kind_named(str(span.args.get("Collective name"))) is not None or len(self.spans) == 1:
+                merged |= {key: value for key, value in span.args.items() if key != "Input Dims"}
+        return merged
+
+    @property
+    def kind(self) -> Kind | None:
+        return kind_named(self.title, str(self.args.get("Collective name")))
+
+    @property
+    def is_wait(self) -> bool:
+        return not self.launches and not self.title and self.args.get("Collective name", "wait") == "wait"
+
+
+class _Requests:
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.by_thread: dict[str, list[_Request]] = defaultdict(list)
+        for span in spans:
+            requests = self.by_thread[span.thread]
+            if requests and span.start_ps < requests[-1].spans[0].end_ps >= span.end_ps:
+                requests[-1].spans.append(span)
+            else:
+                requests.append(_Request([span]))
+
+    def around(self, call: Call) -> _Request | None:
+        requests = self.by_thread.get(call.thread, [])
+        index = bisect_right(requests, call.start_ps, key=lambda request: request.spans[0].start_ps) - 1
+        return requests[index] if index >= 0 and call.end_ps <= requests[index].spans[0].end_ps + PS_PER_US else None
+
+
+def attach_transfers(recording: Recording, groups: Groups, notes: Notes) -> None:
+    """Fills in `Work.transfers`, and leaves among the calls one wait for each that the program made."""
+    requests = _Requests(recording.spans)
+    launches = {call.correlation: call for call in recording.calls if call.correlation >= 0}
+    kernels = [work for work in recording.works if work.is_communication]
+    if kernels and not recording.names_its_rank:
+        raise InputError(
+            f'{recording.file}: does not say which rank it is; add "distributedInfo": {{"rank": R, "world_size": N}}'
+        )
+    interpreter = Interpreter(recording, groups, notes)
+    for work in kernels:
+        call = launches.get(work.correlation)
+        if call and (request := requests.around(call)):
+            request.launches.append(work)
+        elif call or not launches or "Collective name" in (work.args or {}):
+            _describe(work, [_Request([])], interpreter)
+        else:
+            notes.add("Collectives launched before the profiler started are left out.")
+    for thread_requests in requests.by_thread.values():
+        _describe_thread(thread_requests, interpreter, notes)
+    _replace_waits(recording, requests)
+
+
+def _describe_thread(requests: list[_Request], interpreter: Interpreter, notes: Notes) -> None:
+    batch: list[_Request] = []  # calls that launched nothing: one kernel runs them all when the batch closes
+    left_out = 0
+    for request in requests:
+        if request.launches:
+            closes_batch = bool(batch) and request.kind is None
+            _describe(request.launches[0], batch if closes_batch else [request], interpreter)
+            left_out += 0 if closes_batch else len(batch)
+            batch = []
+        elif request.kind is not None:
+            batch.append(request)
+    if left_out or batch:
+        notes.add("Communication calls with no GPU kernel in the trace are left out.")
+
+
+def _describe(work: Work, requests: list[_Request], interpreter: Interpreter) -> None:
+    transfers = []
+    for request in requests:
+        args = request.args if len(requests) > 1 else (work.args or {}) | request.args
+        start_ps = request.spans[-1].start_ps if request.spans else work.start_ps
+        name = f"{request.title or work.name.partition('(')[0]} at ts {start_ps // PS_PER_US}"
+        try:
+            transfers.append(interpreter.operation(name, request.title, work.name, args))
+        except MALFORMED as error:
+            raise InputError(f"{interpreter.file}: {name}: {explain(error)}; export the trace again") from None
+        work.ticket = _ticket(args)
+    work.transfers = tuple(transfers)
+
+
+def _ticket(args: dict[str, Any]) -> Ticket | None:
+    return (str(args.get("Process Group Name")), str(args["Seq"])) if "Seq" in args else None
+
+
+def _replace_waits(recording: Recording, requests: _Requests) -> None:
+    """The library's own stream waits, made while it launches, say nothing about who needs the result."""
+    calls = [
+        call
+        for call in recording.calls
+        if call.role != Role.WAIT or call.correlation in recording.syncs or requests.around(call) is None
+    ]
+    for thread, thread_requests in requests.by_thread.items():
+        for request in thread_requests:
+            if request.is_wait:
+                span = request.spans[0]
+                calls.append(Call("wait", Role.WAIT, thread, span.start_ps, span.end_ps, ticket=_ticket(span.args)))
+    recording.calls = sorted(calls, key=lambda call: (call.start_ps, call.correlation))

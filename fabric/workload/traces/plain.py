@@ -1,0 +1,269 @@
+"""The CSV trace that anyone can write. docs/traces.md defines the format."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from fabric.inputs.errors import InputError, suggest
+from fabric.inputs.table import Row, find_header, read_table
+from fabric.inputs.units import parse_size_bytes, parse_time_ps
+from fabric.workload.trace import Kind, Operation, Trace
+from fabric.workload.traces.common import MAX_RANKS, POINT_TO_POINT, ROOTED, checked_members, checked_rank
+
+_REQUIRED = ("rank", "op")
+_OPTIONAL = ("size", "duration", "group", "peer", "tag", "stream", "id", "after", "note")
+_KINDS = {kind.label: kind for kind in Kind if kind != Kind.GAP}
+_MAX_OPERATIONS = 10**7
+_MAX_TAG = 2**31 - 1
+_ALL: tuple[int, ...] = ()  # stands for every rank until their number is known
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """A row, parsed."""
+
+    line: int
+    kind: Kind
+    ranks: tuple[int, ...]
+    group: tuple[int, ...] | None
+    size_bytes: int
+    duration_ps: int
+    peer: int | None
+    tag: int
+    stream: str
+    id: str
+    after: tuple[str, ...]
+
+
+def recognises(_file: Path, head: str) -> bool:
+    return find_header(head.splitlines(), _REQUIRED) is not None
+
+
+def read(path: Path, files: list[Path]) -> Trace:
+    if len(files) > 1:
+        raise InputError(f"{path}: holds {files[0].name} and {files[1].name}, but a CSV trace is one file; name it")
+    [file] = files
+    entries = []
+    count = 0
+    for row in read_table(file, _REQUIRED, _OPTIONAL):
+        with _at(file, row.line):
+            entries.append(_parse(row))
+        count += len(entries[-1].ranks)
+        _check_count(file, count)
+    everyone = range(_world_size(file, entries))
+    _check_count(file, sum(len(entry.ranks or everyone) for entry in entries))
+    ranks = _Ranks(entries, everyone)
+    for entry in entries:
+        with _at(file, entry.line):
+            ranks.add(entry)
+    return Trace(path, "csv", len(everyone), ranks.operations, ranks.groups)
+
+
+@contextmanager
+def _at(file: Path, line: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{file}: line {line}: {error}") from None
+
+
+def _check_count(file: Path, count: int) -> None:
+    if count > _MAX_OPERATIONS:
+        raise InputError(f"{file}: has over {_MAX_OPERATIONS:,} operations; write one step and set the iterations")
+
+
+def _world_size(file: Path, entries: list[_Entry]) -> int:
+    if not entries:
+        raise InputError(f"{file}: has no rows under its header; add one such as 0-7,allreduce,64MB")
+    highest = max(
+        max((*entry.ranks, *(entry.group or ()), -1 if entry.peer is None else entry.peer)) for entry in entries
+    )
+    if highest < 0:
+        raise InputError(f"{file}: does not say how many ranks 'all' is; write a range such as 0-7 in one row")
+    return highest + 1
+
+
+def _parse(row: Row) -> _Entry:
+    def cell(column: str, parse: Callable[[str], _T], default: _T) -> _T:
+        try:
+            return parse(row.cells[column]) if column in row.cells else default
+        except ValueError as error:
+            raise ValueError(f"{column}: {error}") from None
+
+    kind = cell("op", _parse_kind, Kind.GAP)
+    _check_filled(row, kind)
+    entry = _Entry(
+        line=row.line,
+        kind=kind,
+        ranks=cell("rank", _parse_ranks, _ALL),
+        group=cell("group", _parse_ranks, None),
+        size_bytes=cell("size", _parse_size, 0),
+        duration_ps=cell("duration", parse_time_ps, 0),
+        peer=cell("peer", lambda text: checked_rank(_parse_whole(text)), None),
+        tag=cell("tag", _parse_whole, 0),
+        stream=cell("stream", _parse_name, ""),
+        id=cell("id", _parse_id, ""),
+        after=cell("after", lambda text: tuple(map(_parse_name, _items(text))), ()),
+    )
+    _check_unused(entry)
+    return entry
+
+
+def _check_filled(row: Row, kind: Kind) -> None:
+    needed = list(_REQUIRED)
+    if kind != Kind.BARRIER:
+        needed.append("duration" if kind == Kind.COMPUTE else "size")
+    if kind in POINT_TO_POINT:
+        needed.append("peer")
+    for column in needed:
+        if column not in row.cells:
+            raise ValueError(f"this row has no {column}; fill it in")
+
+
+def _check_unused(entry: _Entry) -> None:
+    """A value that would be ignored is most likely in the wrong column."""
+    kind = entry.kind
+    unused = {
+        "size": entry.size_bytes and kind in (Kind.COMPUTE, Kind.BARRIER),
+        "duration": entry.duration_ps and kind != Kind.COMPUTE,
+        "group": entry.group is not None and not kind.is_collective,
+        "peer": entry.peer is not None and kind not in POINT_TO_POINT | ROOTED,
+        "tag": entry.tag and kind not in POINT_TO_POINT,
+    }
+    for column, is_unused in unused.items():
+        if is_unused:
+            raise ValueError(f"{kind.label} takes no {column}; leave that cell empty")
+
+
+def _parse_kind(text: str) -> Kind:
+    name = re.sub(r"[\s_-]", "", text.lower())
+    if name not in _KINDS:
+        raise ValueError(f"{text!r} is not an operation; {suggest(name, _KINDS)}")
+    return _KINDS[name]
+
+
+def _parse_size(text: str) -> int:
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        raise ValueError(f"the point in {text!r} may separate thousands; write the number without it")
+    return parse_size_bytes(text)
+
+
+def _parse_name(text: str) -> str:
+    """Data frames write whole numbers as 3.0 in a column that has blanks."""
+    return re.sub(r"^(\d+)\.0$", r"\1", text.lower())
+
+
+def _parse_id(text: str) -> str:
+    if len(_items(text)) != 1:
+        raise ValueError(f"{text!r} is not one word; use no spaces, commas or semicolons")
+    return _parse_name(text)
+
+
+def _parse_whole(text: str) -> int:
+    digits = _parse_name(text)
+    if not re.fullmatch(r"\d{1,10}", digits) or int(digits) > _MAX_TAG:
+        raise ValueError(f"{text!r} is not a whole number from 0 to {_MAX_TAG}")
+    return int(digits)
+
+
+def _items(text: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", text)
+
+
+@lru_cache(maxsize=64)  # rows repeat their lists, which can be long
+def _parse_ranks(text: str) -> tuple[int, ...]:
+    if text.lower() == "all":
+        return _ALL
+    ranks: list[int] = []
+    for item in _items(re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text)) or [text]:
+        match = re.fullmatch(r"(0|[1-9]\d{0,19})(?:-(\d{1,20}))?", _parse_name(item))
+        if match is None or int(match[2] or match[1]) < int(match[1]):
+            raise ValueError(f"{text!r} is not a list of ranks; write it like 3, 0-7, 0 2 4 or all")
+        ranks += range(int(match[1]), checked_rank(int(match[2] or match[1])) + 1)
+        if len(ranks) > MAX_RANKS:
+            break  # so some are repeats, which the check reports
+    return checked_members(ranks)
+
+
+class _Ranks:
+    """Deals the rows out to the ranks that they name."""
+
+    def __init__(self, entries: list[_Entry], everyone: range) -> None:
+        self.operations: dict[int, list[Operation]] = {rank: [] for rank in everyone}
+        self.groups: dict[str, tuple[int, ...]] = {}
+        self._everyone = everyone
+        self._indices: dict[Sequence[int], tuple[str, dict[int, int]]] = {}
+        self._last_in_stream: dict[tuple[int, str], int] = {}
+        # Found beforehand, since `after` may name a row further down.
+        self._positions: dict[int, dict[str, int]] = defaultdict(dict)
+        counts = [0] * len(everyone)
+        for entry in entries:
+            for rank in entry.ranks or everyone:
+                if entry.id:
+                    self._positions[rank].setdefault(entry.id, counts[rank])
+                counts[rank] += 1
+
+    def add(self, entry: _Entry) -> None:
+        name = f"line {entry.line}" + (f" ({entry.id})" if entry.id else "")
+        group, index_of = self._group(entry) if entry.kind.is_collective else ("", {})
+        peer = next(iter(index_of)) if entry.kind in ROOTED and entry.peer is None else entry.peer
+        if entry.kind in ROOTED and peer not in index_of:
+            raise ValueError(f"the root, rank {peer}, is not in the group; give a member's rank as peer")
+        for rank in entry.ranks or self._everyone:
+            input_bytes = entry.size_bytes
+            if entry.kind.is_collective and rank not in index_of:
+                raise ValueError(f"rank {rank} is not in the group {group}; list only members under rank")
+            if entry.kind in (Kind.ALLGATHER, Kind.GATHER):
+                shard_bytes, spare_bytes = divmod(entry.size_bytes, len(index_of))
+                input_bytes = shard_bytes + (index_of[rank] < spare_bytes)
+            after = self._dependencies(entry, rank)
+            self.operations[rank].append(
+                Operation(entry.kind, name, after, entry.duration_ps, input_bytes, group, peer, entry.tag)
+            )
+
+    def _group(self, entry: _Entry) -> tuple[str, dict[int, int]]:
+        """The key of a collective's group, and each member's place in it."""
+        if entry.group is None and 1 < len(entry.ranks) < len(self._everyone):
+            raise ValueError(
+                f"this {entry.kind.label} could be among its own ranks or among all {len(self._everyone)}; "
+                f"under group, write {_spell(entry.ranks)} or all"
+            )
+        members = entry.group or self._everyone
+        if members not in self._indices:
+            key = "" if list(members) == list(self._everyone) else _spell(members)
+            self._indices[members] = key, {rank: index for index, rank in enumerate(members)}
+            if key:
+                self.groups[key] = tuple(members)
+        return self._indices[members]
+
+    def _dependencies(self, entry: _Entry, rank: int) -> tuple[int, ...]:
+        position, ids = len(self.operations[rank]), self._positions.get(rank, {})
+        if entry.id and ids[entry.id] != position:
+            earlier = self.operations[rank][ids[entry.id]].name
+            raise ValueError(f"rank {rank} already has the id {entry.id!r}, on {earlier}; choose another")
+        for name in entry.after:
+            if name not in ids:
+                raise ValueError(f"after: no row of rank {rank} has the id {name!r}; {suggest(name, ids)}")
+        after = {ids[name] for name in entry.after}
+        if (rank, entry.stream) in self._last_in_stream:
+            after.add(self._last_in_stream[rank, entry.stream])
+        self._last_in_stream[rank, entry.stream] = position
+        return tuple(sorted(after))
+
+
+def _spell(ranks: Sequence[int]) -> str:
+    """A list of ranks as the format writes it, such as "0-3 8"."""
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    return " ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
