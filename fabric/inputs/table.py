@@ -12,7 +12,9 @@ from fabric.inputs.files import read_text
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 1000
-_COMMENT = re.compile(r"(?:^|\s)#")
+# A spreadsheet's errors, such as #REF!, are not comments: dropping one would change the row without a word.
+_COMMENT = re.compile(r"(?:^|\s+)#(?!N/A|[A-Z/0]+[!?]|#+\s*$)")
+_FREE_TEXT = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 _END_OF_FILE = "\x1a"  # DOS tools append it
 
 
@@ -40,7 +42,10 @@ def find_header(lines: Sequence[str], required: Collection[str]) -> Header | Non
 
 
 def read_table(path: Path, required: Collection[str], optional: Collection[str]) -> Iterator[Row]:
-    """The rows under the header, without blank ones, `#` comments and repeats of the header."""
+    """The rows under the header, without blank ones, `#` comments and repeats of the header.
+
+    Columns of free text, such as `note`, are allowed in any table. Any other unknown column is refused.
+    """
     lines = read_text(path).rstrip(_END_OF_FILE).split("\n")
     header = find_header(lines, required)
     if header is None:
@@ -58,13 +63,13 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str])
                     f"{path}: line {line}: {cell!r} is under no column; "
                     f"put quotes round a value that holds {header.delimiter!r}"
                 )
-        if named:
+        if named.keys() - _FREE_TEXT:
             yield Row(line, named)
 
 
 def _records(path: Path, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
     # Comments are blanked first, since a quote in one would swallow the lines after it.
-    body = ("\n" if line.lstrip().startswith("#") else line + "\n" for line in lines[header.line :])
+    body = ("\n" if _COMMENT.match(line) or not line.strip("# ") else line + "\n" for line in lines[header.line :])
     reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True)
     line = header.line + 1
     try:
@@ -90,7 +95,7 @@ def _clean(cells: list[str]) -> list[str]:
 
 def _check_columns(place: str, columns: list[str], known: list[str]) -> None:
     for name in filter(None, columns):
-        if name not in known:
-            raise InputError(f"{place}: {name!r} is not a column; {suggest(name, known)}")
+        if name not in known and name not in _FREE_TEXT:
+            raise InputError(f"{place}: {name!r} is not a column; {suggest(name, [*known, 'note'])}")
         if columns.count(name) > 1:
             raise InputError(f"{place}: the column {name!r} is there twice; remove one")

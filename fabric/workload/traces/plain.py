@@ -16,7 +16,7 @@ from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces.common import MAX_RANKS, POINT_TO_POINT, ROOTED, checked_members, checked_rank
 
 _REQUIRED = ("rank", "op")
-_OPTIONAL = ("size", "duration", "group", "peer", "tag", "stream", "id", "after", "note")
+_OPTIONAL = ("size", "duration", "group", "peer", "tag", "stream", "id", "after")
 _KINDS = {kind.label: kind for kind in Kind if kind != Kind.GAP}
 _MAX_OPERATIONS = 10**7
 _MAX_TAG = 2**31 - 1

@@ -149,5 +149,5 @@ def count_steps(steps: list[Step], notes: Notes) -> int:
         if marks and not step.node.on_host and step.node.type != NodeType.METADATA:
             with_kernels.add(marks)
     if len(with_kernels) < marks:
-        notes.add(f"Only {len(with_kernels)} of the {marks} steps in the trace have GPU work; the others do not count.")
+        notes.add(f"GPU work was recorded for only {len(with_kernels)} of {marks} steps; the others do not count.")
     return len(with_kernels) or 1

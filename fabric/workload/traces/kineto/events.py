@@ -62,20 +62,24 @@ def explain(error: Exception) -> str:
 
 def _items(file: Path, prefix: str) -> Iterator[Any]:
     # Numbers stay decimal: floats would round epoch times, and make the parser refuse 64-bit identifiers.
-    found = ijson.sendable_list()
-    parser = ijson.items_coro(found, prefix)
     try:
-        for text in _whole_values(file):
-            if text:
-                parser.send(_NOT_FINITE.sub('":null', text).encode())
-            yield from found
-            found.clear()
-        parser.close()
+        yield from ijson.items(_StrictJson(file), prefix)
     except InputError:
         raise
     except (ijson.JSONError, ArithmeticError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{file}: the JSON is cut off or damaged ({reason}); export or copy it again") from None
+
+
+class _StrictJson:
+    """The file as the parser needs it: UTF-8, with finite numbers only."""
+
+    def __init__(self, file: Path) -> None:
+        self._pieces = _whole_values(file)
+
+    def read(self, size: int) -> bytes:
+        """A piece of whatever length; the parser asks for none only to learn the type."""
+        return _NOT_FINITE.sub('":null', next(self._pieces, "")).encode() if size else b""
 
 
 def _whole_values(file: Path) -> Iterator[str]:
@@ -112,7 +116,7 @@ def _picoseconds(time_us: Any) -> int:
 
 def _whole(value: Any) -> int:
     if not isinstance(value, int):
-        raise ValueError(f"{value} is not a whole number")
+        raise ValueError(f"{value!r} is not a whole number")
     return value
 
 

@@ -199,11 +199,13 @@ class _Builder:
         queued_ps = self._timeline.ready_ps(on_gpu)
         last, other = (on_gpu, on_host) if queued_ps > launch_ps else (on_host, on_gpu)
         ready_ps = max(queued_ps, launch_ps)
-        if start_ps <= ready_ps:
+        # Work left from before the recording waited for something unseen, most likely a collective.
+        left_over = not last and bool(self._recording.calls)
+        if start_ps <= ready_ps or left_over:
             return last | other
         return {self._timeline.add_gap("launch latency", last, ready_ps, start_ps)} | other
 
 
 def _blocks_on_its_work(call: Call, work: Work) -> bool:
     """Copies to pageable memory return only when done; other calls show by their timing that they did."""
-    return work.name.endswith("-> Pageable)") or (call.is_long and work.end_ps <= call.end_ps and not work.is_kernel)
+    return work.name.endswith("Pageable)") or (call.is_long and work.end_ps <= call.end_ps and not work.is_kernel)
