@@ -1,0 +1,127 @@
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fabric.inputs.errors import InputError
+from fabric.workload.traces import describe_trace, is_trace, read_trace
+from tests.workload.traces.support import Gpu, chakra_bytes, node
+
+
+def kineto_bytes():
+    gpu = Gpu(sync_records=True)
+    gpu.kernel(30)
+    args = {"Collective name": "all_to_all", "In msg nelems": 6, "dtype": "Int", "In split size": "[1, 2]"}
+    gpu.wait(gpu.collective(100, record=args | {"Process Group Ranks": "[0, 1]", "Group size": 2}))
+    gpu.collective(100, "nccl:broadcast", record={"Rank": 1})
+    gpu.copy_to_host()
+    return gpu.text().encode()
+
+
+FILES = {
+    "kineto": kineto_bytes(),
+    "chakra": chakra_bytes(
+        [
+            node(0, 1, inputs="""['[{"pg_name": "1", "ranks": [0, 1]}]']"""),
+            node(1, duration=5, is_cpu_op=True, tid=1),
+            node(2, 7, [1], comm_type=5, comm_size=64, pg_name="1", stream=3),
+            node(3, 5, [2], comm_dst=1, comm_size=8, comm_tag=2),
+            node(4, duration=9),
+            node(5, after=[3], duration=9),
+        ]
+    ),
+    "csv": b"rank,op,size,duration,group,peer,id,after\n0-3,compute,,1ms,,,a,\n0 2,gather,9kB,,0 2,2,,a\n",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_recognised_by_content_among_stray_files(tmp_path, name):
+    (tmp_path / "data.txt").write_bytes(gzip.compress(FILES[name]))
+    (tmp_path / "README.md").write_text("Each rank has its op list here.\n")
+    (tmp_path / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    (tmp_path / "plot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (tmp_path / "logs").mkdir()
+    assert (is_trace(tmp_path), is_trace(tmp_path / "data.txt"), is_trace(tmp_path / "plot.png")) == (True, True, False)
+    assert read_trace(tmp_path).format == read_trace(tmp_path / "data.txt").format == name
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "no trace directly in this folder"),
+        ({"a": FILES["csv"], "b": FILES["kineto"]}, "mixes formats"),
+        ({"a": FILES["csv"], "b": FILES["csv"]}, "a CSV trace is one file"),
+        ({"job.0.et": FILES["chakra"], "job.1.et": b""}, r"job\.1\.et: is empty"),
+        ({"a.0.et": FILES["chakra"], "b.0.et": FILES["chakra"]}, "holds rank 0"),
+        ({"a.pt.trace.json.gz": gzip.compress(FILES["kineto"])[:99]}, "cut off"),
+    ],
+)
+def test_bad_folders(tmp_path, files, message):
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_trace(tmp_path)
+
+
+def test_a_missing_path(tmp_path):
+    assert not is_trace(tmp_path / "absent")
+    with pytest.raises(InputError, match="no such file"):
+        read_trace(tmp_path / "absent")
+
+
+def test_a_csv_trace_loads_no_heavy_library(tmp_path):
+    (tmp_path / "job.csv").write_bytes(FILES["csv"])
+    script = (
+        "import pathlib, sys; from fabric.workload.traces import read_trace; read_trace(pathlib.Path(sys.argv[1]));"
+        "print({'ijson', 'google.protobuf'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[3], text=True)
+    assert output.strip() == "set()"
+
+
+def check_trace_or_input_error(path, content):
+    path.write_bytes(content)
+    try:
+        trace = read_trace(path)
+    except InputError as error:
+        assert path.name in str(error)
+        return
+    json.dumps(describe_trace(trace), allow_nan=False)
+    for rank, operations in trace.ranks.items():
+        assert 0 <= rank < trace.world_size
+        for operation in operations:
+            assert all(0 <= each < len(operations) for each in operation.after)
+            assert operation.duration_ps >= 0
+            assert operation.group in ("", *trace.groups)
+
+
+@pytest.mark.parametrize("name", FILES)
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(edits=st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.binary(max_size=3)), min_size=1, max_size=3))
+def test_damaged_bytes(tmp_path_factory, name, edits):
+    content = bytearray(FILES[name])
+    for place, removed, inserted in edits:
+        start = int(place * len(content))
+        content[start : start + removed] = inserted
+    check_trace_or_input_error(tmp_path_factory.getbasetemp() / "damaged", bytes(content))
+
+
+def places_in(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places_in(value[key])
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=250)
+@given(data=st.data(), value=st.sampled_from([None, True, -1, 0, 1.5, 10**30, "", "x", "nan", [], [[]], {}, [None]]))
+def test_json_values_of_the_wrong_kind(tmp_path_factory, data, value):
+    profile = json.loads(FILES["kineto"])
+    places = list(places_in(profile))
+    parent, key = places[data.draw(st.integers(0, len(places) - 1))]
+    parent[key] = value
+    check_trace_or_input_error(tmp_path_factory.getbasetemp() / "damaged", json.dumps(profile).encode())
