@@ -1,1 +1,43 @@
-"""fabricsim: a congestion simulator for AI and HPC fabrics."""
+"""fabricsim: a congestion simulator for AI and HPC fabrics.
+
+The names in `__all__` and those in `fabric.policy` are public. Everything else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fabric.inputs.errors import InputError
+    from fabric.results.result import Result
+    from fabric.scenario.network import Ecn, Network, Pfc, Tier
+    from fabric.scenario.scenario import Output, Policy, Scenario
+    from fabric.scenario.topologies import FatTree, SpineLeaf, Star, TopologyFile, Torus
+    from fabric.scenario.traffic import Flow, Job
+    from fabric.study.run import load, run
+
+__all__ = [
+    "Ecn", "FatTree", "Flow", "InputError", "Job", "Network", "Output", "Pfc", "Policy", "Result", "Scenario",
+    "SpineLeaf", "Star", "Tier", "TopologyFile", "Torus", "load", "run",
+]
+
+# Imported on first use, so that the command line and policy files start quickly.
+_HOMES = {
+    "inputs.errors": ["InputError"],
+    "results.result": ["Result"],
+    "scenario.network": ["Ecn", "Network", "Pfc", "Tier"],
+    "scenario.scenario": ["Output", "Policy", "Scenario"],
+    "scenario.topologies": ["FatTree", "SpineLeaf", "Star", "TopologyFile", "Torus"],
+    "scenario.traffic": ["Flow", "Job"],
+    "study.run": ["load", "run"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"fabric.{home}"), name)
+    raise AttributeError(f"module 'fabric' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

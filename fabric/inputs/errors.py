@@ -1,11 +1,21 @@
 """The one error for bad input."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the place in it, and the likely fix."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put the file or key in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

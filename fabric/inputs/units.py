@@ -7,7 +7,7 @@ from fractions import Fraction
 PS_PER_S = 10**12
 # Engine time is int64 picoseconds; the limit leaves room to add two times.
 MAX_TIME_PS = 30 * 86_400 * PS_PER_S
-MAX_SIZE_BYTES = 10**14
+MAX_SIZE_BYTES = 10**13
 MIN_RATE_BPS, MAX_RATE_BPS = 10**3, 10**14
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.][^\d]*)?")

@@ -1,0 +1,1 @@
+"""The engines, and what they share: pools, alarms and the executor."""

@@ -1,0 +1,27 @@
+"""What an engine hands to the results, beside its messages and spans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Series:
+    start_ps: int
+    bin_ps: int
+    ports: np.ndarray  # by bin and port: sent_bytes, peak_bytes, paused_ps
+    rates: np.ndarray  # by bin and watched rank: acked_bytes, lowest_rate_bps
+    watched_ranks: np.ndarray
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    waiting: list[str]  # why it could not finish
+    end_ps: int
+    open_messages: np.ndarray
+    open_collectives: np.ndarray  # rows of (op, iteration) that had begun
+    delivered_bytes: int
+    counters: dict[str, int]
+    ports: dict[str, np.ndarray]  # totals, by port
+    series: Series

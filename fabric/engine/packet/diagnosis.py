@@ -1,0 +1,87 @@
+"""Says why a run stopped: what waits on what, or how its policy failed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+
+import numpy as np
+
+from fabric.engine.packet.kernels.sender import MOST_TIMEOUTS
+from fabric.engine.packet.layout import Arrays, Model
+from fabric.engine.packet.state import BAD_RATE, BAD_WINDOW
+from fabric.engine.state import OPEN, RUNNING, WAITING
+from fabric.inputs.units import PS_PER_S, format_time
+from fabric.native.records import NONE
+from fabric.policy.call import Hook
+
+_MOST_LINES = 8
+
+
+def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException]) -> str:
+    worker = min(arrays["workers"][arrays["workers"]["failure"] != 0], key=lambda worker: worker["failed_ps"])
+    hook = Hook(worker["failed_hook"])
+    faults = {
+        BAD_RATE: "set a rate that is NaN or under 1 b/s; keep it above a floor, or close window_bytes to stop sending",
+        BAD_WINDOW: "set a window that is NaN or negative; keep it at zero or above",
+    }
+    fault = faults.get(worker["failure"]) or f"raised {repr(raised[0]) if raised else 'an exception'}"
+    place = f"{model.policy.path}, line {model.policy.hooks[hook].__code__.co_firstlineno}"
+    connection = _connection(model, arrays["senders"][worker["failed_end"] // 2])
+    return f"{place}: at {format_time(worker['failed_ps'] / PS_PER_S)}, on {connection}, {hook.function_name} {fault}"
+
+
+def explain_standstill(model: Model, arrays: Arrays) -> tuple[str, list[str]]:
+    """The status, and sentences from the cause down."""
+    cycle = _cycle_of_ports(model, arrays)
+    causes = [*cycle, *islice(_stalled_connections(model, arrays, bool(cycle)), _MOST_LINES)]
+    running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
+    waits = [_wait(model, arrays, op) for op in running[:_MOST_LINES]]
+    rest = [f"{len(running) - _MOST_LINES:,} more operations wait."] if len(running) > _MOST_LINES else []
+    return "deadlock" if cycle else "stuck", causes + waits + rest
+
+
+def _cycle_of_ports(model: Model, arrays: Arrays) -> list[str]:
+    """A blocked lane waits for every queue that holds a packet which came over it."""
+    lanes, packets, ports = arrays["lanes"], arrays["packets"], arrays["ports"]
+    count, waits_for = model.thresholds.lanes, defaultdict(set)
+    following = packets["next"].tolist()
+    came_over = (ports["peer"].take(packets["came_in"], mode="clip") * count + packets["lane"]).tolist() if len(ports) else []
+    for queue in np.flatnonzero(lanes["first_queued"] != NONE).tolist():
+        slot = lanes["first_queued"][queue] if ports["blocked"][queue // count] >> queue % count & 1 else NONE
+        while slot != NONE:
+            waits_for[came_over[slot]].add(queue)
+            slot = following[slot]
+    try:
+        TopologicalSorter(waits_for).prepare()
+    except CycleError as error:
+        cycle = ", ".join(model.fabric.port_name(queue // count) for queue in reversed(error.args[1][1:]))
+        return [f"Each of these ports waits for the next, and the last for the first: {cycle}. More virtual channels would break the cycle."]
+    return []
+
+
+def _stalled_connections(model: Model, arrays: Arrays, is_deadlock: bool) -> Iterator[str]:
+    messages = arrays["messages"]
+    senders = arrays["senders"][np.unique(messages["connection"][messages["phase"] == OPEN])]
+    for sender in senders[np.lexsort((senders["queue_pair"], senders["dst"], senders["rank"]))]:
+        if sender["timeouts"] >= MOST_TIMEOUTS:
+            yield f"No ACK came in {MOST_TIMEOUTS} timeouts, so {_connection(model, sender)} gave up."
+        elif not is_deadlock and sender["next_byte"] - sender["acked_byte"] >= sender["window_bytes"]:
+            yield f"The policy closed the window of {_connection(model, sender)}, and nothing opens it."
+
+
+def _wait(model: Model, arrays: Arrays, index: int) -> str:
+    program, op, state = model.program, arrays["ops"][index], arrays["op_states"][index]
+    waiter = f"The {program.describe_op(index)}"
+    if not state["awaited"]:
+        return f"{waiter} waits for its data to be delivered."
+    members = program.members[op["members_at"] : op["members_at"] + op["members"]]
+    late = members[arrays["op_states"]["phase"][members] == WAITING]
+    if not len(late):
+        return f"{waiter} waits for data from its peers."
+    return f"{waiter} waits for the {program.describe_op(late[0])}, which has not started."
+
+
+def _connection(model: Model, sender: np.void) -> str:
+    names = model.fabric.names
+    return f"the connection of {model.program.describe_owner(sender['rank'])} from {names[sender['src']]} to {names[sender['dst']]}"

@@ -1,0 +1,182 @@
+"""Calls the policy: fills in a `Call`, runs the hook, and carries out what it asked for."""
+
+from fabric.engine.hashing import mix
+from fabric.engine.packet.kernels.links import send_control
+from fabric.engine.packet.state import (
+    BAD_RATE, BAD_WINDOW, ENDS_MESSAGE, MARKED, MORE_FOLLOWS, RAISED, TO_RECEIVER, TO_SENDER, Sim,
+)
+from fabric.engine.pools import take
+from fabric.engine.state import NEVER, PACKETS
+from fabric.native.kernel import address_of, call_function, inline, kernel, shift_right
+from fabric.native.records import Table, i64
+from fabric.policy.call import ENTROPIES, TIMERS, Hook
+
+ON_START, ON_SEND, ON_ACK, ON_LOSS = int(Hook.START), int(Hook.SEND), int(Hook.ACK), int(Hook.LOSS)
+ON_NOTIFICATION, ON_RECEIVE = int(Hook.NOTIFICATION), int(Hook.RECEIVE)
+ON_TIMER, ON_RECEIVER_TIMER = int(Hook.TIMER), int(Hook.RECEIVER_TIMER)
+PS_PER_S = 1e12
+_LOWEST_RATE_BPS = 1.0
+
+
+@inline
+def has_hook(sim: Sim, hook: int) -> bool:
+    return sim.settings.hooks & (1 << hook) != 0
+
+
+@inline
+def path_for(key: int, entropy: int) -> int:
+    return shift_right(mix(key + entropy), 32)
+
+
+@inline
+def copy_record(words: Table[i64], table: Table[i64], row: int) -> None:
+    for word in range(len(words)):
+        table[row * len(words) + word] = words[word]
+
+
+@inline
+def show_packet(sim: Sim, slot: int) -> None:
+    """Make the packet the event of the next hook."""
+    packet, call = sim.packets[slot], sim.call
+    call.header = address_of(sim.headers, slot * len(sim.fresh_header))
+    call.payload_bytes, call.packet_entropy = packet.payload_bytes, packet.entropy
+    call.marked, call.ends_message = packet.flags & MARKED != 0, packet.flags & ENDS_MESSAGE != 0
+    call.is_control = packet.kind in (TO_SENDER, TO_RECEIVER)
+
+
+@kernel
+def run_hook(sim: Sim, end: int, hook: int, now: int) -> None:
+    _open_call(sim, end)
+    _invoke(sim, end, hook, now)
+    _close_call(sim, end, now)
+
+
+@inline
+def catch_up_timers(sim: Sim, end: int, now: int) -> None:
+    """Timers need no event of their own: those that are due run before anything else at their end."""
+    if sim.settings.hooks and sim.ends[end].next_timer_ps <= now:
+        _run_timers(sim, end, now)
+
+
+@kernel
+def _run_timers(sim: Sim, end: int, now: int) -> None:
+    _open_call(sim, end)
+    while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
+        due_ps, number = sim.ends[end].next_timer_ps, 0
+        while sim.timers[end * TIMERS + number].due_ps != due_ps:
+            number += 1
+        timer = sim.timers[end * TIMERS + number]
+        periods = (now - due_ps) // timer.period_ps + 1
+        timer.due_ps += periods * timer.period_ps
+        last_period_ps = timer.due_ps - timer.period_ps
+        sim.call.number, sim.call.periods = number, periods
+        _invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
+        if sim.call.changed_timers & (1 << number) and timer.due_ps != NEVER:
+            timer.due_ps = last_period_ps + timer.period_ps  # or the periods just reported would come again
+        _find_next_timer(sim, end)
+    _close_call(sim, end, now)
+
+
+@inline
+def _open_call(sim: Sim, index: int) -> None:
+    call, end, connection = sim.call, sim.ends[index], index >> 1
+    call.line_rate_bps, call.base_rtt_s, call.hops = end.line_rate_bps, end.base_rtt_s, end.hops
+    call.job, call.src, call.dst, call.random_state = end.job, end.src, end.dst, end.random_state
+    call.params, call.control_header = address_of(sim.params, 0), address_of(sim.control_header, 0)
+    call.host = address_of(sim.host_states, (end.dst if index & 1 else end.src) * len(sim.fresh_host_state))
+    call.sends_control = False
+    copy_record(sim.fresh_header, sim.control_header, 0)
+    if index & 1:
+        call.state = address_of(sim.receiver_states, connection * len(sim.fresh_receiver_state))
+        return
+    sender = sim.senders[connection]
+    call.state = address_of(sim.sender_states, connection * len(sim.fresh_sender_state))
+    call.rate_bps, call.window_bytes, call.entropy = sender.rate_bps, sender.window_bytes, sender.entropy
+    call.remaining_bytes = sender.end_byte - sender.acked_byte
+    call.in_flight_bytes = sender.next_byte - sender.acked_byte
+    call.host_connections = sim.nodes[end.src].busy_connections
+
+
+@inline
+def _invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
+    call = sim.call
+    call.hook, call.changed_timers = hook, 0
+    call.now_s = (time_ps - sim.ends[end].opened_ps) / PS_PER_S
+    if not call_function(sim.settings.policy_address, call):
+        _fail(sim, RAISED, end, time_ps)
+    elif not end & 1:
+        if not call.rate_bps >= _LOWEST_RATE_BPS:
+            _fail(sim, BAD_RATE, end, time_ps)
+        elif not call.window_bytes >= 0:
+            _fail(sim, BAD_WINDOW, end, time_ps)
+        call.rate_bps = min(call.rate_bps, sim.ends[end].line_rate_bps)
+    if call.changed_timers:
+        _change_timers(sim, end, time_ps)
+
+
+@inline
+def _close_call(sim: Sim, index: int, now: int) -> None:
+    call, end = sim.call, sim.ends[index]
+    if sim.worker.failure:
+        return
+    end.random_state = call.random_state
+    if not index & 1:
+        sender = sim.senders[index >> 1]
+        sender.window_bytes = call.window_bytes
+        if call.rate_bps != sender.rate_bps:
+            sender.rate_bps, sender.ps_per_byte = call.rate_bps, 8 * PS_PER_S / call.rate_bps
+        if call.entropy & (ENTROPIES - 1) != sender.entropy:
+            sender.entropy = call.entropy & (ENTROPIES - 1)
+            sender.path = path_for(end.key, sender.entropy)
+            sender.timeout_ps = sim.settings.timeout_ps  # packets that overtake are discarded
+    if call.sends_control:
+        _send_policy_packet(sim, index, now)
+
+
+@kernel
+def _change_timers(sim: Sim, end: int, time_ps: int) -> None:
+    call = sim.call
+    for number in range(TIMERS):
+        if call.changed_timers & (1 << number):
+            low, high = (call.period0_s, call.period1_s) if number < 2 else (call.period2_s, call.period3_s)
+            timer = sim.timers[end * TIMERS + number]
+            timer.period_ps = int((high if number & 1 else low) * PS_PER_S + 0.5)
+            timer.due_ps = time_ps + timer.period_ps if timer.period_ps else NEVER
+    _find_next_timer(sim, end)
+
+
+@inline
+def _find_next_timer(sim: Sim, end: int) -> None:
+    due_ps = NEVER
+    for number in range(TIMERS):
+        due_ps = min(due_ps, sim.timers[end * TIMERS + number].due_ps)
+    sim.ends[end].next_timer_ps = due_ps
+
+
+@kernel
+def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
+    end, connection = sim.ends[index], index >> 1
+    if index & 1:
+        port, kind, dst, flags = sim.receivers[connection].port, TO_SENDER, end.src, 0
+        path, entropy = path_for(end.key, 0), 0
+        sim.worker.notifications += 1
+    else:
+        sender = sim.senders[connection]
+        if sender.acked_packet == sender.end_packet:
+            return  # an idle connection stays silent, or a probe and its answer would keep the run going for ever
+        port, kind, dst = sender.port, TO_RECEIVER, end.dst
+        path, entropy, flags = sender.path, sender.entropy, MORE_FOLLOWS * (sender.next_packet < sender.end_packet)
+    slot = take(sim, PACKETS)
+    packet = sim.packets[slot]
+    packet.kind, packet.flags, packet.connection, packet.dst = kind, flags, connection, dst
+    packet.path, packet.entropy, packet.wire_bytes, packet.payload_bytes = path, entropy, sim.settings.notification_bytes, 0
+    copy_record(sim.control_header, sim.headers, slot)
+    send_control(sim, port, slot, now)
+
+
+@kernel
+def _fail(sim: Sim, failure: int, end: int, time_ps: int) -> None:
+    worker = sim.worker
+    if not worker.failure:
+        worker.failure, worker.failed_hook, worker.failed_end, worker.failed_ps = failure, sim.call.hook, end, time_ps
+    sim.status.must_return = 1

@@ -1,0 +1,53 @@
+"""Queues, pauses and rates over time. A port writes its bin only when it is next busy in a later one."""
+
+from fabric.engine.packet.state import Port, Sender, Sim
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline, kernel
+
+
+@inline
+def watch_port(sim: Sim, index: int, port: Port, now: int) -> None:
+    """Call before the port's queue or its count of bytes changes."""
+    if now >= port.bin_end_ps:
+        close_bin(sim, index, now)
+
+
+@kernel
+def close_bin(sim: Sim, index: int, now: int) -> None:
+    port, tally, clock = sim.ports[index], sim.tallies[index], sim.clock
+    old, new = _bin_of(sim, tally.bin_start_ps), _bin_of(sim, now)
+    if port.sent_bytes > tally.binned_bytes or port.peak_bytes:
+        cell = sim.port_bins[old * len(sim.ports) + index]
+        cell.sent_bytes += port.sent_bytes - tally.binned_bytes
+        cell.peak_bytes = max(cell.peak_bytes, port.peak_bytes)
+    if port.queued_bytes:
+        for skipped in range(old + 1, new + 1):
+            sim.port_bins[skipped * len(sim.ports) + index].peak_bytes = port.queued_bytes
+    tally.max_queue_bytes = max(tally.max_queue_bytes, port.peak_bytes)
+    tally.binned_bytes, tally.bin_start_ps, port.peak_bytes = port.sent_bytes, now, port.queued_bytes
+    port.bin_end_ps = clock.first_bin_ps + (new + 1) * clock.bin_ps
+    if port.bin_end_ps <= now:
+        port.bin_end_ps = NEVER  # the work is over, and what is left counts towards the last bin
+
+
+@kernel
+def end_pause(sim: Sim, index: int, now: int) -> None:
+    tally, clock = sim.tallies[index], sim.clock
+    tally.paused_ps += now - tally.paused_since_ps
+    for number in range(_bin_of(sim, tally.paused_since_ps), _bin_of(sim, now) + 1):
+        start_ps = clock.first_bin_ps + number * clock.bin_ps
+        overlap_ps = min(now, start_ps + clock.bin_ps) - max(tally.paused_since_ps, start_ps)
+        sim.port_bins[number * len(sim.ports) + index].paused_ps += max(overlap_ps, 0)
+
+
+@kernel
+def record_rate(sim: Sim, sender: Sender, acked_bytes: int, now: int) -> None:
+    cell = sim.rate_bins[_bin_of(sim, now) * sim.clock.columns + sender.column]
+    cell.acked_bytes += acked_bytes
+    if cell.lowest_rate_bps == 0 or sender.rate_bps < cell.lowest_rate_bps:
+        cell.lowest_rate_bps = sender.rate_bps
+
+
+@inline
+def _bin_of(sim: Sim, time_ps: int) -> int:
+    return min(max(time_ps - sim.clock.first_bin_ps, 0) // sim.clock.bin_ps, sim.clock.bins - 1)

@@ -1,0 +1,110 @@
+"""Machine code on disk, named by a hash of everything that shaped it, so that it is never stale."""
+
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_DIGEST_BYTES = 32
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^(?:from|import) (fabric\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_loaded: dict[str, tuple[int, Any]] = {}  # by key: the address, and the loader that keeps the code alive
+
+
+class Compiled(NamedTuple):
+    symbol: str
+    object_code: bytes
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("FABRICSIM_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabricsim"
+
+
+@cache
+def digest_of_module(name: str) -> str:
+    """A hash of the module's source and that of every module of ours that it imports, directly or not."""
+    sources: dict[str, bytes] = {}
+    waiting = [name]
+    while waiting:
+        module = waiting.pop()
+        if module not in sources:
+            path = _PACKAGE.joinpath(*module.split(".")[1:])
+            sources[module] = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+            waiting += _imported_by(sources[module].decode())
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _imported_by(source: str) -> Iterator[str]:
+    for module, names in _IMPORT.findall(source):
+        yield module
+        folder = _PACKAGE.joinpath(*module.split(".")[1:])
+        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names) if (folder / f"{name}.py").is_file())
+
+
+def load_function(key: str, build: Callable[[], Compiled]) -> int:
+    """The address of the function that `build` compiles. `key` must change whenever its source does."""
+    if key not in _loaded:
+        path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
+        compiled = _read(path)
+        if compiled is None:
+            compiled = build()
+            _write(path, compiled)
+        _loaded[key] = _link(compiled)
+    return _loaded[key][0]
+
+
+@cache
+def _toolchain() -> str:
+    import llvmlite.binding as llvm
+    import numba
+    import numpy
+
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_"))
+    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    versions = sys.version, numba.__version__, numpy.__version__
+    return repr((versions, processor, settings, digest_of_module("fabric.native.compiler")))
+
+
+def _read(path: Path) -> Compiled | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, body = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    if hashlib.sha256(body).digest() != digest:
+        return None
+    symbol, _, object_code = body.partition(b"\0")
+    return Compiled(symbol.decode(), object_code)
+
+
+def _write(path: Path, compiled: Compiled) -> None:
+    """Write whole or not at all, since other processes may be reading. With nowhere to write, do without."""
+    body = compiled.symbol.encode() + b"\0" + compiled.object_code
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            draft.write(hashlib.sha256(body).digest() + body)
+        Path(draft.name).replace(path)
+
+
+def _link(compiled: Compiled) -> tuple[int, Any]:
+    import llvmlite.binding as llvm
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    with global_compiler_lock:
+        context = cpu_target.target_context  # makes numba's C helpers known to the linker
+        rtsys.initialize(context)
+        loader = llvm.create_mcjit_compiler(llvm.parse_assembly(""), llvm.Target.from_default_triple().create_target_machine())
+        loader.add_object_file(llvm.ObjectFileRef.from_data(compiled.object_code))
+        loader.finalize_object()
+        return loader.get_function_address(compiled.symbol), loader

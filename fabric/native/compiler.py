@@ -1,0 +1,74 @@
+"""Compiles a kernel, with all that it calls, into one library.
+
+Left to itself, numba optimises a callee again for every caller above it. Gathering the kernels first and optimising
+once keeps the compile time in proportion to the code.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from numba.core import compiler, config, sigutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin
+
+import fabric.native.primitives  # noqa: F401 (registers them with numba)
+from fabric.native.cache import Compiled
+from fabric.native.kernel import KERNELS
+from fabric.native.pointers import declare, numba_type
+from fabric.native.records import fields_of
+
+
+@cache
+def _register(function: Callable[..., Any]) -> None:
+    signature = _signature(function)
+    declare(function, lambda *args: signature if len(args) == len(signature.args) else None)
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.call_internal(builder, _add(function, context.active_code_library), signature, args)
+
+
+def _signature(function: Callable[..., Any]) -> Any:
+    hints = {name: numba_type(hint) for name, hint in fields_of(function).items()}  # type: ignore[arg-type]
+    return hints.pop("return")(*hints.values())
+
+
+@cache
+def _add(function: Callable[..., Any], library: Any, entry: bool = False) -> Any:
+    """Lower the function into the library, and return what a caller needs to know of it."""
+    flags = compiler.Flags()
+    flags.nrt = False  # reference counting alone would halve the speed
+    flags.error_model = "numpy"
+    flags.boundscheck = bool(config.BOUNDSCHECK)
+    flags.forceinline = KERNELS[function]
+    flags.no_compile = flags.no_cpython_wrapper = True
+    flags.no_cfunc_wrapper = not entry
+    args, returned = sigutils.normalize_signature(_signature(function))
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    return compiler.compile_extra(*contexts, function, args, returned, flags, {}, library).fndesc
+
+
+@global_compiler_lock
+def compile_entry(entry: Callable[..., Any]) -> Compiled:
+    """The kernel as a C function."""
+    for function in KERNELS:
+        _register(function)
+    library = cpu_target.target_context.codegen().create_library(entry.__name__)
+    library.enable_object_caching()
+    symbol = _add(entry, library, entry=True).llvm_cfunc_wrapper_name
+    for function in library._final_module.functions:
+        if not function.is_declaration and function.name != symbol:
+            function.linkage = "internal"
+    library.finalize()
+    return Compiled(symbol, library._get_compiled_object())
+
+
+@global_compiler_lock
+def compile_callback(function: Callable[..., int], argument: types.Type) -> Compiled:
+    """Users' code as the C function `int32 f(void *)`, with bounds checks. It returns zero if it raises."""
+    import numba
+
+    callback = numba.cfunc(types.int32(argument), boundscheck=True)(function)
+    return Compiled(callback.native_name, callback._library._get_compiled_object())

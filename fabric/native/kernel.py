@@ -1,0 +1,66 @@
+"""What kernels are written with: two decorators, and the few machine operations that Python lacks."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fabric.native.records import Record, Table
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Each kernel, and whether it is always inlined.
+KERNELS: dict[Callable[..., Any], bool] = {}
+
+
+def kernel(function: F) -> F:
+    """Compile the function once, for the types it is annotated with. It may not allocate."""
+    KERNELS[function] = False
+    return function
+
+
+def inline(function: F) -> F:
+    """A kernel that is copied into its callers: for short ones on the hot path."""
+    KERNELS[function] = True
+    return function
+
+
+def choose(condition: bool, if_true: int, if_false: int) -> int:
+    """A conditional move, for choices that the branch predictor cannot learn."""
+    raise NotImplementedError("compiled code only")
+
+
+def shift_right(value: int, bits: int) -> int:
+    """Shift in zeros, as for an unsigned value."""
+    raise NotImplementedError("compiled code only")
+
+
+def prefetch(table: Table[Any], index: int) -> None:
+    """Start loading a row. The index may be out of range."""
+    raise NotImplementedError("compiled code only")
+
+
+def address_of(table: Table[Any], index: int) -> int:
+    raise NotImplementedError("compiled code only")
+
+
+def call_function(address: int, argument: Record) -> int:
+    """Call the C function `int32 f(void *)`."""
+    raise NotImplementedError("compiled code only")
+
+
+def atomic_load(table: Table[int], index: int) -> int:
+    raise NotImplementedError("compiled code only")
+
+
+def atomic_add(table: Table[int], index: int, amount: int) -> int:
+    """Returns the value before."""
+    raise NotImplementedError("compiled code only")
+
+
+def atomic_swap(table: Table[int], index: int, value: int) -> int:
+    """Returns the value before."""
+    raise NotImplementedError("compiled code only")
+
+
+def atomic_replace(table: Table[int], index: int, expected: int, value: int) -> bool:
+    """Store `value` if the cell holds `expected`; returns whether it did."""
+    raise NotImplementedError("compiled code only")

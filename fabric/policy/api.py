@@ -1,0 +1,127 @@
+"""What hooks see. Compiled code reads these attributes straight from the engine's `Call`."""
+
+from typing import Any
+
+from fabric.policy.call import TIMERS, Call
+
+_SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 1e-9, 86_400.0
+
+
+def _request_timer(call: Call, number: int, period_s: float) -> None:
+    if not 0 <= number < TIMERS:
+        raise ValueError("a timer's number must be 0, 1, 2 or 3")
+    call.changed_timers |= 1 << number
+    if number == 0:
+        call.period0_s = period_s
+    elif number == 1:
+        call.period1_s = period_s
+    elif number == 2:
+        call.period2_s = period_s
+    else:
+        call.period3_s = period_s
+
+
+class _End:
+    """What the two ends of a connection have in common."""
+
+    _call: Call
+    _control_header: Any
+
+    params: Any
+    """The policy's `Params`, as the scenario set them. Read only."""
+    state: Any
+    """This end's own `State` or `ReceiverState`."""
+    host: Any
+    """The `HostState` that all ends on this host share."""
+    now_s: float
+    """The connection's clock. It starts at zero, and reads the same at both ends."""
+    line_rate_bps: float
+    """The rate of this end's port."""
+    base_rtt_s: float
+    """The round trip of a full packet and its ACK through the empty fabric."""
+    hops: int
+    """The links from sender to receiver."""
+    mtu_bytes: int
+    """The payload of a full packet."""
+    job: int
+    """The job's position in the scenario, or -1 for a flow."""
+    src: int
+    dst: int
+
+    def start_timer(self, number: int, period_s: float) -> None:
+        """Start or restart timer 0, 1, 2 or 3. It repeats until it is stopped."""
+        if not _SHORTEST_PERIOD_S <= period_s <= _LONGEST_PERIOD_S:
+            raise ValueError("a timer's period must be from 1 ns to a day")
+        _request_timer(self._call, number, period_s)
+
+    def stop_timer(self, number: int) -> None:
+        _request_timer(self._call, number, 0.0)
+
+    def send_control(self) -> Any:
+        """Send one control packet to the other end when the hook returns. Returns its `Header`, to fill in."""
+        self._call.sends_control = True
+        return self._control_header
+
+    def random(self) -> float:
+        """The next number in [0, 1) of this end's own seeded stream."""
+        # Knuth's 64-bit linear congruential generator; only its high bits are any good.
+        self._call.random_state = self._call.random_state * 6364136223846793005 + 1442695040888963407
+        return ((self._call.random_state >> 24) & (2**40 - 1)) / 2**40
+
+
+class Connection(_End):
+    """The sending end."""
+
+    rate_bps: float
+    """Set it to pace packets, headers included. It starts at the line rate, and is held to that."""
+    window_bytes: float
+    """Set it to send only while less payload than this is unacknowledged. It starts at infinity."""
+    entropy: int
+    """Set it to take another path, as a new UDP source port would. It starts at 0, and wraps at 65,536."""
+    remaining_bytes: int
+    """Payload that is posted and not yet acknowledged."""
+    in_flight_bytes: int
+    """Payload that is sent and not yet acknowledged."""
+    host_connections: int
+    """The host's connections that have a message outstanding, this one included."""
+
+
+class Receiver(_End):
+    """The receiving end."""
+
+
+class Packet:
+    """A packet that is about to leave or has just arrived."""
+
+    header: Any
+    """The policy's `Header`. A data packet's header comes back on its ACK, with the receiver's changes."""
+    payload_bytes: int
+    entropy: int
+    marked: bool
+    """A switch set its ECN mark."""
+    ends_message: bool
+    is_control: bool
+    """It came from `send_control`."""
+
+
+class Ack:
+    header: Any
+    rtt_s: float
+    """From the first bit of the packet that it answers to its own last bit."""
+    acked_bytes: int
+    """Payload that it is the first to acknowledge."""
+    entropy: int
+    """That of the packet that it answers."""
+    marked: bool
+    """A packet was marked since the ACK before."""
+
+
+class Loss:
+    timed_out: bool
+    """Nothing came back in time. Otherwise the receiver reported a gap."""
+
+
+class Timer:
+    number: int
+    periods: int
+    """How many periods have passed since the hook last heard of this timer; at least 1."""

@@ -1,0 +1,80 @@
+"""A policy as one C function, from the disk cache when its code has not changed."""
+
+import hashlib
+import inspect
+import pickle
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fabric.native.cache import Compiled, digest_of_module, load_function
+from fabric.policy.definition import Policy
+
+_VERSIONED_MODULES = ("numpy", "math", "numba")  # the cache's own key holds their versions
+
+
+def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
+    """The address of `int32 f(Call *)`, which returns zero if a hook fails; 0 for a policy with no hooks."""
+    if not policy.hooks:
+        return 0
+
+    def build() -> Compiled:
+        from fabric.policy.compiler import compile_hooks
+
+        announce(f"Compiling the {policy.name} policy; later runs reuse it.")
+        return compile_hooks(policy)
+
+    digest = hashlib.sha256(digest_of_module("fabric.policy.compiler").encode())
+    digest.update(repr([row.dtype.descr for row in policy.records.values()]).encode())
+    for hook, function in policy.hooks.items():
+        digest.update(b"\0".join([hook.name.encode(), *_fingerprint(function, (), set())]))
+    return load_function(digest.hexdigest(), build)
+
+
+def names_used(code: types.CodeType) -> tuple[str, ...]:
+    inner = (names_used(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return code.co_names + tuple(name for names in inner for name in names)
+
+
+def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
+    """Everything that compiling freezes: code, and the values that it names, in whichever file they are.
+
+    The file's text would not do, since a policy may import a helper or load its weights from elsewhere.
+    """
+    value = getattr(value, "py_func", value)
+    if isinstance(value, types.CodeType):
+        yield value.co_code + repr((value.co_names, value.co_varnames, value.co_argcount)).encode() + value.co_exceptiontable
+        yield from _fingerprint(value.co_consts, names, seen)
+    elif isinstance(value, tuple):
+        yield repr((len(value), getattr(value, "_fields", None))).encode()
+        for item in value:
+            yield from _fingerprint(item, names, seen)
+    elif inspect.isfunction(value) or inspect.ismodule(value):
+        if (value, names) not in seen:
+            seen.add((value, names))
+            yield from _fingerprint_namespace(value, names, seen)
+    elif isinstance(value, np.ndarray):
+        yield repr((value.dtype, value.shape)).encode() + value.tobytes()
+    else:
+        try:
+            yield pickle.dumps(value)
+        except Exception:
+            yield repr(value).encode()
+
+
+def _fingerprint_namespace(owner: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
+    module = owner.__name__ if inspect.ismodule(owner) else owner.__module__ or ""
+    if module.partition(".")[0] in _VERSIONED_MODULES:
+        yield f"{module}.{owner.__name__}".encode()
+        return
+    namespace = vars(owner)
+    if inspect.isfunction(owner):
+        names, namespace = names_used(owner.__code__), owner.__globals__
+        cells = tuple(cell.cell_contents for cell in owner.__closure__ or ())
+        yield from _fingerprint((owner.__code__, owner.__defaults__, cells), names, seen)
+    for name in names:
+        if name in namespace:
+            yield name.encode()
+            yield from _fingerprint(namespace[name], names, seen)

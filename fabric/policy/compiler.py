@@ -1,0 +1,146 @@
+"""Compiles a policy's plain functions, and the helpers they call, behind one entry point."""
+
+import inspect
+import re
+import types
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, TypingError
+from numba.extending import intrinsic, overload_method
+
+from fabric.inputs.errors import InputError, suggest
+from fabric.native.cache import Compiled
+from fabric.native.compiler import compile_callback
+from fabric.native.pointers import FrameType, Member, numba_type
+from fabric.native.records import dtype_of, fields_of
+from fabric.policy import api
+from fabric.policy.call import Call, Hook
+from fabric.policy.compiled import names_used
+from fabric.policy.definition import Policy
+
+_ARGUMENTS: dict[Hook, tuple[type, ...]] = {
+    Hook.START: (api.Connection,),
+    Hook.SEND: (api.Connection, api.Packet),
+    Hook.ACK: (api.Connection, api.Ack),
+    Hook.NOTIFICATION: (api.Connection, api.Packet),
+    Hook.LOSS: (api.Connection, api.Loss),
+    Hook.TIMER: (api.Connection, api.Timer),
+    Hook.RECEIVE: (api.Receiver, api.Packet),
+    Hook.RECEIVER_TIMER: (api.Receiver, api.Timer),
+}
+_WRITABLE = ("rate_bps", "window_bytes", "entropy")
+_METHODS = ("start_timer", "stop_timer", "send_control", "random")
+
+
+def compile_hooks(policy: Policy) -> Compiled:
+    jitted: dict[Any, Any] = {}
+    entry = _no_hook
+    for hook, function in policy.hooks.items():
+        views = tuple(_view_type(policy, cls) for cls in _ARGUMENTS[hook])
+        compiled = _jit(function, jitted)
+        try:
+            compiled.compile(views)
+        except Exception as error:  # numba raises KeyError and others too
+            raise InputError(_explain(policy, hook, views, error)) from None
+        entry = _with_hook(int(hook), compiled, views, entry)
+    return compile_callback(lambda call: entry(call), numba_type(Call))
+
+
+@numba.njit
+def _no_hook(call: Call) -> int:
+    return 1
+
+
+def _with_hook(hook: int, function: Any, views: tuple[FrameType, ...], otherwise: Any) -> Any:
+    @intrinsic
+    def arguments(_: Any, call: Any) -> Any:
+        def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pointer = builder.bitcast(args[0], context.get_value_type(views[0]))
+            return context.make_tuple(builder, signature.return_type, [pointer] * len(views))
+
+        return numba.types.Tuple(views)(call), cast
+
+    @numba.njit(inline="always")
+    def dispatch(call: Call) -> int:
+        if call.hook != hook:
+            return otherwise(call)
+        function(*arguments(call))
+        return 1
+
+    return dispatch
+
+
+def _view_type(policy: Policy, cls: type) -> FrameType:
+    """The API class as a window on the `Call`."""
+    own = {
+        "params": "Params",
+        "state": "State" if cls is api.Connection else "ReceiverState",
+        "host": "HostState",
+        "header": "Header",
+        "_control_header": "Header",
+    }
+    layout: Any = dtype_of(Call).fields
+    members = {}
+    for name in fields_of(cls):
+        if name == "_call":
+            members[name] = Member(None, numba_type(Call))
+        elif name in own:
+            members[name] = Member(layout[name.lstrip("_")][1], numba.from_dtype(policy.records[own[name]].dtype))
+        else:
+            dtype, offset = layout["packet_entropy" if name == "entropy" and cls is not api.Connection else name]
+            members[name] = Member(offset, numba.from_dtype(dtype), cls is api.Connection and name in _WRITABLE)
+    return FrameType(cls.__name__, members)
+
+
+def _jit(function: Any, jitted: dict[Any, Any]) -> Any:
+    """A jitted copy of the function that calls jitted copies of its helpers."""
+    if function not in jitted:
+        namespace = dict(function.__globals__)
+        copy = types.FunctionType(function.__code__, namespace, None, function.__defaults__, function.__closure__)
+        jitted[function] = numba.njit(copy, boundscheck=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+        for name in names_used(function.__code__):
+            helper = namespace.get(name)
+            if inspect.isfunction(helper) and not helper.__module__.startswith(np.__name__):
+                namespace[name] = _jit(helper, jitted)
+    return jitted[function]
+
+
+@cache
+def _as_overload(method: Callable[..., Any]) -> Callable[..., Any]:
+    implementation = _jit(method, {}).py_func
+    implementation.__annotations__ = {}
+
+    def typer(end: FrameType, *_: Any, **__: Any) -> Any:
+        return implementation if "_call" in end.members else None
+
+    typer.__signature__ = inspect.signature(implementation)  # type: ignore[attr-defined]
+    return typer
+
+
+for _name in _METHODS:
+    overload_method(FrameType, _name)(_as_overload(getattr(api.Connection, _name)))
+
+
+def _explain(policy: Policy, hook: Hook, views: tuple[FrameType, ...], error: Exception) -> str:
+    """numba's report, cut down to the user's line and the cause."""
+    report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    lines = re.findall(rf'{re.escape(policy.path.name)}(?:", line | \()(\d+)', report)
+    line = lines[0] if lines else policy.hooks[hook].__code__.co_firstlineno
+    if unknown := re.search(r"Unknown attribute '(\w+)' of type (\w+)", report):
+        members = [name for view in views if view.label == unknown[2] for name in view.members if name[0] != "_"]
+        cause = f"{unknown[2]} has no {unknown[1]!r}" + (f"; {suggest(unknown[1], members)}" if members else "")
+    elif undeclared := re.search(r"Field '(\w+)' was not found", report) or (
+        isinstance(error, KeyError) and re.fullmatch(r"'(\w+)'", report)
+    ):
+        fields = [field for row in policy.records.values() for field in row.dtype.names or ()]
+        cause = f"the field {undeclared[1]!r} is not declared in its class; {suggest(undeclared[1], fields)}"
+    else:
+        causes = [text.strip() for text in report.splitlines() if text.strip() and not text.startswith("Failed in")]
+        cause = " ".join(causes[:2] if causes[0].endswith(":") else causes[:1]) if causes else type(error).__name__
+        if not isinstance(error, TypingError | NumbaError) or "cannot be set" not in cause:
+            cause += " (hooks may use numbers, math and numpy, as numba's nopython mode allows)"
+    return f"{policy.path}, line {line}: {hook.function_name} does not compile: {cause}"

@@ -1,0 +1,122 @@
+"""Joins the ranks' spans into whole collectives and whole iterations."""
+
+from typing import Any
+
+import numpy as np
+
+from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
+from fabric.native.records import NONE
+from fabric.results.statistics import Distribution
+from fabric.workload.program import Program
+from fabric.workload.trace import Kind
+
+Columns = dict[str, np.ndarray]
+
+
+class _Meetings:
+    """For each kind of meeting and each of its iterations: the first rank in, the last out, and how many are out."""
+
+    def __init__(self, iterations: np.ndarray) -> None:
+        self._firsts = np.cumsum(iterations) - iterations
+        # Zeros cost no memory until they are written, so a start is kept as its distance from NEVER.
+        self._earliness_ps, self._end_ps, self._ranks_out, self._exposed_ps = np.zeros((4, iterations.sum()), np.int64)
+
+    def add(self, which: np.ndarray, spans: np.ndarray, ranks: np.ndarray) -> None:
+        at = self._firsts[which] + spans["iteration"]
+        np.maximum.at(self._earliness_ps, at, NEVER - spans["start_ps"])
+        np.maximum.at(self._end_ps, at, spans["end_ps"])
+        np.add.at(self._ranks_out, at, 1)
+        np.add.at(self._exposed_ps, at, spans["exposed_ps"] // ranks)
+
+    def count_begun(self, also_which: np.ndarray, also_iteration: np.ndarray) -> int:
+        return len(np.union1d(np.flatnonzero(self._ranks_out), self._firsts[also_which] + also_iteration))
+
+    def complete(self, ranks: np.ndarray) -> Columns:
+        at = np.flatnonzero(self._ranks_out)
+        which = np.searchsorted(self._firsts, at, side="right") - 1
+        is_complete = self._ranks_out[at] == ranks[which]
+        at, which = at[is_complete], which[is_complete]
+        times = {"start_ps": NEVER - self._earliness_ps[at], "end_ps": self._end_ps[at], "exposed_ps": self._exposed_ps[at]}
+        return {"which": which, "iteration": at - self._firsts[which]} | times
+
+
+class JobLog:
+    def __init__(self, program: Program, warmup_ps: int) -> None:
+        self._program, self._warmup_ps = program, warmup_ps
+        ops = program.ops
+        leaders = np.flatnonzero((ops["kind"] >= Kind.ALLREDUCE) & (ops["member"] == 0))
+        self._leaders = ops[leaders[np.argsort(ops["members_at"][leaders])]]  # one op of each collective
+        self._collectives = _Meetings(program.ranks["iterations"][self._leaders["rank"]])
+        self._job_ranks = np.array([job.ranks for job in program.jobs], np.int64)
+        self._iterations = _Meetings(np.array([job.iterations for job in program.jobs], np.int64))
+
+    def add(self, spans: np.ndarray) -> None:
+        passes, collectives = spans.compress(spans["op"] == NONE), spans.compress(spans["op"] != NONE)
+        jobs = self._program.ranks["job"][passes["rank"]]
+        self._iterations.add(jobs, passes, self._job_ranks[jobs])
+        which = self._collective_of(collectives["op"])
+        self._collectives.add(which, collectives, self._leaders["members"][which])
+
+    def collectives(self) -> Columns:
+        """Those that every rank finished, in the order they began."""
+        columns = self._collectives.complete(self._leaders["members"])
+        leaders = self._leaders[columns["which"]]
+        # The members of an all-to-all may differ in size.
+        sizes = np.zeros(len(self._leaders), np.int64)
+        ops = np.flatnonzero(self._program.ops["kind"] >= Kind.ALLREDUCE)
+        np.maximum.at(sizes, self._collective_of(ops), self._program.ops["size_bytes"][ops])
+        columns |= {"job": self._program.ranks["job"][leaders["rank"]], "kind": leaders["kind"], "ranks": leaders["members"]}
+        columns["size_bytes"] = sizes[columns["which"]]
+        order = np.argsort(columns["start_ps"], kind="stable")
+        return {name: column[order] for name, column in columns.items()}
+
+    def iterations(self) -> Columns:
+        """An iteration runs from when the last rank left the one before, so that they add up to the job's run."""
+        columns = self._iterations.complete(self._job_ranks)
+        columns["start_ps"] = np.where(columns["iteration"] > 0, np.roll(columns["end_ps"], 1), columns["start_ps"])
+        return columns | {"job": columns["which"]}
+
+    def collective_summary(self, open_collectives: np.ndarray) -> dict[str, Any]:
+        columns = self.collectives()
+        keys, groups = np.unique(np.stack([columns[key] for key in ("job", "kind", "size_bytes")], axis=1), axis=0, return_inverse=True)
+        order = np.argsort(groups.ravel(), kind="stable")
+        return {
+            "count": self._collectives.count_begun(self._collective_of(open_collectives[:, 0]), open_collectives[:, 1]),
+            "completed": len(order),
+            "time_s": self._times(columns, order),
+            "by_job_and_size": [
+                {"job": self._program.jobs[job].name, "collective": Kind(kind).label, "size_bytes": size_bytes}
+                | {"completed": len(rows), "time_s": self._times(columns, rows)}
+                for (job, kind, size_bytes), rows in zip(keys.tolist(), np.split(order, np.cumsum(np.bincount(groups.ravel()))), strict=False)
+            ],
+        }
+
+    def job_summaries(self, run_end_ps: int) -> list[dict[str, Any]]:
+        columns, summaries = self.iterations(), []
+        for index, job in enumerate(self._program.jobs):
+            rows = np.arange(*np.searchsorted(columns["job"], [index, index + 1]))
+            end_ps = int(columns["end_ps"][rows[-1]]) if len(rows) == job.iterations else None
+            iteration_s = self._times(columns, rows)
+            summaries.append(
+                {
+                    "name": job.name,
+                    "ranks": job.ranks,
+                    "arrival_s": job.arrival_ps / PS_PER_S,
+                    "start_s": job.arrival_ps / PS_PER_S if job.arrival_ps <= run_end_ps else None,
+                    "end_s": None if end_ps is None else end_ps / PS_PER_S,
+                    "turnaround_s": None if end_ps is None else (end_ps - job.arrival_ps) / PS_PER_S,
+                    "iteration_s": iteration_s,
+                    "exposed_comm_s": int(columns["exposed_ps"][rows].sum()) / PS_PER_S,
+                    "recorded_step_s": job.recorded_step_s,
+                    "replayed_step_s": iteration_s["mean"] / job.steps if job.op_names and iteration_s["count"] else None,
+                }
+            )
+        return summaries
+
+    def _collective_of(self, ops: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._leaders["members_at"], self._program.ops["members_at"][ops])
+
+    def _times(self, columns: Columns, rows: np.ndarray) -> dict[str, Any]:
+        start_ps, end_ps = columns["start_ps"][rows], columns["end_ps"][rows]
+        return Distribution().add((end_ps - start_ps)[start_ps >= self._warmup_ps] / PS_PER_S).stats()

@@ -1,0 +1,90 @@
+"""Gathers messages as an engine finishes them: statistics of all, and rows of a bounded sample."""
+
+from typing import Any
+
+import numpy as np
+
+from fabric.engine.hashing import mix_all
+from fabric.engine.state import NEVER, Message
+from fabric.inputs.units import PS_PER_S
+from fabric.native.records import concatenate, new_table
+from fabric.results.statistics import Distribution
+from fabric.workload.program import Program
+
+_IDENTITY = ("op", "iteration", "target_step", "dst")
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.count = self.completed = self.size_bytes = 0
+        self.latency_s, self.fct_s, self.slowdown = Distribution(), Distribution(), Distribution()
+
+    def add(self, messages: np.ndarray, warmup_ps: int) -> None:
+        posted_ps, arrived_ps, acknowledged_ps = (messages[name] for name in ("posted_ps", "arrived_ps", "acknowledged_ps"))
+        self.count += len(messages)
+        self.completed += int((acknowledged_ps != NEVER).sum())
+        self.size_bytes += int(messages["size_bytes"].sum())
+        counts = posted_ps >= warmup_ps
+        self.latency_s.add((arrived_ps - posted_ps)[counts & (arrived_ps != NEVER)] / PS_PER_S)
+        counts &= acknowledged_ps != NEVER
+        fct_ps = (acknowledged_ps - posted_ps)[counts]
+        self.fct_s.add(fct_ps / PS_PER_S)
+        self.slowdown.add(fct_ps / messages["alone_ps"][counts])
+
+    def summary(self) -> dict[str, Any]:
+        stats = {name: getattr(self, name).stats() for name in ("latency_s", "fct_s", "slowdown")}
+        return {"count": self.count, "completed": self.completed, "bytes": self.size_bytes} | stats
+
+
+class MessageLog:
+    def __init__(self, program: Program, warmup_ps: int, max_rows: int | None) -> None:
+        self._warmup_ps, self._max_rows = warmup_ps, max_rows
+        self._all = _Group()
+        self._tags = {tag: _Group() for tag in program.flow_tags if tag is not None}
+        numbers = {tag: number for number, tag in enumerate(self._tags)}
+        self._tag_of_op = np.full(len(program.ops), -1)  # the flows' ops come last
+        self._tag_of_op[len(program.ops) - len(program.flow_tags) :] = [-1 if tag is None else numbers[tag] for tag in program.flow_tags]
+        self._held = [new_table(Message, 0)]
+        self._highest_hash = np.iinfo(np.int64).max
+
+    @property
+    def count(self) -> int:
+        return self._all.count
+
+    def add(self, messages: np.ndarray) -> None:
+        if not len(messages):
+            return
+        self._all.add(messages, self._warmup_ps)
+        tags, groups = self._tag_of_op[messages["op"]], list(self._tags.values())
+        for tag in np.unique(tags[tags >= 0]):
+            groups[tag].add(messages[tags == tag], self._warmup_ps)
+        self._held.append(messages.compress(_hashes(messages) <= self._highest_hash))
+        if self._max_rows is not None and sum(map(len, self._held)) > 2 * self._max_rows:
+            self._thin()
+
+    def summary(self) -> dict[str, Any]:
+        return self._all.summary()
+
+    def summaries_by_tag(self) -> list[dict[str, Any]]:
+        return [{"tag": tag} | group.summary() for tag, group in self._tags.items()]
+
+    def rows(self) -> np.ndarray:
+        self._thin()
+        rows = self._held[0]
+        return rows.take(np.lexsort([rows[name] for name in reversed(("posted_ps", *_IDENTITY))]))
+
+    def _thin(self) -> None:
+        """Keep the lowest hashes: a uniform sample that does not depend on the order of collection."""
+        rows = concatenate(self._held)
+        if self._max_rows is not None and len(rows) > self._max_rows:
+            hashes = _hashes(rows)
+            order = np.argpartition(hashes, self._max_rows)
+            rows, self._highest_hash = rows.take(order[: self._max_rows]), hashes[order[self._max_rows]]
+        self._held = [rows]
+
+
+def _hashes(messages: np.ndarray) -> np.ndarray:
+    hashes = np.zeros(len(messages), np.int64)
+    for name in _IDENTITY:
+        hashes = mix_all(hashes + messages[name])
+    return hashes

@@ -1,0 +1,104 @@
+"""Everything that is known of a run once it is over, and its summary."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fabric.engine.outcome import Outcome
+from fabric.engine.packet.layout import Model
+from fabric.inputs.units import PS_PER_S, format_time
+from fabric.results.jobs import Columns, JobLog
+from fabric.results.messages import MessageLog
+from fabric.scenario.section import time_ps
+from fabric.topology.fabric import Fabric
+from fabric.workload.program import Program
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    fabric: Fabric
+    program: Program
+    outcome: Outcome
+    summary: dict[str, Any]
+    messages: np.ndarray
+    collectives: Columns
+    iterations: Columns
+
+    @property
+    def makespan_ps(self) -> int:
+        return self.outcome.end_ps - self.program.start_ps
+
+
+class Recorder:
+    """Takes messages and spans while the engine runs."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        scenario = model.scenario
+        self._max_rows = None if scenario.output.max_rows == "all" else scenario.output.max_rows
+        self._messages = MessageLog(model.program, time_ps(scenario.warmup), self._max_rows)
+        self._jobs = JobLog(model.program, time_ps(scenario.warmup))
+
+    def add(self, messages: np.ndarray, spans: np.ndarray) -> None:
+        self._messages.add(messages)
+        if len(spans):
+            self._jobs.add(spans)
+
+    def finish(self, outcome: Outcome, assumptions: list[str]) -> RunRecord:
+        self._messages.add(outcome.open_messages)
+        tables = {"collectives": self._jobs.collectives(), "iterations": self._jobs.iterations()}
+        counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
+        summary = self._summary(outcome, [*assumptions, *self._notes_on_samples(outcome, counts)])
+        model = self._model
+        return RunRecord(model.fabric, model.program, outcome, summary, self._messages.rows(), *map(self._sample, tables.values()))
+
+    def _sample(self, columns: Columns) -> Columns:
+        count = len(columns["job"])
+        if self._max_rows is None or count <= self._max_rows:
+            return columns
+        rows = np.sort(np.random.default_rng(self._model.scenario.seed).choice(count, self._max_rows, replace=False))
+        return {name: column[rows] for name, column in columns.items()}
+
+    def _notes_on_samples(self, outcome: Outcome, counts: dict[str, int]) -> list[str]:
+        in_full = 'output.max_rows = "all" keeps them all'
+        notes = [
+            f"The {name} table is a sample of {self._max_rows:,} of {count:,} rows; {in_full}."
+            for name, count in counts.items()
+            if self._max_rows is not None and count > self._max_rows
+        ]
+        series, ranks, asked = outcome.series, len(self._model.program.ranks), self._model.scenario.output.series_interval
+        if len(series.watched_ranks) < ranks:
+            notes.append(f"The rate series follows a sample of {len(series.watched_ranks)} of {ranks:,} ranks and flows; {in_full}.")
+        if asked and series.bin_ps != time_ps(asked):
+            notes.append(f"Series at {asked} would not fit in memory, so their interval is {format_time(series.bin_ps / PS_PER_S)}.")
+        return notes
+
+    def _summary(self, outcome: Outcome, assumptions: list[str]) -> dict[str, Any]:
+        model, ports = self._model, outcome.ports
+        makespan_ps = outcome.end_ps - model.program.start_ps
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": model.scenario.name,
+            "status": outcome.status,
+            "waiting": outcome.waiting,
+            "engine": model.scenario.engine,
+            "policy": model.policy.name,
+            "flow_control": model.scenario.network.flow_control,
+            "seed": model.scenario.seed,
+            "assumptions": assumptions,
+            "makespan_s": makespan_ps / PS_PER_S,
+            "messages": self._messages.summary() | {"delivered_bytes": outcome.delivered_bytes},
+            "tags": self._messages.summaries_by_tag(),
+            "collectives": self._jobs.collective_summary(outcome.open_collectives),
+            "jobs": self._jobs.job_summaries(outcome.end_ps),
+            "network": {
+                "hosts": model.fabric.hosts,
+                **outcome.counters,
+                **{name: int(ports[name].sum()) for name in ("pauses", "drops", "marks")},
+                "max_queue_bytes": int(ports["max_queue_bytes"].max(initial=0)),
+                "max_link_utilization": float(ports["busy_ps"].max(initial=0)) / max(makespan_ps, 1),
+            },
+        }

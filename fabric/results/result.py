@@ -1,0 +1,101 @@
+"""A run's result, as users hold it."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fabric.inputs.errors import InputError
+from fabric.inputs.files import read_text
+from fabric.results.folders import fresh_folder
+from fabric.results.record import FORMAT_VERSION, RunRecord
+from fabric.scenario.files import as_toml, load_scenario
+from fabric.scenario.scenario import Scenario
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SUMMARY_FILE, SCENARIO_FILE = "summary.json", "scenario.toml"
+TABLES = ("messages", "collectives", "iterations", "jobs", "ports", "port_series", "rate_series")
+
+
+class Result:
+    """What `run` and `load` return. Its tables are polars data frames; docs/results.md lists their columns."""
+
+    def __init__(self, summary: dict[str, Any], scenario: Scenario, table: Callable[[str], "pl.DataFrame"]) -> None:
+        self.summary = summary
+        self.scenario = scenario
+        self._table = cache(table)
+
+    @property
+    def messages(self) -> "pl.DataFrame":
+        return self._table("messages")
+
+    @property
+    def collectives(self) -> "pl.DataFrame":
+        return self._table("collectives")
+
+    @property
+    def iterations(self) -> "pl.DataFrame":
+        return self._table("iterations")
+
+    @property
+    def jobs(self) -> "pl.DataFrame":
+        return self._table("jobs")
+
+    @property
+    def ports(self) -> "pl.DataFrame":
+        return self._table("ports")
+
+    @property
+    def port_series(self) -> "pl.DataFrame":
+        return self._table("port_series")
+
+    @property
+    def rate_series(self) -> "pl.DataFrame":
+        return self._table("rate_series")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the summary, the resolved scenario and the tables. Only an earlier result is ever replaced."""
+        with fresh_folder(Path(folder)) as draft:
+            (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
+            (draft / SCENARIO_FILE).write_text(as_toml(self.scenario), encoding="utf-8")
+            for name in TABLES:
+                with (draft / f"{name}.parquet").open("wb") as file:
+                    self._table(name).write_parquet(file)
+
+    def __repr__(self) -> str:
+        keys = ", ".join(f"{key}={self.summary[key]!r}" for key in ("status", "policy", "makespan_s"))
+        return f"Result({keys})"
+
+
+def result_of(run: RunRecord, scenario: Scenario) -> Result:
+    return Result(run.summary, scenario, partial(_build_table, run))
+
+
+def _build_table(run: RunRecord, name: str) -> "pl.DataFrame":
+    from fabric.results import tables
+
+    return getattr(tables, name)(run)
+
+
+def load_result(folder: Path) -> Result:
+    import polars as pl
+
+    path = folder / SUMMARY_FILE
+    try:
+        summary = json.loads(read_text(path))
+        version = summary["format_version"]
+    except (json.JSONDecodeError, KeyError, TypeError):
+        raise InputError(f"{path}: is not a summary that fabricsim wrote; name the folder given to --out") from None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path}: format_version is {version!r}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")
+    tables = {}
+    for name in TABLES:
+        try:
+            tables[name] = pl.read_parquet((folder / f"{name}.parquet").read_bytes())
+        except (OSError, pl.exceptions.PolarsError):
+            raise InputError(f"{folder / name}.parquet: is missing or damaged; run {SCENARIO_FILE} again") from None
+    return Result(summary, load_scenario(folder / SCENARIO_FILE), tables.__getitem__)

@@ -1,0 +1,64 @@
+"""Percentiles by nearest rank, in bounded memory, and the same in whatever order the samples come."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+PERCENTILES = {"p50": Fraction(1, 2), "p95": Fraction(95, 100), "p99": Fraction(99, 100), "p999": Fraction(999, 1000)}
+EXACT_SAMPLES = 10**6
+_BUCKET_RATIO = 1.001  # a bucket's middle is within 0.05% of anything in it
+_HALF_BITS = 27
+
+
+def has_enough_samples(percentile: str, count: int) -> bool:
+    """With fewer, the percentile is just the maximum."""
+    return count * (1 - PERCENTILES[percentile]) >= 1
+
+
+class Distribution:
+    """Samples that are zero or above."""
+
+    def __init__(self) -> None:
+        self._count, self._sum, self._least, self._most = 0, Fraction(0), math.inf, 0.0
+        self._held: list[np.ndarray] = []
+        self._buckets: Counter[float] = Counter()
+
+    def add(self, samples: np.ndarray) -> "Distribution":
+        if len(samples):
+            self._count += len(samples)
+            self._sum += _exact_sum(samples)
+            self._least, self._most = min(self._least, float(samples.min())), max(self._most, float(samples.max()))
+            self._held.append(samples)
+        while self._count > EXACT_SAMPLES and self._held:
+            with np.errstate(divide="ignore"):
+                buckets = np.floor(np.log(self._held.pop()) / math.log(_BUCKET_RATIO))
+            self._buckets.update(dict(zip(*(part.tolist() for part in np.unique(buckets, return_counts=True)), strict=True)))
+        return self
+
+    def stats(self) -> dict[str, Any]:
+        if not self._count:
+            return {"count": 0} | dict.fromkeys(["mean", *PERCENTILES, "max"])
+        ranks = [math.ceil(share * self._count) for share in PERCENTILES.values()]
+        if self._held:
+            values = np.sort(np.concatenate(self._held))[np.array(ranks) - 1]
+        else:
+            buckets, counts = np.array(sorted(self._buckets.items())).T
+            middles = _BUCKET_RATIO ** (buckets[np.searchsorted(np.cumsum(counts), ranks)] + 0.5)
+            values = middles.clip(self._least, self._most)
+        percentiles = dict(zip(PERCENTILES, values.tolist(), strict=True))
+        return {"count": self._count, "mean": float(self._sum / self._count)} | percentiles | {"max": self._most}
+
+
+def _exact_sum(samples: np.ndarray) -> Fraction:
+    """Floats added in another order round differently, so add their mantissas as integers, exponent by exponent."""
+    fractions, exponents = np.frexp(samples)
+    mantissas, lowest = np.ldexp(fractions, 53).astype(np.int64), int(exponents.min())
+    total = 0
+    for shift, half in ((0, mantissas & (2**_HALF_BITS - 1)), (_HALF_BITS, mantissas >> _HALF_BITS)):
+        sums = np.zeros(exponents.max() - lowest + 1, np.int64)
+        np.add.at(sums, exponents - lowest, half)
+        total += sum(part << (shift + exponent) for exponent, part in enumerate(sums.tolist()))
+    return total * Fraction(2) ** (lowest - 53)

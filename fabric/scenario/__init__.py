@@ -1,0 +1,1 @@
+"""Scenarios: their keys, and how they are read, overridden and written."""

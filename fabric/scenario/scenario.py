@@ -1,0 +1,101 @@
+"""The keys at the top of a scenario."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, PlainValidator, PrivateAttr, model_validator
+
+from fabric.scenario.network import Network
+from fabric.scenario.section import Section, Time, Whole, refuse, time_ps
+from fabric.scenario.topologies import Topology, keys_of_graph
+from fabric.scenario.traffic import Flow, Job
+
+FORMAT_VERSION = 1
+
+
+class Policy(Section):
+    """The policy's name or file, and a table of parameters for any policy, under that policy's name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Annotated[str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))] = "dcqcn"
+
+    @property
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return self.model_extra or {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, table in self.tables.items():
+            if not isinstance(table, dict):
+                raise refuse(key, "unknown key; [policy] takes name, and parameters go in a table such as [policy.dcqcn]")
+        return self
+
+
+def _row_limit(value: Any) -> int | str:
+    if value != "all" and (type(value) is not int or value < 0):
+        raise ValueError(f'{value!r} will not do; give a number of rows, or "all"')
+    return value
+
+
+class Output(Section):
+    max_rows: Annotated[int | Literal["all"], PlainValidator(_row_limit)] = 100_000
+    series_interval: Time | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.series_interval is not None and time_ps(self.series_interval) < 1000:
+            raise refuse("series_interval", "must be at least 1 ns")
+        return self
+
+
+class Scenario(Section):
+    """A fabric, its settings and its traffic."""
+
+    format_version: Whole = FORMAT_VERSION
+    name: str | None = None
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 1
+    engine: Literal["packet"] = "packet"
+    duration: Time | None = None
+    warmup: Time = "0s"
+    topology: Topology
+    network: Network = Field(default_factory=Network)
+    policy: Policy = Field(default_factory=Policy)
+    flows: list[Flow] = Field(default_factory=list)
+    jobs: list[Job] = Field(default_factory=list)
+    variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    output: Output = Field(default_factory=Output)
+
+    _source: str = PrivateAttr("")  # the file that errors should name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_short_forms(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        if keys.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise refuse("format_version", f"this fabricsim reads version {FORMAT_VERSION}; upgrade it")
+        if isinstance(keys.get("policy"), str | os.PathLike):
+            keys = keys | {"policy": {"name": keys["policy"]}}
+        if hasattr(keys.get("topology"), "is_directed"):
+            keys = keys | {"topology": keys_of_graph(keys["topology"])}
+        return keys
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.flows and not self.jobs:
+            raise refuse("jobs", "there is no traffic; add [[jobs]] or [[flows]]")
+        if self.duration is not None and time_ps(self.duration) <= time_ps(self.warmup):
+            raise refuse("duration", f"must be longer than the warmup, {self.warmup!r}")
+        for index, flow in enumerate(self.flows):
+            if flow.size is None and flow.stop is None and self.duration is None:
+                raise refuse(f"flows.{index}.size", 'is missing; add it, as in size = "10MB", or give a stop')
+        names = self.job_names
+        if len(set(names)) < len(names):
+            index = next(index for index, name in enumerate(names) if name in names[:index])
+            raise refuse(f"jobs.{index}.name", f"{names[index]!r} is taken; give each job its own")
+        return self
+
+    @property
+    def job_names(self) -> list[str]:
+        return [job.name or f"job{index}" for index, job in enumerate(self.jobs)]

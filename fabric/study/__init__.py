@@ -1,0 +1,1 @@
+"""Runs scenarios: one, or several side by side."""

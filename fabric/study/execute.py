@@ -1,0 +1,78 @@
+"""Runs one prepared scenario to its end, or until Ctrl-C."""
+
+import resource
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fabric.engine.packet.layout import Model
+from fabric.engine.packet.simulation import Simulation, Tuning
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import PS_PER_S
+from fabric.results.record import Recorder
+from fabric.results.result import Result, result_of
+from fabric.scenario.section import time_ps
+from fabric.study.prepare import assumptions_of, resolved
+from fabric.workload.volume import estimate_volume
+
+MOST_THREADS = 256
+
+
+class Observer:
+    """Hears what a run has to say. This one prints notices to standard error, and shows no progress."""
+
+    def announce(self, notice: str) -> None:
+        print(notice, file=sys.stderr, flush=True)
+
+    def on_progress(self, share: float, now_s: float) -> None:
+        pass
+
+
+def tuning_for(threads: int) -> Tuning:
+    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
+        raise InputError(f"threads: {threads!r} will not do; give 1 to {MOST_THREADS}")
+    return Tuning(threads=threads)
+
+
+def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float = 0.0) -> Result:
+    """`setup_cpu_s` is what preparing the model took. Ctrl-C gives a result whose status is "interrupted"."""
+    started_cpu_s = time.process_time()
+    for warning in model.thresholds.warnings:
+        observer.announce(f"Warning: {warning}")
+    simulation, recorder = Simulation(model, tuning, observer.announce), Recorder(model)
+    total_bytes = max(estimate_volume(model.program, model.fabric).size_bytes.sum(), 1)
+    duration_ps = time_ps(model.scenario.duration) if model.scenario.duration else float("inf")
+    engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()
+    with _deferred_interrupt() as interrupted:
+        while not simulation.is_over and not interrupted.is_set():
+            recorder.add(*simulation.advance())
+            share = max(simulation.delivered_bytes / total_bytes, simulation.now_ps / duration_ps)
+            observer.on_progress(min(share, 1.0), simulation.now_ps / PS_PER_S)
+        recorder.add(*simulation.collect())
+        record = recorder.finish(simulation.outcome(), assumptions_of(model))
+    record.summary["cost"] = {
+        "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
+        "engine_cpu_s": time.process_time() - engine_cpu_s,
+        "engine_wall_s": time.perf_counter() - engine_wall_s,
+        "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    }
+    if interrupted.is_set() and record.summary["status"] != "interrupted":
+        signal.raise_signal(signal.SIGINT)  # it came too late to stop this run, but must stop whatever follows
+    return result_of(record, resolved(model))
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C sets the event rather than raising, so that the engine stops between slices, in one piece."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield interrupted
+        return
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,87 @@
+"""Checks a scenario against its fabric, traces and policy, and turns it into numbers, before anything runs."""
+
+import difflib
+from typing import Any
+
+import numpy as np
+
+from fabric.engine.packet.layout import Model
+from fabric.engine.packet.thresholds import derive_thresholds
+from fabric.inputs.errors import InputError, located
+from fabric.policy.definition import Policy, builtin_policies, load_policy
+from fabric.policy.parameters import params_as_keys, resolve_params
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.section import size_bytes
+from fabric.topology.build import build_fabric
+from fabric.workload.build import build_program
+from fabric.workload.volume import estimate_volume
+
+_MOST_PACKETS = 10**11  # days of CPU time
+_MOST_MESSAGES_AT_ONCE = 10**8  # each with a connection of its own: some 60 GB
+_MOST_MEETINGS = 10**8
+
+
+def prepare(scenario: Scenario) -> Model:
+    with located(scenario._source):
+        with located("policy.name"):
+            policy = load_policy(scenario.policy.name)
+        _check_other_tables(scenario, policy)
+        params = resolve_params(policy, _table_of(scenario, policy))
+        fabric = build_fabric(scenario.topology)
+        thresholds = derive_thresholds(scenario.network, fabric, policy)
+        model = Model(scenario, fabric, build_program(scenario, fabric), policy, params, thresholds)
+        _check_volume(model)
+    return model
+
+
+def assumptions_of(model: Model) -> list[str]:
+    known = {model.policy.name, *builtin_policies()}
+    unused = [f"[policy.{name}] is unused: no policy of that name runs." for name in model.scenario.policy.tables if name not in known]
+    return [*model.thresholds.warnings, *unused, *model.program.assumptions]
+
+
+def resolved(model: Model) -> Scenario:
+    """The scenario with its policy's parameters spelled out, so that it outlives a change of their defaults."""
+    scenario, table = model.scenario, params_as_keys(model.params) | _table_of(model.scenario, model.policy)
+    policy = type(scenario.policy)(**scenario.policy.model_dump() | ({model.policy.name: table} if table else {}))
+    return scenario.model_copy(update={"policy": policy})
+
+
+def _table_of(scenario: Scenario, policy: Policy) -> dict[str, Any]:
+    return scenario.policy.tables.get(policy.name, {})
+
+
+def _check_other_tables(scenario: Scenario, policy: Policy) -> None:
+    """A table may be for a user's file that --policy will name, so only a near miss counts as a mistake."""
+    builtin = builtin_policies()
+    for name, table in scenario.policy.tables.items():
+        if name == policy.name:
+            continue
+        if name in builtin:
+            resolve_params(load_policy(name), table)
+        for meant in difflib.get_close_matches(name.lower(), builtin, n=1, cutoff=0.75):
+            if meant not in name:
+                raise InputError(f"policy.{name}: no policy has that name; did you mean [policy.{meant}]?")
+
+
+def _check_volume(model: Model) -> None:
+    volume = estimate_volume(model.program, model.fabric)
+    packets = volume.size_bytes / size_bytes(model.scenario.network.mtu) + volume.messages
+    if packets.sum() > _MOST_PACKETS and model.scenario.duration is None:
+        raise InputError(
+            f"{_key(model, packets, 'size')}: the traffic comes to {packets.sum():.2g} packets, which would take days; "
+            "check the size's unit and the iterations, or set a duration"
+        )
+    if volume.fan_out.sum() > _MOST_MESSAGES_AT_ONCE:
+        raise InputError(f"{_key(model, volume.fan_out, 'ranks')}: needs {volume.fan_out.sum():,.0f} connections, too many for memory; use fewer ranks")
+    if volume.meetings.sum() > _MOST_MEETINGS:
+        raise InputError(f"{_key(model, volume.meetings, 'iterations')}: {volume.meetings.sum():,.0f} collectives are too many to record; give fewer")
+
+
+def _key(model: Model, by_rank: np.ndarray, key: str) -> str:
+    """The key in the job or flow that has the most."""
+    jobs, which = np.unique(model.program.ranks["job"], return_inverse=True)
+    job = int(jobs[np.bincount(which, by_rank).argmax()])
+    if job < 0:
+        return f"flows.{-1 - job}.{key if model.scenario.flows[-1 - job].size else 'stop'}"
+    return f"jobs.{job}.{'trace' if model.scenario.jobs[job].trace and key != 'iterations' else key}"

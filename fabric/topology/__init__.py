@@ -1,0 +1,1 @@
+"""Fabrics as flat arrays: nodes, ports, links and routes."""

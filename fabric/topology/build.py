@@ -1,0 +1,35 @@
+"""From a scenario's [topology] to a fabric."""
+
+from fabric.inputs.errors import InputError, located
+from fabric.scenario.topologies import FatTree, Graph, SpineLeaf, Star, Topology, TopologyFile, Torus
+from fabric.topology.fabric import Fabric
+from fabric.topology.graphs import named_graph
+from fabric.topology.ns3 import read_ns3_topology
+from fabric.topology.torus import torus
+from fabric.topology.trees import fat_tree, spine_leaf, star
+
+_LONGEST_DELAY_PS = 10**13
+
+
+def build_fabric(spec: Topology) -> Fabric:
+    with located("topology.path" if isinstance(spec, TopologyFile) else "topology"):
+        fabric = _build(spec)
+        if fabric.ports.delay_ps.max(initial=0) > _LONGEST_DELAY_PS:
+            raise InputError("a link's delay is over the limit of 10 s; check the unit of link_delay")
+    return fabric
+
+
+def _build(spec: Topology) -> Fabric:
+    match spec:
+        case Star():
+            return star(spec)
+        case SpineLeaf():
+            return spine_leaf(spec)
+        case FatTree():
+            return fat_tree(spec)
+        case Torus():
+            return torus(spec)
+        case TopologyFile():
+            return read_ns3_topology(spec.path)
+        case Graph():
+            return named_graph(spec)

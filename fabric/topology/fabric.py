@@ -1,0 +1,99 @@
+"""A fabric: nodes, and the ports that join them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fabric.inputs.errors import InputError, suggest
+from fabric.topology.routes import Routes
+
+HOST_TIER = "host"
+MOST_HOSTS, MOST_LINKS = 2**20, 2**23
+
+
+def check_size(hosts: int, links: int) -> None:
+    if hosts > MOST_HOSTS or links > MOST_LINKS:
+        limits = f"{MOST_HOSTS:,} hosts and {MOST_LINKS:,} links"
+        raise InputError(f"{hosts:,} hosts and {links:,} links are over the limit of {limits}; make it smaller")
+
+
+@dataclass(frozen=True)
+class Ports:
+    """Each link gives a port at either end. A port stands for the one-way channel that leaves it."""
+
+    first: np.ndarray  # by node, and one more: a node's ports are consecutive
+    node: np.ndarray
+    peer: np.ndarray  # the port at the far end
+    link: np.ndarray
+    rate_bps: np.ndarray
+    delay_ps: np.ndarray
+    loss_rate: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    @cached_property
+    def peer_node(self) -> np.ndarray:
+        return self.node[self.peer]
+
+
+def join(nodes: int, ends: np.ndarray, rate_bps: ArrayLike, delay_ps: ArrayLike, loss_rate: ArrayLike = 0.0) -> Ports:
+    """Ports for links given as rows of two nodes. Each node numbers its ports in the order of its links."""
+    order = np.argsort(ends.ravel(), kind="stable")
+    port_of_end = np.empty_like(order)
+    port_of_end[order] = np.arange(len(order))
+    node, link = ends.ravel()[order], order // 2
+
+    def by_port(values: ArrayLike, dtype: type) -> np.ndarray:
+        return np.broadcast_to(np.asarray(values, dtype), len(ends))[link]
+
+    return Ports(
+        first=np.searchsorted(node, np.arange(nodes + 1)),
+        node=node,
+        peer=port_of_end[order ^ 1],
+        link=link,
+        rate_bps=by_port(rate_bps, np.float64),
+        delay_ps=by_port(delay_ps, np.int64),
+        loss_rate=by_port(loss_rate, np.float64),
+    )
+
+
+@dataclass(frozen=True)
+class Fabric:
+    """Nodes are numbered tier by tier, hosts first, so a host's number is its node's."""
+
+    tiers: dict[str, int]  # how many nodes each has
+    ports: Ports
+    routes: Routes
+    longest_path: int  # in links
+    hosts_forward: bool = False
+    given_names: Sequence[str] | None = None
+
+    @property
+    def hosts(self) -> int:
+        return self.tiers[HOST_TIER]
+
+    @property
+    def nodes(self) -> int:
+        return sum(self.tiers.values())
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return self.given_names or [f"{tier}{i}" for tier, count in self.tiers.items() for i in range(count)]
+
+    def host_number(self, host: int | str) -> int:
+        if isinstance(host, str) and host not in self._host_numbers:
+            raise InputError(f"there is no host {host!r}; {suggest(host, self._host_numbers)}")
+        if isinstance(host, int) and not 0 <= host < self.hosts:
+            raise InputError(f"there is no host {host}; this fabric's hosts are 0 to {self.hosts - 1}")
+        return self._host_numbers[host] if isinstance(host, str) else host
+
+    @cached_property
+    def _host_numbers(self) -> dict[str, int]:
+        return {name: host for host, name in enumerate(self.names[: self.hosts])}
+
+    def port_name(self, port: int) -> str:
+        return f"{self.names[self.ports.node[port]]}->{self.names[self.ports.peer_node[port]]}"

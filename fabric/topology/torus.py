@@ -1,0 +1,47 @@
+"""An N-dimensional torus or mesh of hosts that forward, routed in dimension order with a dateline on each ring."""
+
+import math
+
+import numpy as np
+
+from fabric.native.records import NONE, new_table
+from fabric.scenario.section import rate_bps, time_ps
+from fabric.scenario.topologies import Torus
+from fabric.topology.fabric import HOST_TIER, Fabric, check_size, join
+from fabric.topology.routes import Axis, Method, Routes, Turn
+
+_SHORTEST_RING = 3  # an axis of 2 has a single link
+_SHORTEST_RING_WITH_TRANSIT = 4
+
+
+def torus(spec: Torus) -> Fabric:
+    hosts = math.prod(spec.shape)
+    check_size(hosts, hosts * sum(size > 1 for size in spec.shape))
+    axes = new_table(Axis, len(spec.shape))
+    axes["size"] = spec.shape
+    axes["wraps"] = np.logical_and(spec.wrap or spec.kind == "torus", axes["size"] >= _SHORTEST_RING)
+    coordinates = np.stack(np.unravel_index(np.arange(hosts), spec.shape), axis=1)
+    grid = np.arange(hosts).reshape(spec.shape)
+    upwards = np.stack([np.roll(grid, -1, axis).ravel() for axis in range(len(axes))], axis=1)
+
+    # Each link leads upwards along an axis from its first end.
+    at_top = coordinates == axes["size"] - 1
+    node, link_axis = np.nonzero(~at_top | axes["wraps"])
+    ports = join(hosts, np.stack([node, upwards[node, link_axis]], axis=1), rate_bps(spec.link_rate), time_ps(spec.link_delay))
+    axis, downwards = link_axis[ports.link], ports.node != node[ports.link]
+    axis_ports = np.full((hosts, len(axes), 2), NONE, np.int32)
+    axis_ports[ports.node, axis, downwards.astype(int)] = np.arange(len(ports))
+
+    is_dateline = (at_top[node, link_axis] & (axes["size"][link_axis] >= _SHORTEST_RING_WITH_TRANSIT))[ports.link]
+    turns = new_table(Turn, len(ports))
+    turns["axis"], turns["may_step"], turns["steps"], turns["first_lane"] = axis, 1, is_dateline, is_dateline
+    routes = Routes(
+        Method.TORUS,
+        turns,
+        lanes=1 + bool(is_dateline.any()),
+        axes=axes,
+        coordinates=coordinates.astype(np.int32).ravel(),
+        axis_ports=axis_ports.ravel(),
+    )
+    longest_path = int(np.where(axes["wraps"], axes["size"] // 2, axes["size"] - 1).sum())
+    return Fabric({HOST_TIER: hosts}, ports, routes, longest_path, hosts_forward=True)

@@ -1,0 +1,80 @@
+"""Star, spine-leaf and fat tree."""
+
+import numpy as np
+
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import MAX_RATE_BPS, MIN_RATE_BPS
+from fabric.native.records import new_table
+from fabric.scenario.section import rate_bps, time_ps
+from fabric.scenario.topologies import FatTree, SpineLeaf, Star
+from fabric.topology.fabric import HOST_TIER, Fabric, check_size, join
+from fabric.topology.routes import Branch, Method, Routes, Turn
+
+
+def star(spec: Star) -> Fabric:
+    check_size(spec.hosts, spec.hosts)
+    hosts = np.arange(spec.hosts)
+    links = [_links(hosts, spec.hosts)]
+    return _tree(spec, {HOST_TIER: spec.hosts, "switch": 1}, links, [_tier(np.zeros(1), spec.hosts, 1)])
+
+
+def spine_leaf(spec: SpineLeaf) -> Fabric:
+    leaves, per_leaf = spec.leaves, spec.hosts_per_leaf
+    spines = spec.spines or max(round(per_leaf / (spec.oversubscription or 1)), 1)
+    hosts = leaves * per_leaf
+    check_size(hosts, hosts + leaves * spines)
+    host, (leaf, spine) = np.arange(hosts), np.indices((leaves, spines))
+    links = [_links(host, hosts + host // per_leaf), _links(hosts + leaf, hosts + leaves + spine)]
+    branches = [_tier(np.arange(leaves) * per_leaf, per_leaf, 1), _tier(np.zeros(spines), leaves, per_leaf)]
+    uplink_bps = rate_bps(spec.link_rate)
+    if spec.oversubscription:
+        uplink_bps *= per_leaf / (spines * spec.oversubscription)
+        if not MIN_RATE_BPS <= uplink_bps <= MAX_RATE_BPS:
+            raise InputError(f"that oversubscription needs uplinks of {uplink_bps:g} b/s; change it, or spines")
+    return _tree(spec, {HOST_TIER: hosts, "leaf": leaves, "spine": spines}, links, branches, uplink_bps)
+
+
+def fat_tree(spec: FatTree) -> Fabric:
+    half = spec.k // 2
+    per_pod, edges = half * half, spec.k * half
+    hosts = edges * half
+    check_size(hosts, 3 * hosts)
+    first_edge, first_aggregation, first_core = hosts, hosts + edges, hosts + 2 * edges
+    host, (pod, lower, upper) = np.arange(hosts), np.indices((spec.k, half, half))
+    links = [
+        _links(host, first_edge + host // half),
+        _links(first_edge + pod * half + lower, first_aggregation + pod * half + upper),
+        _links(first_aggregation + pod * half + lower, first_core + lower * half + upper),
+    ]
+    branches = [
+        _tier(np.arange(edges) * half, half, 1),
+        _tier(np.arange(edges) // half * per_pod, half, half),
+        _tier(np.zeros(per_pod), spec.k, per_pod),
+    ]
+    return _tree(spec, {HOST_TIER: hosts, "edge": edges, "aggregation": edges, "core": per_pod}, links, branches)
+
+
+def _links(lower: np.ndarray, upper: np.ndarray | int) -> np.ndarray:
+    return np.stack(np.broadcast_arrays(lower, upper), axis=-1).reshape(-1, 2)
+
+
+def _tier(first_hosts: np.ndarray, down_ports: int, hosts_per_port: int) -> np.ndarray:
+    branches = new_table(Branch, len(first_hosts))
+    branches["first_host"], branches["hosts"] = first_hosts, down_ports * hosts_per_port
+    branches["down_ports"], branches["hosts_per_port"] = down_ports, hosts_per_port
+    return branches
+
+
+def _tree(
+    spec: Star | SpineLeaf | FatTree,
+    tiers: dict[str, int],
+    links: list[np.ndarray],
+    branches: list[np.ndarray],
+    uplink_bps: float | None = None,
+) -> Fabric:
+    """`links` and `branches` go tier by tier from the bottom, which puts each switch's ports down before up."""
+    ends, hosts = np.concatenate(links), tiers[HOST_TIER]
+    rates_bps = np.where(ends[:, 0] < hosts, rate_bps(spec.link_rate), uplink_bps or rate_bps(spec.link_rate))
+    ports = join(sum(tiers.values()), ends, rates_bps, time_ps(spec.link_delay))
+    routes = Routes(Method.TREE, new_table(Turn, len(ports)), branches=np.concatenate([new_table(Branch, hosts), *branches]))
+    return Fabric(tiers, ports, routes, longest_path=2 * len(links))

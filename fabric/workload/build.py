@@ -1,0 +1,117 @@
+"""From a scenario's jobs and flows to a program."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fabric.inputs.errors import InputError, located
+from fabric.inputs.units import MAX_TIME_PS
+from fabric.native.records import NONE, concatenate, new_table
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.section import size_bytes, time_ps
+from fabric.scenario.traffic import Flow, Job
+from fabric.topology.fabric import Fabric
+from fabric.workload.graphs import Graphs, repeated_collective
+from fabric.workload.matching import match_trace
+from fabric.workload.placement import place_jobs
+from fabric.workload.program import UNBOUNDED_BYTES, JobPlan, Op, Program, Rank
+from fabric.workload.trace import Kind, Trace
+from fabric.workload.traces import read_trace
+
+
+def build_program(scenario: Scenario, fabric: Fabric) -> Program:
+    traces = [_read_trace(index, job) for index, job in enumerate(scenario.jobs)]
+    counts = [trace.world_size if trace else job.ranks or len(job.hosts or ()) for job, trace in zip(scenario.jobs, traces, strict=True)]
+    placements = place_jobs(scenario.jobs, counts, fabric, scenario.seed)
+    parts: list[tuple[np.ndarray, Graphs]] = []
+    plans: list[JobPlan] = []
+    assumptions = []
+    for index, (job, name, trace, hosts) in enumerate(zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)):
+        with located(f"jobs.{index}.trace"):
+            graphs = match_trace(trace) if trace else repeated_collective(job, len(hosts))
+        parts.append((_job_ranks(index, job, hosts, graphs), graphs))
+        plan = JobPlan(name, plans[-1].first_rank + plans[-1].ranks if plans else 0, len(hosts), time_ps(job.arrival), job.iterations)
+        if trace:
+            names = [[operation.name for operation in trace.ranks[rank]] or [""] for rank in range(trace.world_size)]
+            plan = replace(plan, op_names=names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
+            assumptions += [f"Job {name}: {sentence}" for sentence in trace.assumptions]
+        plans.append(plan)
+    if placements and np.bincount(np.concatenate(placements)).max() > 1:
+        assumptions.append("Jobs that share a host share its ports, but do not slow each other's compute.")
+    parts.append(_flows(scenario.flows, fabric))
+    return _joined(parts, plans, [flow.tag for flow in scenario.flows], assumptions)
+
+
+def _read_trace(index: int, job: Job) -> Trace | None:
+    if job.trace is None:
+        return None
+    with located(f"jobs.{index}.trace"):
+        trace = read_trace(job.trace)
+    given = job.ranks or len(job.hosts or ())
+    if given and given != trace.world_size:
+        key = "ranks" if job.ranks else "hosts"
+        raise InputError(f"jobs.{index}.{key}: is for {given} ranks, but the trace has {trace.world_size}; match it, or leave {key} out")
+    return trace
+
+
+def _job_ranks(index: int, job: Job, hosts: np.ndarray, graphs: Graphs) -> np.ndarray:
+    ops = graphs.ops
+    longest_ps = np.bincount(ops["rank"], ops["duration_ps"]).max()
+    if time_ps(job.arrival) + job.iterations * longest_ps > MAX_TIME_PS:
+        raise InputError(f"jobs.{index}.iterations: the job would compute past the limit of 30 days; give fewer")
+    ranks = new_table(Rank, len(hosts))
+    ranks["host"], ranks["job"], ranks["start_ps"], ranks["iterations"] = hosts, index, time_ps(job.arrival), job.iterations
+    reaches_all = np.isin(ops["kind"], (Kind.ALLTOALL, Kind.SCATTER))
+    np.maximum.at(ranks["peers"], ops["rank"], np.where(reaches_all, ops["members"], 1 + ops["queue_pair"]))
+    return ranks
+
+
+def _flows(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
+    ranks, ops = new_table(Rank, len(flows)), new_table(Op, len(flows))
+    ranks["host"] = [_host(index, "src", flow.src, fabric) for index, flow in enumerate(flows)]
+    ranks["flow_dst"] = [_host(index, "dst", flow.dst, fabric) for index, flow in enumerate(flows)]
+    for index in np.flatnonzero(ranks["host"] == ranks["flow_dst"])[:1]:
+        raise InputError(f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host")
+    ranks["start_ps"] = [time_ps(flow.start) for flow in flows]
+    ranks["stop_ps"] = [time_ps(flow.stop or 0) for flow in flows]
+    ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
+    ops["size_bytes"] = [UNBOUNDED_BYTES if flow.size is None else size_bytes(flow.size) for flow in flows]
+    ops["kind"], ops["rank"], ops["members"] = Kind.SEND, np.arange(len(flows)), 1
+    return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
+
+
+def _host(index: int, key: str, host: int | str, fabric: Fabric) -> int:
+    try:
+        return fabric.host_number(host)
+    except InputError as error:
+        raise InputError(f"flows.{index}.{key}: {error}") from None
+
+
+def _joined(parts: list[tuple[np.ndarray, Graphs]], plans: list[JobPlan], tags: list[str | None], assumptions: list[str]) -> Program:
+    """Lay the parts end to end, shifting the indices in each by what comes before it."""
+    edges, members = [], []
+    first_rank = first_op = first_member = first_split = 0
+    for own_ranks, graphs in parts:
+        graphs.ops["rank"] += first_rank
+        for field, shift in (("members_at", first_member), ("splits_at", first_split)):
+            graphs.ops[field][graphs.ops[field] != NONE] += shift
+        edges.append(graphs.edges + first_op)
+        members.append(graphs.members + first_op)
+        first_rank, first_op = first_rank + len(own_ranks), first_op + len(graphs.ops)
+        first_member, first_split = first_member + len(graphs.members), first_split + len(graphs.split_bytes)
+    ranks, ops = concatenate([ranks for ranks, _ in parts]), concatenate([graphs.ops for _, graphs in parts])
+    ranks["ops"] = np.bincount(ops["rank"])
+    ranks["first_op"] = np.cumsum(ranks["ops"]) - ranks["ops"]
+    before, after = np.concatenate(edges).T
+    ops["dependencies"], ops["successors"] = np.bincount(after, minlength=len(ops)), np.bincount(before, minlength=len(ops))
+    ops["successors_at"] = np.cumsum(ops["successors"]) - ops["successors"]
+    return Program(
+        ranks,
+        ops,
+        successors=after[np.argsort(before, kind="stable")].astype(np.int32),
+        members=np.concatenate(members).astype(np.int32),
+        split_bytes=np.concatenate([graphs.split_bytes for _, graphs in parts]),
+        jobs=plans,
+        flow_tags=tags,
+        assumptions=assumptions,
+    )

@@ -1,0 +1,32 @@
+"""A job's dependency graphs as arrays, counted from the job's own first rank and op."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fabric.native.records import new_table
+from fabric.scenario.section import size_bytes, time_ps
+from fabric.scenario.traffic import Job
+from fabric.workload.program import Op
+from fabric.workload.trace import Kind
+
+
+@dataclass(frozen=True)
+class Graphs:
+    ops: np.ndarray  # rank by rank; dependencies and successors are left for `build` to count
+    edges: np.ndarray  # rows of (op, an op that waits for it)
+    members: np.ndarray
+    split_bytes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+def repeated_collective(job: Job, ranks: int) -> Graphs:
+    """Each rank computes, then joins the collective."""
+    kind = Kind[(job.collective or "allreduce").upper()]
+    ops = new_table(Op, 2 * ranks)
+    compute, collective = ops[0::2], ops[1::2]
+    compute["rank"] = collective["rank"] = collective["member"] = np.arange(ranks)
+    compute["kind"], compute["duration_ps"] = Kind.COMPUTE, time_ps(job.compute or 0)
+    collective["kind"], collective["members_at"], collective["members"] = kind, 0, ranks
+    collective["size_bytes"] = 0 if kind is Kind.BARRIER else size_bytes(job.size)
+    edges = np.arange(2 * ranks).reshape(-1, 2)
+    return Graphs(ops, edges, members=edges[:, 1])

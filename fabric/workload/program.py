@@ -1,0 +1,84 @@
+"""A whole workload as flat arrays, ready for the executor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fabric.native.records import Record, i32, i64, link, u8
+from fabric.workload.trace import Kind
+
+UNBOUNDED_BYTES = 2**60  # the size of a flow that only its stop ends
+
+
+class Op(Record):
+    """One operation of one rank. A send and its receive are members 0 and 1 of a group of two."""
+
+    size_bytes: i64  # the whole buffer
+    duration_ps: i64
+    rank: i32  # in `Program.ranks`
+    dependencies: i32  # how many ops must finish first
+    successors_at: i32  # in `Program.successors`
+    successors: i32
+    members_at: link  # in `Program.members`: this op and those that it meets; none for a flow
+    members: i32
+    member: i32  # its own place among them
+    root: i32
+    splits_at: link  # in `Program.split_bytes`, for an uneven all-to-all
+    queue_pair: i32  # each process group has connections of its own
+    kind: u8
+
+
+class Rank(Record):
+    """A dependency graph that runs on one host. Each flow is a rank too, of a single send."""
+
+    start_ps: i64
+    stop_ps: i64  # of an unbounded flow; otherwise 0
+    iterations: i64
+    host: i32
+    job: i32  # or -1 - n for the n-th flow
+    first_op: i32
+    ops: i32
+    flow_dst: link
+    peers: i32  # about how many connections it will open
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    name: str
+    first_rank: int
+    ranks: int
+    arrival_ps: int
+    iterations: int
+    op_names: list[list[str]] | None = None  # by rank, from a trace
+    steps: int = 1  # training steps in an iteration
+    recorded_step_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    ranks: np.ndarray  # the jobs' in order, then the flows'
+    ops: np.ndarray
+    successors: np.ndarray
+    members: np.ndarray
+    split_bytes: np.ndarray
+    jobs: list[JobPlan]
+    flow_tags: list[str | None]
+    assumptions: list[str]
+
+    @property
+    def start_ps(self) -> int:
+        return int(self.ranks["start_ps"].min())
+
+    def describe_owner(self, rank: int) -> str:
+        job = int(self.ranks["job"][rank])
+        return f"job {self.jobs[job].name}" if job >= 0 else f"flow {-1 - job}"
+
+    def describe_op(self, index: int) -> str:
+        op = self.ops[index]
+        rank, label = self.ranks[op["rank"]], Kind(op["kind"]).label
+        if rank["job"] < 0:
+            return f"{label} of {self.describe_owner(op['rank'])}"
+        job = self.jobs[rank["job"]]
+        number = op["rank"] - job.first_rank
+        name = job.op_names[number][index - rank["first_op"]] if job.op_names else ""
+        return f"{label}{f' ({name})' if name else ''} on rank {number} of job {job.name}"

@@ -1,0 +1,177 @@
+"""DCQCN: switches mark, the receiver notifies, and the sender cuts its rate and climbs back.
+
+The defaults are the ConnectX firmware's; the `paper` preset follows Zhu et al., SIGCOMM 2015. Steps are shares of
+the line rate, so both hold at any speed. Alpha decays by the clock rather than by a timer: the result is the same,
+and costs nothing between notifications.
+"""
+
+from fabric.policy import Ack, Connection, Packet, Receiver, Timer
+
+NEEDS = ["marks"]
+
+
+class Params:
+    gain: float = 1 / 256  # g
+    alpha_period_s: float = 1e-6
+    cut_period_s: float = 4e-6  # at most one cut in each; 0 cuts at every notification
+    increase_period_s: float = 300e-6  # T
+    byte_counter_bytes: int = 0  # B; 0 leaves increases to the timer
+    recovery_steps: int = 1  # F
+    additive_step: float = 5e6 / 25e9  # Rai
+    hyper_step: float = 50e6 / 25e9  # Rhai
+    clamp_target: bool = False  # every cut resets the target, not just the first after an increase
+    min_rate_bps: float = 100e6
+    notification_gap_s: float = 4e-6  # tau
+
+
+PRESETS = {
+    "firmware": {},
+    "paper": {
+        "alpha_period_s": 55e-6,
+        "cut_period_s": 0.0,
+        "increase_period_s": 55e-6,
+        "byte_counter_bytes": 10_000_000,
+        "recovery_steps": 5,
+        "additive_step": 40e6 / 40e9,
+        "hyper_step": 200e6 / 40e9,
+        "clamp_target": True,
+        "notification_gap_s": 50e-6,
+    },
+}
+
+
+def check_params(params: Params) -> None:
+    if not 0 < params.gain <= 1:
+        raise ValueError("gain must be above 0 and at most 1")
+    if not (0 < params.additive_step <= 1 and 0 < params.hyper_step <= 1):
+        raise ValueError("additive_step and hyper_step are shares of the line rate, above 0 and at most 1")
+    if min(params.alpha_period_s, params.increase_period_s) < 1e-9 or params.recovery_steps < 0:
+        raise ValueError("alpha_period and increase_period must be at least 1 ns, and recovery_steps at least 0")
+
+
+class State:
+    alpha: float = 1.0
+    target_bps: float
+    notified: bool  # ever; nothing runs before the first notification
+    first_notified_s: float
+    alpha_updated_s: float
+    notified_this_period: bool
+    cut_pending: bool
+    timer_steps: int
+    byte_steps: int
+    counted_bytes: int
+
+
+class ReceiverState:
+    holding_off: bool
+    marked: bool
+
+
+INCREASE, CUT, HOLD_OFF = 0, 1, 0
+NS = 1e-9
+
+
+def on_receive(receiver: Receiver, packet: Packet) -> None:
+    if not packet.marked:
+        return
+    if receiver.state.holding_off:
+        receiver.state.marked = True
+        return
+    receiver.send_control()
+    if receiver.params.notification_gap_s >= NS:
+        receiver.state.holding_off = True
+        receiver.start_timer(HOLD_OFF, receiver.params.notification_gap_s)
+
+
+def on_receiver_timer(receiver: Receiver, timer: Timer) -> None:
+    if receiver.state.marked:
+        receiver.state.marked = False
+        receiver.send_control()
+    else:
+        receiver.state.holding_off = False
+        receiver.stop_timer(HOLD_OFF)
+
+
+def on_notification(conn: Connection, packet: Packet) -> None:
+    state, params = conn.state, conn.params
+    first = not state.notified
+    if first:
+        state.notified = True
+        state.first_notified_s = state.alpha_updated_s = conn.now_s
+        state.target_bps = conn.rate_bps
+    update_alpha(conn)
+    if params.cut_period_s < NS:
+        cut(conn)
+        state.alpha += params.gain * (1 - state.alpha)
+        state.alpha_updated_s = conn.now_s
+        return
+    state.notified_this_period = not first  # alpha starts at 1 on the strength of the first
+    if not state.cut_pending:
+        state.cut_pending = True
+        into_period_s = (conn.now_s - state.first_notified_s) % params.cut_period_s
+        conn.start_timer(CUT, max(params.cut_period_s - into_period_s, NS))
+
+
+def on_timer(conn: Connection, timer: Timer) -> None:
+    if timer.number == CUT:
+        conn.stop_timer(CUT)
+        conn.state.cut_pending = False
+        update_alpha(conn)
+        cut(conn)
+        return
+    for _ in range(timer.periods):
+        conn.state.timer_steps += 1
+        increase(conn)
+        if conn.rate_bps == conn.line_rate_bps:
+            conn.stop_timer(INCREASE)
+            return
+
+
+def on_ack(conn: Connection, ack: Ack) -> None:
+    state, counter_bytes = conn.state, conn.params.byte_counter_bytes
+    if counter_bytes and state.notified:
+        state.counted_bytes += ack.acked_bytes
+        while state.counted_bytes >= counter_bytes:
+            state.counted_bytes -= counter_bytes
+            state.byte_steps += 1
+            increase(conn)
+
+
+def update_alpha(conn: Connection) -> None:
+    state, params = conn.state, conn.params
+    # The nudge keeps a period that ends just now from being lost to rounding.
+    periods = int((conn.now_s - state.alpha_updated_s) / params.alpha_period_s + 1e-7)
+    if periods > 0:
+        after_first = (1 - params.gain) * state.alpha + params.gain * state.notified_this_period
+        state.alpha = after_first * (1 - params.gain) ** (periods - 1)
+        state.alpha_updated_s += periods * params.alpha_period_s
+        state.notified_this_period = False
+
+
+def cut(conn: Connection) -> None:
+    state, params = conn.state, conn.params
+    if params.clamp_target or state.timer_steps or state.byte_steps:
+        state.target_bps = conn.rate_bps
+    conn.rate_bps = max(conn.rate_bps * (1 - state.alpha / 2), params.min_rate_bps)
+    state.timer_steps = state.byte_steps = state.counted_bytes = 0
+    conn.start_timer(INCREASE, params.increase_period_s)
+
+
+def increase(conn: Connection) -> None:
+    state = conn.state
+    state.target_bps = min(state.target_bps + target_step(conn) * conn.line_rate_bps, conn.line_rate_bps)
+    conn.rate_bps = (conn.rate_bps + state.target_bps) / 2
+    if conn.line_rate_bps - conn.rate_bps < 1:
+        conn.rate_bps = conn.line_rate_bps
+
+
+def target_step(conn: Connection) -> float:
+    """Fast recovery, then additive increase, then hyper increase."""
+    state, params = conn.state, conn.params
+    timer_past, bytes_past = state.timer_steps - params.recovery_steps, state.byte_steps - params.recovery_steps
+    if not params.byte_counter_bytes:
+        return 0.0 if timer_past <= 0 else params.additive_step if timer_past == 1 else params.hyper_step
+    if max(timer_past, bytes_past) < 0:
+        return 0.0
+    both_past = min(timer_past, bytes_past)
+    return params.hyper_step * both_past if both_past > 0 else params.additive_step

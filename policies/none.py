@@ -1,0 +1,1 @@
+"""No congestion control: send at line rate."""

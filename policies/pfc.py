@@ -1,0 +1,3 @@
+"""PFC alone: send at line rate, and let pauses hold the senders back."""
+
+NEEDS = ["pfc"]

@@ -1,0 +1,81 @@
+"""TIMELY: the sender steers its rate by the round-trip time and its gradient, with no help from switches.
+
+The defaults follow Mittal et al., SIGCOMM 2015; the `patched` preset follows Zhu et al., "ECN or Delay", CoNEXT 2016.
+Departures: packets are paced one by one rather than in bursts of a segment; time in the sender's own NIC is not part
+of the round trip; and whatever the empty path takes beyond `min_rtt` is subtracted, so that a long link is not taken
+for a queue.
+"""
+
+from fabric.policy import Ack, Connection
+
+RISES_BEFORE_HYPER = 5
+
+
+class Params:
+    low_s: float = 50e-6  # Tlow
+    high_s: float = 500e-6  # Thigh
+    min_rtt_s: float = 20e-6
+    beta: float = 0.8
+    weight: float = 0.875  # of the newest difference between round trips
+    additive_step: float = 10e6 / 10e9  # delta, as a share of the line rate
+    segment_bytes: int = 16_000  # one sample for each
+    min_rate_bps: float = 100e6
+    share_at_start: bool = True  # a host's n-th busy connection starts at 1/n of the line rate
+    patched: bool = False
+    patched_beta: float = 0.008  # between the thresholds
+
+
+PRESETS = {"original": {}, "patched": {"patched": True}}
+
+
+def check_params(params: Params) -> None:
+    if not (0 < params.low_s <= params.high_s and params.min_rtt_s > 0):
+        raise ValueError("low and min_rtt must be above zero, and high at least low")
+    if not all(0 < share <= 1 for share in (params.beta, params.patched_beta, params.weight, params.additive_step)):
+        raise ValueError("beta, patched_beta, weight and additive_step must be above 0 and at most 1")
+
+
+class State:
+    unsampled_bytes: int
+    sampled: bool
+    sampled_s: float
+    rtt_s: float
+    rtt_change_s: float
+    falls: int  # gradients in a row that were not positive
+
+
+def on_start(conn: Connection) -> None:
+    if conn.params.share_at_start:
+        conn.rate_bps = conn.line_rate_bps / conn.host_connections
+
+
+def on_ack(conn: Connection, ack: Ack) -> None:
+    state, params = conn.state, conn.params
+    state.unsampled_bytes += ack.acked_bytes
+    if state.unsampled_bytes < params.segment_bytes and conn.remaining_bytes > 0:
+        return
+    rtt_s = ack.rtt_s - max(conn.base_rtt_s - params.min_rtt_s, 0.0)
+    if state.sampled:
+        state.rtt_change_s += params.weight * (rtt_s - state.rtt_s - state.rtt_change_s)
+        # Updates closer together than min_rtt count for less.
+        share = min((conn.now_s - state.sampled_s) / params.min_rtt_s, 1.0)
+        conn.rate_bps = max(conn.rate_bps + share * rate_change_bps(conn, rtt_s), params.min_rate_bps)
+    state.unsampled_bytes, state.sampled, state.sampled_s, state.rtt_s = 0, True, conn.now_s, rtt_s
+
+
+def rate_change_bps(conn: Connection, rtt_s: float) -> float:
+    state, params = conn.state, conn.params
+    step_bps = params.additive_step * conn.line_rate_bps
+    gradient = state.rtt_change_s / params.min_rtt_s
+    state.falls = state.falls + 1 if gradient <= 0 else 0
+    if rtt_s < params.low_s:
+        return step_bps
+    if rtt_s > params.high_s:
+        return -conn.rate_bps * params.beta * (1 - params.high_s / rtt_s)
+    if params.patched:
+        blend = min(max(2 * gradient + 0.5, 0.0), 1.0)
+        excess = (rtt_s - params.low_s) / params.low_s
+        return step_bps * (1 - blend) - conn.rate_bps * params.patched_beta * blend * excess
+    if gradient <= 0:
+        return step_bps * (RISES_BEFORE_HYPER if state.falls >= RISES_BEFORE_HYPER else 1)
+    return -conn.rate_bps * min(params.beta * gradient, 1.0)
