@@ -16,8 +16,24 @@ if TYPE_CHECKING:
     from fabric.study.run import load, run
 
 __all__ = [
-    "Ecn", "FatTree", "Flow", "InputError", "Job", "Network", "Output", "Pfc", "Policy", "Result", "Scenario",
-    "SpineLeaf", "Star", "Tier", "TopologyFile", "Torus", "load", "run",
+    "Ecn",
+    "FatTree",
+    "Flow",
+    "InputError",
+    "Job",
+    "Network",
+    "Output",
+    "Pfc",
+    "Policy",
+    "Result",
+    "Scenario",
+    "SpineLeaf",
+    "Star",
+    "Tier",
+    "TopologyFile",
+    "Torus",
+    "load",
+    "run",
 ]
 
 # Imported on first use, so that the command line and policy files start quickly.

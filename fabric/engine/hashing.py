@@ -1,37 +1,42 @@
-"""Random choices as hashes of stable names, so that they depend on no slot, thread or clock."""
+"""Random choices as hashes of stable names, so that they depend on no slot, thread or clock.
+
+numba lets the compiler assume that signed numbers never overflow, so all arithmetic that wraps is here, unsigned.
+"""
 
 import numpy as np
 
-from fabric.native.kernel import inline, shift_right
+from fabric.native.kernel import inline
 
-# SplitMix64's constants, as signed numbers.
-_INCREMENT = 0x9E3779B97F4A7C15 - 2**64
-_FIRST_FACTOR = 0xBF58476D1CE4E5B9 - 2**64
-_SECOND_FACTOR = 0x94D049BB133111EB - 2**64
-
-
-@inline
-def mix(value: int) -> int:
-    value += _INCREMENT
-    value = (value ^ shift_right(value, 30)) * _FIRST_FACTOR
-    value = (value ^ shift_right(value, 27)) * _SECOND_FACTOR
-    return value ^ shift_right(value, 31)
+# SplitMix64's constants.
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_FACTOR = np.uint64(0x94D049BB133111EB)
 
 
 @inline
-def uniform(value: int) -> float:
+def mix(key: int, value: int) -> int:
+    """A new key from an old one and a value."""
+    bits = np.uint64(key) + np.uint64(value) + _INCREMENT
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_FACTOR
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_FACTOR
+    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inline
+def top_bits(key: int, count: int) -> int:
+    return (key >> (64 - count)) & ((1 << count) - 1)
+
+
+@inline
+def uniform(key: int, value: int) -> float:
     """In [0, 1)."""
-    return shift_right(mix(value), 11) * 2.0**-53
+    return top_bits(mix(key, value), 53) * 2.0**-53
 
 
 @inline
-def pick(value: int, choices: int) -> int:
-    return (shift_right(mix(value), 32) * choices) >> 32
+def pick(key: int, value: int, choices: int) -> int:
+    return (top_bits(mix(key, value), 32) * choices) >> 32
 
 
-def mix_all(values: np.ndarray) -> np.ndarray:
-    """`mix` for an array of int64."""
-    mixed = values + _INCREMENT
-    for bits, factor in ((30, _FIRST_FACTOR), (27, _SECOND_FACTOR), (31, 1)):
-        mixed = (mixed ^ (mixed.view(np.uint64) >> np.uint64(bits)).view(np.int64)) * factor
-    return mixed
+def mix_all(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return mix(keys, values)  # type: ignore[arg-type, return-value]

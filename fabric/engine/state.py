@@ -10,8 +10,8 @@ from fabric.workload.program import Op, Rank
 NEVER = 2**62
 moment = Annotated[int, np.int64, NEVER]  # a time that starts as NEVER
 
-# Pools.
-MESSAGES, SPANS, EARLY_ARRIVALS, CONNECTIONS, PACKETS = range(5)
+# Pools. An engine numbers its own from ENGINE_POOLS.
+MESSAGES, SPANS, EARLY_ARRIVALS, ENGINE_POOLS = range(4)
 # Phases of an op.
 WAITING, READY, RUNNING, FINISHED = range(4)
 # Phases of a message or a span. The driver collects those that are DONE, and frees their slots.
@@ -35,11 +35,9 @@ class Status(Record):
     finished_ops: i64
 
 
-class Alarm(Record):
-    """A node of its host's heap. Op n has alarm n; an engine's own alarms follow those."""
-
+class HeapNode(Record):
     due_ps: moment
-    order: i64  # among alarms that are due together
+    order: i64  # among nodes that are due together
     parent: link
     left: link
     right: link
@@ -124,7 +122,7 @@ class Work(Frame):
 
     rank_states: Table[RankState]
     op_states: Table[OpState]
-    alarms: Table[Alarm]
+    alarms: Table[HeapNode]  # op n has alarm n; an engine's own follow those
     first_alarms: Table[i32]  # by host
     messages: Table[Message]
     spans: Table[Span]

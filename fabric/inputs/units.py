@@ -55,7 +55,7 @@ def parse_size_bytes(value: object) -> int:
         if match is None:
             raise ValueError(f"{value!r} has no unit of size; use B, kB, MB, GB, TB or KiB, MiB, GiB, TiB")
         if not _is_bytes(match[2]):
-            raise ValueError(f"{value!r} is in bits, and sizes are in bytes; use a capital B, as in \"64MB\"")
+            raise ValueError(f'{value!r} is in bits, and sizes are in bytes; use a capital B, as in "64MB"')
         number *= _PREFIXES[match[1].lower()]
     if number > MAX_SIZE_BYTES:
         raise ValueError(f"{value!r} is over the limit of {format_size(MAX_SIZE_BYTES)}; check the unit")

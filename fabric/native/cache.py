@@ -104,7 +104,9 @@ def _link(compiled: Compiled) -> tuple[int, Any]:
     with global_compiler_lock:
         context = cpu_target.target_context  # makes numba's C helpers known to the linker
         rtsys.initialize(context)
-        loader = llvm.create_mcjit_compiler(llvm.parse_assembly(""), llvm.Target.from_default_triple().create_target_machine())
+        loader = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), llvm.Target.from_default_triple().create_target_machine()
+        )
         loader.add_object_file(llvm.ObjectFileRef.from_data(compiled.object_code))
         loader.finalize_object()
         return loader.get_function_address(compiled.symbol), loader

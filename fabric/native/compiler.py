@@ -31,7 +31,7 @@ def _register(function: Callable[..., Any]) -> None:
 
 
 def _signature(function: Callable[..., Any]) -> Any:
-    hints = {name: numba_type(hint) for name, hint in fields_of(function).items()}  # type: ignore[arg-type]
+    hints = {name: numba_type(hint) for name, hint in fields_of(function).items()}
     return hints.pop("return")(*hints.values())
 
 

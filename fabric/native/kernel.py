@@ -28,13 +28,17 @@ def choose(condition: bool, if_true: int, if_false: int) -> int:
     raise NotImplementedError("compiled code only")
 
 
-def shift_right(value: int, bits: int) -> int:
-    """Shift in zeros, as for an unsigned value."""
+def prefetch(table: Table[Any], index: int) -> None:
+    """Start loading a row. The index may be out of range."""
     raise NotImplementedError("compiled code only")
 
 
-def prefetch(table: Table[Any], index: int) -> None:
-    """Start loading a row. The index may be out of range."""
+def prefetch_address(address: int) -> None:
+    raise NotImplementedError("compiled code only")
+
+
+def lowest_bit(value: int) -> int:
+    """The position of the lowest set bit."""
     raise NotImplementedError("compiled code only")
 
 
@@ -52,11 +56,6 @@ def atomic_load(table: Table[int], index: int) -> int:
 
 
 def atomic_add(table: Table[int], index: int, amount: int) -> int:
-    """Returns the value before."""
-    raise NotImplementedError("compiled code only")
-
-
-def atomic_swap(table: Table[int], index: int, value: int) -> int:
     """Returns the value before."""
     raise NotImplementedError("compiled code only")
 

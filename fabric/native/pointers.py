@@ -14,7 +14,14 @@ from llvmlite import ir
 from numba.core import cgutils, errors, imputils, types
 from numba.core.typeconv import Conversion
 from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_cast, lower_getattr_generic, lower_setattr_generic, models, register_model
+from numba.extending import (
+    lower_builtin,
+    lower_cast,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
 
 from fabric.native.records import Frame, Table, dtype_of, fields_of
 
@@ -53,7 +60,9 @@ class FrameType(types.Type):
 
     def can_convert_to(self, _: Any, other: types.Type) -> Conversion | None:
         """A frame will do wherever its base class is wanted, since it begins with the same members."""
-        return Conversion.safe if isinstance(other, FrameType) and other.members.items() <= self.members.items() else None
+        return (
+            Conversion.safe if isinstance(other, FrameType) and other.members.items() <= self.members.items() else None
+        )
 
 
 @cache
@@ -129,9 +138,13 @@ def _set_member(context: Any, builder: Any, signature: Any, args: Any, name: str
     member = frame.members[name]
     if not member.writable or member.offset is None:
         writable = [other for other, candidate in frame.members.items() if candidate.writable]
-        raise errors.TypingError(f"{frame.label}.{name} cannot be set; hooks may set {', '.join(writable) or 'none of its fields'}")
+        raise errors.TypingError(
+            f"{frame.label}.{name} cannot be set; hooks may set {', '.join(writable) or 'none of its fields'}"
+        )
     value = context.cast(builder, args[1], given, member.type)
-    context.pack_value(builder, member.type, value, _at(builder, args[0], member.offset, context.get_data_type(member.type)))
+    context.pack_value(
+        builder, member.type, value, _at(builder, args[0], member.offset, context.get_data_type(member.type))
+    )
 
 
 def row_pointer(context: Any, builder: Any, table_type: TableType, table: Any, index: Any, check: bool = True) -> Any:
@@ -167,7 +180,9 @@ declare(len, _on_table(lambda table: types.int64(table)))
 def _get_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     table_type = signature.args[0]
     pointer = row_pointer(context, builder, table_type, *args)
-    return imputils.impl_ret_untracked(context, builder, table_type.row, context.unpack_value(builder, table_type.row, pointer))
+    return imputils.impl_ret_untracked(
+        context, builder, table_type.row, context.unpack_value(builder, table_type.row, pointer)
+    )
 
 
 @lower_builtin(operator.setitem, TableType, types.int64, types.Any)

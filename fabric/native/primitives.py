@@ -30,18 +30,22 @@ def _choose(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return chosen
 
 
-@_primitive(kernel.shift_right, lambda *_: _INT(_INT, _INT))
-def _shift_right(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.lshr(*args)
+@_primitive(kernel.lowest_bit, lambda _: _INT(_INT))
+def _lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.cttz(args[0], cgutils.true_bit)
 
 
 @_primitive(kernel.prefetch, lambda table, _: types.none(table, _INT))
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _prefetch_address(context, builder, signature, [_address_of(context, builder, signature, args)])
+
+
+@_primitive(kernel.prefetch_address, lambda _: types.none(_INT))
+def _prefetch_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _C_INT, _C_INT, _C_INT])
     function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-    pointer = builder.bitcast(_cell(context, builder, signature, args, check=False), cgutils.voidptr_t)
     for_reading, keep_close, is_data = _C_INT(0), _C_INT(3), _C_INT(1)
-    builder.call(function, [pointer, for_reading, keep_close, is_data])
+    builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), for_reading, keep_close, is_data])
     return context.get_dummy_value()
 
 
@@ -64,11 +68,6 @@ def _atomic_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @_primitive(kernel.atomic_add, lambda table, *_: _INT(table, _INT, _INT))
 def _atomic_add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.atomic_rmw("add", _cell(context, builder, signature, args), args[2], _ORDERING)
-
-
-@_primitive(kernel.atomic_swap, lambda table, *_: _INT(table, _INT, _INT))
-def _atomic_swap(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.atomic_rmw("xchg", _cell(context, builder, signature, args), args[2], _ORDERING)
 
 
 @_primitive(kernel.atomic_replace, lambda table, *_: types.boolean(table, _INT, _INT, _INT))

@@ -1,6 +1,7 @@
 """Named records: one class gives numpy its dtype, numba its type and mypy its attributes."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -43,9 +44,7 @@ class Frame:
     """Names several tables and records, so that a kernel reaches them all through one pointer."""
 
 
-@cache
-def fields_of(cls: type) -> dict[str, Any]:
-    return get_type_hints(cls, include_extras=True)
+fields_of: Callable[[Any], dict[str, Any]] = cache(partial(get_type_hints, include_extras=True))
 
 
 def dtype_of(annotation: Any) -> np.dtype:

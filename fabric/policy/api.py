@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from fabric.policy.call import TIMERS, Call
 
 _SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 1e-9, 86_400.0
+# Knuth's 64-bit linear congruential generator; only its high bits are any good.
+_RANDOM_FACTOR, _RANDOM_INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
 
 def _request_timer(call: Call, number: int, period_s: float) -> None:
@@ -64,9 +68,9 @@ class _End:
 
     def random(self) -> float:
         """The next number in [0, 1) of this end's own seeded stream."""
-        # Knuth's 64-bit linear congruential generator; only its high bits are any good.
-        self._call.random_state = self._call.random_state * 6364136223846793005 + 1442695040888963407
-        return ((self._call.random_state >> 24) & (2**40 - 1)) / 2**40
+        state = np.uint64(self._call.random_state) * _RANDOM_FACTOR + _RANDOM_INCREMENT
+        self._call.random_state = np.int64(state)  # type: ignore[assignment]
+        return float(state >> np.uint64(24)) / 2**40
 
 
 class Connection(_End):

@@ -45,7 +45,11 @@ def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
     """
     value = getattr(value, "py_func", value)
     if isinstance(value, types.CodeType):
-        yield value.co_code + repr((value.co_names, value.co_varnames, value.co_argcount)).encode() + value.co_exceptiontable
+        yield (
+            value.co_code
+            + repr((value.co_names, value.co_varnames, value.co_argcount)).encode()
+            + value.co_exceptiontable
+        )
         yield from _fingerprint(value.co_consts, names, seen)
     elif isinstance(value, tuple):
         yield repr((len(value), getattr(value, "_fields", None))).encode()

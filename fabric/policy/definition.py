@@ -94,17 +94,21 @@ def _header_bytes(path: Path, declared: Any) -> int:
 
 def _hooks(path: Path, names: dict[str, Any]) -> dict[Hook, Callable[..., None]]:
     known = {hook.function_name: hook for hook in Hook}
-    hooks = {}
+    hooks: dict[Hook, Callable[..., None]] = {}
     for name, value in names.items():
         function = getattr(value, "py_func", value)  # the author may have jitted it already
         if not name.startswith("on_") or not inspect.isfunction(function):
             continue
         place = f"{path}, line {function.__code__.co_firstlineno}"
         if name not in known:
-            raise InputError(f"{place}: {name} is not a hook, and names that start with on_ are kept for hooks; {suggest(name, known)}")
+            raise InputError(
+                f"{place}: {name} is not a hook, and names that start with on_ are kept for hooks; "
+                f"{suggest(name, known)}"
+            )
         arguments = 1 if known[name] is Hook.START else 2
         if function.__code__.co_argcount != arguments:
-            raise InputError(f"{place}: {name} must take {'the connection alone' if arguments == 1 else 'two arguments: the end of the connection, and the event'}")
+            wanted = "the connection alone" if arguments == 1 else "two arguments: the connection's end, and the event"
+            raise InputError(f"{place}: {name} must take {wanted}")
         hooks[known[name]] = function
     return hooks
 
@@ -129,4 +133,7 @@ def _starting_value(place: str, annotation: Any, default: Any) -> np.ndarray:
         return default
     if annotation in _DTYPES and isinstance(default, int | float | np.number):
         return np.array(default, _DTYPES[annotation])
-    raise InputError(f"{place} must be annotated float, int or bool, as in `alpha: float = 1.0`, or start as a numpy array of numbers")
+    raise InputError(
+        f"{place} must be annotated float, int or bool, as in `alpha: float = 1.0`, "
+        "or start as a numpy array of numbers"
+    )

@@ -25,7 +25,9 @@ def resolve_params(policy: Policy, given: Mapping[str, Any]) -> np.ndarray:
     fields = {_key_of(row.dtype, field): field for field in row.dtype.names or ()}
     for field, value in _preset(policy, given.get("preset")).items():
         if field not in fields.values():
-            raise InputError(f"{policy.path}: PRESETS sets {field!r}, which is not in Params; {suggest(field, fields.values())}")
+            raise InputError(
+                f"{policy.path}: PRESETS sets {field!r}, which is not in Params; {suggest(field, fields.values())}"
+            )
         row[field] = value
     for key, value in given.items():
         if key == "preset":
@@ -74,7 +76,9 @@ def _value(dtype: np.dtype, unit: str, given: Any) -> Any:
     if unit:
         return _PARSERS[unit](given)
     value = np.asarray(given)
-    kinds, wanted = {"b": ("b", "true or false"), "f": ("iuf", "a number")}.get(dtype.base.kind, ("iu", "a whole number"))
+    kinds, wanted = {"b": ("b", "true or false"), "f": ("iuf", "a number")}.get(
+        dtype.base.kind, ("iu", "a whole number")
+    )
     if value.dtype.kind not in kinds or value.shape != dtype.shape or np.isnan(value).any():
         shape = f"an array of shape {list(dtype.shape)}, each " if dtype.shape else ""
         raise ValueError(f"{given!r} will not do; give {shape}{wanted}")

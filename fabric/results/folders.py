@@ -23,7 +23,9 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder}: cannot be written: {error.strerror}; choose another folder") from None
     strangers = sorted({path.name for path in folder.glob("[!.]*")} - _own_names(folder))
     if strangers and not (folder / _MANIFEST).exists():
-        raise InputError(f"{folder}: holds {strangers[0]!r}, which is not fabricsim's output; choose a new or empty folder")
+        raise InputError(
+            f"{folder}: holds {strangers[0]!r}, which is not fabricsim's output; choose a new or empty folder"
+        )
 
 
 @contextmanager

@@ -37,7 +37,11 @@ class _Meetings:
         which = np.searchsorted(self._firsts, at, side="right") - 1
         is_complete = self._ranks_out[at] == ranks[which]
         at, which = at[is_complete], which[is_complete]
-        times = {"start_ps": NEVER - self._earliness_ps[at], "end_ps": self._end_ps[at], "exposed_ps": self._exposed_ps[at]}
+        times = {
+            "start_ps": NEVER - self._earliness_ps[at],
+            "end_ps": self._end_ps[at],
+            "exposed_ps": self._exposed_ps[at],
+        }
         return {"which": which, "iteration": at - self._firsts[which]} | times
 
 
@@ -66,7 +70,11 @@ class JobLog:
         sizes = np.zeros(len(self._leaders), np.int64)
         ops = np.flatnonzero(self._program.ops["kind"] >= Kind.ALLREDUCE)
         np.maximum.at(sizes, self._collective_of(ops), self._program.ops["size_bytes"][ops])
-        columns |= {"job": self._program.ranks["job"][leaders["rank"]], "kind": leaders["kind"], "ranks": leaders["members"]}
+        columns |= {
+            "job": self._program.ranks["job"][leaders["rank"]],
+            "kind": leaders["kind"],
+            "ranks": leaders["members"],
+        }
         columns["size_bytes"] = sizes[columns["which"]]
         order = np.argsort(columns["start_ps"], kind="stable")
         return {name: column[order] for name, column in columns.items()}
@@ -79,7 +87,9 @@ class JobLog:
 
     def collective_summary(self, open_collectives: np.ndarray) -> dict[str, Any]:
         columns = self.collectives()
-        keys, groups = np.unique(np.stack([columns[key] for key in ("job", "kind", "size_bytes")], axis=1), axis=0, return_inverse=True)
+        keys, groups = np.unique(
+            np.stack([columns[key] for key in ("job", "kind", "size_bytes")], axis=1), axis=0, return_inverse=True
+        )
         order = np.argsort(groups.ravel(), kind="stable")
         return {
             "count": self._collectives.count_begun(self._collective_of(open_collectives[:, 0]), open_collectives[:, 1]),
@@ -88,7 +98,9 @@ class JobLog:
             "by_job_and_size": [
                 {"job": self._program.jobs[job].name, "collective": Kind(kind).label, "size_bytes": size_bytes}
                 | {"completed": len(rows), "time_s": self._times(columns, rows)}
-                for (job, kind, size_bytes), rows in zip(keys.tolist(), np.split(order, np.cumsum(np.bincount(groups.ravel()))), strict=False)
+                for (job, kind, size_bytes), rows in zip(
+                    keys.tolist(), np.split(order, np.cumsum(np.bincount(groups.ravel()))), strict=False
+                )
             ],
         }
 
@@ -109,7 +121,9 @@ class JobLog:
                     "iteration_s": iteration_s,
                     "exposed_comm_s": int(columns["exposed_ps"][rows].sum()) / PS_PER_S,
                     "recorded_step_s": job.recorded_step_s,
-                    "replayed_step_s": iteration_s["mean"] / job.steps if job.op_names and iteration_s["count"] else None,
+                    "replayed_step_s": iteration_s["mean"] / job.steps
+                    if job.op_names and iteration_s["count"]
+                    else None,
                 }
             )
         return summaries

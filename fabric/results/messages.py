@@ -20,7 +20,9 @@ class _Group:
         self.latency_s, self.fct_s, self.slowdown = Distribution(), Distribution(), Distribution()
 
     def add(self, messages: np.ndarray, warmup_ps: int) -> None:
-        posted_ps, arrived_ps, acknowledged_ps = (messages[name] for name in ("posted_ps", "arrived_ps", "acknowledged_ps"))
+        posted_ps, arrived_ps, acknowledged_ps = (
+            messages[name] for name in ("posted_ps", "arrived_ps", "acknowledged_ps")
+        )
         self.count += len(messages)
         self.completed += int((acknowledged_ps != NEVER).sum())
         self.size_bytes += int(messages["size_bytes"].sum())
@@ -43,7 +45,9 @@ class MessageLog:
         self._tags = {tag: _Group() for tag in program.flow_tags if tag is not None}
         numbers = {tag: number for number, tag in enumerate(self._tags)}
         self._tag_of_op = np.full(len(program.ops), -1)  # the flows' ops come last
-        self._tag_of_op[len(program.ops) - len(program.flow_tags) :] = [-1 if tag is None else numbers[tag] for tag in program.flow_tags]
+        self._tag_of_op[len(program.ops) - len(program.flow_tags) :] = [
+            -1 if tag is None else numbers[tag] for tag in program.flow_tags
+        ]
         self._held = [new_table(Message, 0)]
         self._highest_hash = np.iinfo(np.int64).max
 
@@ -86,5 +90,5 @@ class MessageLog:
 def _hashes(messages: np.ndarray) -> np.ndarray:
     hashes = np.zeros(len(messages), np.int64)
     for name in _IDENTITY:
-        hashes = mix_all(hashes + messages[name])
+        hashes = mix_all(hashes, messages[name])
     return hashes

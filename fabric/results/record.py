@@ -53,7 +53,9 @@ class Recorder:
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         summary = self._summary(outcome, [*assumptions, *self._notes_on_samples(outcome, counts)])
         model = self._model
-        return RunRecord(model.fabric, model.program, outcome, summary, self._messages.rows(), *map(self._sample, tables.values()))
+        return RunRecord(
+            model.fabric, model.program, outcome, summary, self._messages.rows(), *map(self._sample, tables.values())
+        )
 
     def _sample(self, columns: Columns) -> Columns:
         count = len(columns["job"])
@@ -69,11 +71,21 @@ class Recorder:
             for name, count in counts.items()
             if self._max_rows is not None and count > self._max_rows
         ]
-        series, ranks, asked = outcome.series, len(self._model.program.ranks), self._model.scenario.output.series_interval
+        series, ranks, asked = (
+            outcome.series,
+            len(self._model.program.ranks),
+            self._model.scenario.output.series_interval,
+        )
         if len(series.watched_ranks) < ranks:
-            notes.append(f"The rate series follows a sample of {len(series.watched_ranks)} of {ranks:,} ranks and flows; {in_full}.")
+            notes.append(
+                f"The rate series follows a sample of {len(series.watched_ranks)} of {ranks:,} ranks and flows; "
+                f"{in_full}."
+            )
         if asked and series.bin_ps != time_ps(asked):
-            notes.append(f"Series at {asked} would not fit in memory, so their interval is {format_time(series.bin_ps / PS_PER_S)}.")
+            notes.append(
+                f"Series at {asked} would not fit in memory, so their interval is "
+                f"{format_time(series.bin_ps / PS_PER_S)}."
+            )
         return notes
 
     def _summary(self, outcome: Outcome, assumptions: list[str]) -> dict[str, Any]:

@@ -91,7 +91,9 @@ def load_result(folder: Path) -> Result:
     except (json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path}: is not a summary that fabricsim wrote; name the folder given to --out") from None
     if version != FORMAT_VERSION:
-        raise InputError(f"{path}: format_version is {version!r}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")
+        raise InputError(
+            f"{path}: format_version is {version!r}, and this fabricsim reads {FORMAT_VERSION}; upgrade it"
+        )
     tables = {}
     for name in TABLES:
         try:

@@ -35,7 +35,9 @@ class Distribution:
         while self._count > EXACT_SAMPLES and self._held:
             with np.errstate(divide="ignore"):
                 buckets = np.floor(np.log(self._held.pop()) / math.log(_BUCKET_RATIO))
-            self._buckets.update(dict(zip(*(part.tolist() for part in np.unique(buckets, return_counts=True)), strict=True)))
+            self._buckets.update(
+                dict(zip(*(part.tolist() for part in np.unique(buckets, return_counts=True)), strict=True))
+            )
         return self
 
     def stats(self) -> dict[str, Any]:

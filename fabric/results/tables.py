@@ -27,7 +27,9 @@ def messages(run: RunRecord) -> pl.DataFrame:
         acknowledged_s=_seconds(rows["acknowledged_ps"]),
         latency_s=_seconds(rows["arrived_ps"], posted_ps),
         fct_s=_seconds(rows["acknowledged_ps"], posted_ps),
-        slowdown=np.where(is_acknowledged, (rows["acknowledged_ps"] - posted_ps) / np.maximum(rows["alone_ps"], 1), np.nan),
+        slowdown=np.where(
+            is_acknowledged, (rows["acknowledged_ps"] - posted_ps) / np.maximum(rows["alone_ps"], 1), np.nan
+        ),
     )
 
 
@@ -46,15 +48,32 @@ def collectives(run: RunRecord) -> pl.DataFrame:
 def iterations(run: RunRecord) -> pl.DataFrame:
     columns = run.iterations
     exposed_s = columns["exposed_ps"] / PS_PER_S
-    return _frame(job=_job_names(run, columns["job"]), iteration=columns["iteration"], **_times(columns), exposed_comm_s=exposed_s)
+    return _frame(
+        job=_job_names(run, columns["job"]), iteration=columns["iteration"], **_times(columns), exposed_comm_s=exposed_s
+    )
 
 
 def jobs(run: RunRecord) -> pl.DataFrame:
     program = run.program
-    times = ("arrival_s", "start_s", "end_s", "turnaround_s", "mean_iteration_s", "exposed_comm_s", "recorded_step_s", "replayed_step_s")
-    schema = {"name": pl.String, "ranks": pl.Int64, "hosts": pl.List(pl.Int64)} | dict.fromkeys(times, pl.Float64)
+    times = (
+        "arrival_s",
+        "start_s",
+        "end_s",
+        "turnaround_s",
+        "mean_iteration_s",
+        "exposed_comm_s",
+        "recorded_step_s",
+        "replayed_step_s",
+    )
+    schema: dict[str, Any] = {"name": pl.String, "ranks": pl.Int64, "hosts": pl.List(pl.Int64)} | dict.fromkeys(
+        times, pl.Float64
+    )
     rows = [
-        job | {"mean_iteration_s": job["iteration_s"]["mean"], "hosts": program.ranks["host"][plan.first_rank :][: plan.ranks].tolist()}
+        job
+        | {
+            "mean_iteration_s": job["iteration_s"]["mean"],
+            "hosts": program.ranks["host"][plan.first_rank :][: plan.ranks].tolist(),
+        }
         for job, plan in zip(run.summary["jobs"], program.jobs, strict=True)
     ]
     return pl.DataFrame([[row[name] for name in schema] for row in rows], schema, orient="row")
@@ -122,7 +141,11 @@ def _senders(run: RunRecord, ranks: np.ndarray) -> dict[str, Any]:
 def _port_names(run: RunRecord, port: np.ndarray) -> dict[str, Any]:
     fabric = run.fabric
     node = fabric.ports.node[port]
-    return {"node": _names(fabric.names, node), "port": port - fabric.ports.first[node], "peer": _names(fabric.names, fabric.ports.peer_node[port])}
+    return {
+        "node": _names(fabric.names, node),
+        "port": port - fabric.ports.first[node],
+        "peer": _names(fabric.names, fabric.ports.peer_node[port]),
+    }
 
 
 def _seconds(time_ps: np.ndarray, since_ps: np.ndarray | int = 0) -> np.ndarray:
@@ -137,4 +160,7 @@ def _times(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _bin_times(run: RunRecord, bins: np.ndarray) -> dict[str, np.ndarray]:
     series = run.outcome.series
     start_ps = series.start_ps + bins * series.bin_ps
-    return {"time_s": start_ps / PS_PER_S, "interval_s": np.clip(run.outcome.end_ps - start_ps, 1, series.bin_ps) / PS_PER_S}
+    return {
+        "time_s": start_ps / PS_PER_S,
+        "interval_s": np.clip(run.outcome.end_ps - start_ps, 1, series.bin_ps) / PS_PER_S,
+    }

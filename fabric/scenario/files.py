@@ -92,7 +92,9 @@ def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Overrides given in a command or a call: a path that exists from the working folder means that file."""
 
     def anchor(key: str, value: Any) -> Any:
-        names_file = key.rpartition(".")[2] in ("trace", "path") or (key == "policy.name" and str(value).endswith(".py"))
+        names_file = key.rpartition(".")[2] in ("trace", "path") or (
+            key == "policy.name" and str(value).endswith(".py")
+        )
         if names_file and isinstance(value, str | os.PathLike) and os.path.exists(value):  # noqa: PTH110
             return str(Path(value).absolute())
         return value

@@ -49,7 +49,12 @@ def overridden(keys: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str
     if isinstance(result.get("policy"), str):
         result["policy"] = {"name": result["policy"]}
     kind = changes.get("topology.kind")
-    if isinstance(kind, str) and kind in KINDS and isinstance(old := _opened(result.get("topology")), dict) and old.get("kind") != kind:
+    if (
+        isinstance(kind, str)
+        and kind in KINDS
+        and isinstance(old := _opened(result.get("topology")), dict)
+        and old.get("kind") != kind
+    ):
         kept = {"link_rate", "link_delay", "shape"} & KINDS[kind].model_fields.keys()
         result["topology"] = {key: value for key, value in old.items() if key in kept}
     for key, value in changes.items():

@@ -18,7 +18,9 @@ class Policy(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    name: Annotated[str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))] = "dcqcn"
+    name: Annotated[
+        str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))
+    ] = "dcqcn"
 
     @property
     def tables(self) -> dict[str, dict[str, Any]]:
@@ -28,7 +30,9 @@ class Policy(Section):
     def _check(self) -> Self:
         for key, table in self.tables.items():
             if not isinstance(table, dict):
-                raise refuse(key, "unknown key; [policy] takes name, and parameters go in a table such as [policy.dcqcn]")
+                raise refuse(
+                    key, "unknown key; [policy] takes name, and parameters go in a table such as [policy.dcqcn]"
+                )
         return self
 
 

@@ -64,7 +64,11 @@ class Torus(_Links):
     @model_validator(mode="before")
     @classmethod
     def _spread_wrap(cls, keys: Any) -> Any:
-        if isinstance(keys, dict) and isinstance(keys.get("wrap"), bool) and isinstance(keys.get("shape"), list | tuple):
+        if (
+            isinstance(keys, dict)
+            and isinstance(keys.get("wrap"), bool)
+            and isinstance(keys.get("shape"), list | tuple)
+        ):
             return keys | {"wrap": [keys["wrap"]] * len(keys["shape"])}
         return keys
 

@@ -57,7 +57,8 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
         "engine_cpu_s": time.process_time() - engine_cpu_s,
         "engine_wall_s": time.perf_counter() - engine_wall_s,
-        "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if sys.platform == "darwin" else 1024),
     }
     if interrupted.is_set() and record.summary["status"] != "interrupted":
         signal.raise_signal(signal.SIGINT)  # it came too late to stop this run, but must stop whatever follows
@@ -68,7 +69,10 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Ctrl-C sets the event rather than raising, so that the engine stops between slices, in one piece."""
     interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
         yield interrupted
         return
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())

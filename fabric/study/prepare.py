@@ -36,7 +36,11 @@ def prepare(scenario: Scenario) -> Model:
 
 def assumptions_of(model: Model) -> list[str]:
     known = {model.policy.name, *builtin_policies()}
-    unused = [f"[policy.{name}] is unused: no policy of that name runs." for name in model.scenario.policy.tables if name not in known]
+    unused = [
+        f"[policy.{name}] is unused: no policy of that name runs."
+        for name in model.scenario.policy.tables
+        if name not in known
+    ]
     return [*model.thresholds.warnings, *unused, *model.program.assumptions]
 
 
@@ -73,9 +77,15 @@ def _check_volume(model: Model) -> None:
             "check the size's unit and the iterations, or set a duration"
         )
     if volume.fan_out.sum() > _MOST_MESSAGES_AT_ONCE:
-        raise InputError(f"{_key(model, volume.fan_out, 'ranks')}: needs {volume.fan_out.sum():,.0f} connections, too many for memory; use fewer ranks")
+        raise InputError(
+            f"{_key(model, volume.fan_out, 'ranks')}: needs {volume.fan_out.sum():,.0f} connections, "
+            "too many for memory; use fewer ranks"
+        )
     if volume.meetings.sum() > _MOST_MEETINGS:
-        raise InputError(f"{_key(model, volume.meetings, 'iterations')}: {volume.meetings.sum():,.0f} collectives are too many to record; give fewer")
+        raise InputError(
+            f"{_key(model, volume.meetings, 'iterations')}: {volume.meetings.sum():,.0f} collectives are too many to "
+            "record; give fewer"
+        )
 
 
 def _key(model: Model, by_rank: np.ndarray, key: str) -> str:

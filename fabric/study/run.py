@@ -44,12 +44,16 @@ def load(source: ScenarioLike) -> Scenario | Result:
     return load_scenario(source)
 
 
-def overrides(settings: Mapping[str, Any] | None, policy: PathLike | None, engine: str | None, seed: int | None) -> dict[str, Any]:
+def overrides(
+    settings: Mapping[str, Any] | None, policy: PathLike | None, engine: str | None, seed: int | None
+) -> dict[str, Any]:
     named = {"policy.name": policy and os.fspath(policy), "engine": engine, "seed": seed}
     return from_here(dict(settings or {}) | {key: value for key, value in named.items() if value is not None})
 
 
-def run_observed(scenario: ScenarioLike, settings: Mapping[str, Any], threads: int, out: PathLike | None, observer: Observer) -> Result:
+def run_observed(
+    scenario: ScenarioLike, settings: Mapping[str, Any], threads: int, out: PathLike | None, observer: Observer
+) -> Result:
     started_cpu_s, tuning = time.process_time(), tuning_for(threads)
     model = prepare(load_scenario(scenario, settings))
     if out is not None:

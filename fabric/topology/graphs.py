@@ -57,7 +57,9 @@ def _neighbours(ports: Ports, node: int) -> np.ndarray:
 def _group_hosts(hosts: int, ports: Ports) -> tuple[np.ndarray, list[list[int]]]:
     """Each host's group, and each group's switches, counted from the first switch."""
     groups: dict[frozenset[int], int] = {}
-    attached = (frozenset(node - hosts for node in _neighbours(ports, host).tolist() if node >= hosts) for host in range(hosts))
+    attached = (
+        frozenset(node - hosts for node in _neighbours(ports, host).tolist() if node >= hosts) for host in range(hosts)
+    )
     host_groups = np.array([groups.setdefault(switches, len(groups)) for switches in attached], np.int32)
     return host_groups, [sorted(switches) for switches in groups]
 
@@ -96,7 +98,9 @@ def _next_hops(hosts: int, ports: Ports, distances: np.ndarray) -> tuple[np.ndar
 def _turns(hosts: int, ports: Ports, distances: np.ndarray) -> tuple[np.ndarray, int]:
     """Rank the switches by distance from any host. A cycle must turn from down to up, so that turn changes lane."""
     switches = distances.shape[1]
-    height = np.concatenate([np.full(hosts, -1), distances.min(axis=0).astype(np.int64) * switches + np.arange(switches)])
+    height = np.concatenate(
+        [np.full(hosts, -1), distances.min(axis=0).astype(np.int64) * switches + np.arange(switches)]
+    )
     climbs = height[ports.peer_node] > height[ports.node]
     turns = new_table(Turn, len(ports))
     turns["may_step"] = turns["steps"] = climbs
@@ -123,6 +127,8 @@ def _check_connected(
 ) -> None:
     for group, switches in enumerate(attachments):
         cut_off = (distances[:, switches].min(axis=1, initial=UNREACHABLE) == UNREACHABLE)[host_groups]
-        for host in np.flatnonzero(host_groups == group) if cut_off.any() else ():
+        for host in np.flatnonzero(host_groups == group).tolist() if cut_off.any() else ():
             for other in np.setdiff1d(np.flatnonzero(cut_off), [host, *_neighbours(ports, host)])[:1]:
-                raise InputError(f"no path leads from {names[host]} to {names[other]}, as only switches forward; add a link")
+                raise InputError(
+                    f"no path leads from {names[host]} to {names[other]}, as only switches forward; add a link"
+                )

@@ -76,7 +76,7 @@ def _read_link(line: int, words: list[str], nodes: int) -> tuple[list[int], floa
         raise InputError(f"line {line}: expected a link: {_LAYOUT}")
     ends = [_node(line, word, nodes) for word in words[:2]]
     try:
-        rate_bps, delay_ps, loss_rate = parse_rate_bps(words[2]), parse_time_ps(words[3]), float([*words, 0][4])
+        rate_bps, delay_ps, loss_rate = parse_rate_bps(words[2]), parse_time_ps(words[3]), float([*words, "0"][4])
     except ValueError as error:
         raise InputError(f"line {line}: {error} (a link is {_LAYOUT})") from None
     if not 0 <= loss_rate < 1:
@@ -86,5 +86,7 @@ def _read_link(line: int, words: list[str], nodes: int) -> tuple[list[int], floa
 
 def _node(line: int, word: str, nodes: int) -> int:
     if not _is_count(word) or int(word) >= nodes:
-        raise InputError(f"line {line}: {word!r} is not a node; they go from 0 to {nodes - 1}, by the first line's count")
+        raise InputError(
+            f"line {line}: {word!r} is not a node; they go from 0 to {nodes - 1}, by the first line's count"
+        )
     return int(word)

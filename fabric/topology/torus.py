@@ -27,7 +27,9 @@ def torus(spec: Torus) -> Fabric:
     # Each link leads upwards along an axis from its first end.
     at_top = coordinates == axes["size"] - 1
     node, link_axis = np.nonzero(~at_top | axes["wraps"])
-    ports = join(hosts, np.stack([node, upwards[node, link_axis]], axis=1), rate_bps(spec.link_rate), time_ps(spec.link_delay))
+    ports = join(
+        hosts, np.stack([node, upwards[node, link_axis]], axis=1), rate_bps(spec.link_rate), time_ps(spec.link_delay)
+    )
     axis, downwards = link_axis[ports.link], ports.node != node[ports.link]
     axis_ports = np.full((hosts, len(axes), 2), NONE, np.int32)
     axis_ports[ports.node, axis, downwards.astype(int)] = np.arange(len(ports))

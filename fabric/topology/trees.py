@@ -76,5 +76,7 @@ def _tree(
     ends, hosts = np.concatenate(links), tiers[HOST_TIER]
     rates_bps = np.where(ends[:, 0] < hosts, rate_bps(spec.link_rate), uplink_bps or rate_bps(spec.link_rate))
     ports = join(sum(tiers.values()), ends, rates_bps, time_ps(spec.link_delay))
-    routes = Routes(Method.TREE, new_table(Turn, len(ports)), branches=np.concatenate([new_table(Branch, hosts), *branches]))
+    routes = Routes(
+        Method.TREE, new_table(Turn, len(ports)), branches=np.concatenate([new_table(Branch, hosts), *branches])
+    )
     return Fabric(tiers, ports, routes, longest_path=2 * len(links))

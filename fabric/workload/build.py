@@ -21,16 +21,27 @@ from fabric.workload.traces import read_trace
 
 def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     traces = [_read_trace(index, job) for index, job in enumerate(scenario.jobs)]
-    counts = [trace.world_size if trace else job.ranks or len(job.hosts or ()) for job, trace in zip(scenario.jobs, traces, strict=True)]
+    counts = [
+        trace.world_size if trace else job.ranks or len(job.hosts or ())
+        for job, trace in zip(scenario.jobs, traces, strict=True)
+    ]
     placements = place_jobs(scenario.jobs, counts, fabric, scenario.seed)
     parts: list[tuple[np.ndarray, Graphs]] = []
     plans: list[JobPlan] = []
     assumptions = []
-    for index, (job, name, trace, hosts) in enumerate(zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)):
+    for index, (job, name, trace, hosts) in enumerate(
+        zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)
+    ):
         with located(f"jobs.{index}.trace"):
             graphs = match_trace(trace) if trace else repeated_collective(job, len(hosts))
         parts.append((_job_ranks(index, job, hosts, graphs), graphs))
-        plan = JobPlan(name, plans[-1].first_rank + plans[-1].ranks if plans else 0, len(hosts), time_ps(job.arrival), job.iterations)
+        plan = JobPlan(
+            name,
+            plans[-1].first_rank + plans[-1].ranks if plans else 0,
+            len(hosts),
+            time_ps(job.arrival),
+            job.iterations,
+        )
         if trace:
             names = [[operation.name for operation in trace.ranks[rank]] or [""] for rank in range(trace.world_size)]
             plan = replace(plan, op_names=names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
@@ -50,7 +61,10 @@ def _read_trace(index: int, job: Job) -> Trace | None:
     given = job.ranks or len(job.hosts or ())
     if given and given != trace.world_size:
         key = "ranks" if job.ranks else "hosts"
-        raise InputError(f"jobs.{index}.{key}: is for {given} ranks, but the trace has {trace.world_size}; match it, or leave {key} out")
+        raise InputError(
+            f"jobs.{index}.{key}: is for {given} ranks, but the trace has {trace.world_size}; match it, "
+            f"or leave {key} out"
+        )
     return trace
 
 
@@ -60,7 +74,12 @@ def _job_ranks(index: int, job: Job, hosts: np.ndarray, graphs: Graphs) -> np.nd
     if time_ps(job.arrival) + job.iterations * longest_ps > MAX_TIME_PS:
         raise InputError(f"jobs.{index}.iterations: the job would compute past the limit of 30 days; give fewer")
     ranks = new_table(Rank, len(hosts))
-    ranks["host"], ranks["job"], ranks["start_ps"], ranks["iterations"] = hosts, index, time_ps(job.arrival), job.iterations
+    ranks["host"], ranks["job"], ranks["start_ps"], ranks["iterations"] = (
+        hosts,
+        index,
+        time_ps(job.arrival),
+        job.iterations,
+    )
     reaches_all = np.isin(ops["kind"], (Kind.ALLTOALL, Kind.SCATTER))
     np.maximum.at(ranks["peers"], ops["rank"], np.where(reaches_all, ops["members"], 1 + ops["queue_pair"]))
     return ranks
@@ -71,7 +90,9 @@ def _flows(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ranks["host"] = [_host(index, "src", flow.src, fabric) for index, flow in enumerate(flows)]
     ranks["flow_dst"] = [_host(index, "dst", flow.dst, fabric) for index, flow in enumerate(flows)]
     for index in np.flatnonzero(ranks["host"] == ranks["flow_dst"])[:1]:
-        raise InputError(f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host")
+        raise InputError(
+            f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host"
+        )
     ranks["start_ps"] = [time_ps(flow.start) for flow in flows]
     ranks["stop_ps"] = [time_ps(flow.stop or 0) for flow in flows]
     ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
@@ -87,7 +108,9 @@ def _host(index: int, key: str, host: int | str, fabric: Fabric) -> int:
         raise InputError(f"flows.{index}.{key}: {error}") from None
 
 
-def _joined(parts: list[tuple[np.ndarray, Graphs]], plans: list[JobPlan], tags: list[str | None], assumptions: list[str]) -> Program:
+def _joined(
+    parts: list[tuple[np.ndarray, Graphs]], plans: list[JobPlan], tags: list[str | None], assumptions: list[str]
+) -> Program:
     """Lay the parts end to end, shifting the indices in each by what comes before it."""
     edges, members = [], []
     first_rank = first_op = first_member = first_split = 0
@@ -103,7 +126,10 @@ def _joined(parts: list[tuple[np.ndarray, Graphs]], plans: list[JobPlan], tags: 
     ranks["ops"] = np.bincount(ops["rank"])
     ranks["first_op"] = np.cumsum(ranks["ops"]) - ranks["ops"]
     before, after = np.concatenate(edges).T
-    ops["dependencies"], ops["successors"] = np.bincount(after, minlength=len(ops)), np.bincount(before, minlength=len(ops))
+    ops["dependencies"], ops["successors"] = (
+        np.bincount(after, minlength=len(ops)),
+        np.bincount(before, minlength=len(ops)),
+    )
     ops["successors_at"] = np.cumsum(ops["successors"]) - ops["successors"]
     return Program(
         ranks,

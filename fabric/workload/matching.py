@@ -35,7 +35,9 @@ def match_trace(trace: Trace) -> Graphs:
         _check_ranks(trace)
         operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
         firsts = [0, *accumulate(map(len, operations))]
-        everyone = [_Member(rank, firsts[rank] + at, one) for rank, own in enumerate(operations) for at, one in enumerate(own)]
+        everyone = [
+            _Member(rank, firsts[rank] + at, one) for rank, own in enumerate(operations) for at, one in enumerate(own)
+        ]
         for rank, own in enumerate(operations):
             _check_acyclic(rank, own)
         ops = new_table(Op, len(everyone))
@@ -47,7 +49,9 @@ def match_trace(trace: Trace) -> Graphs:
         for queue_pair, meeting in [*_collectives(trace, everyone), *_transfers(trace, everyone)]:
             _record_meeting(ops, queue_pair, meeting, members, split_bytes)
     edges = [(firsts[member.rank] + before, member.op) for member in everyone for before in set(member.operation.after)]
-    return Graphs(ops, np.array(edges, np.int64).reshape(-1, 2), np.array(members, np.int64), np.array(split_bytes, np.int64))
+    return Graphs(
+        ops, np.array(edges, np.int64).reshape(-1, 2), np.array(members, np.int64), np.array(split_bytes, np.int64)
+    )
 
 
 def _check_ranks(trace: Trace) -> None:
@@ -58,7 +62,9 @@ def _check_ranks(trace: Trace) -> None:
             "name a folder with a file for every rank"
         )
     if trace.world_size == 1 and any(operation.kind.is_collective for operation in trace.ranks[0]):
-        raise InputError("holds collectives of a single rank, which would send nothing; name a folder with a file for every rank")
+        raise InputError(
+            "holds collectives of a single rank, which would send nothing; name a folder with a file for every rank"
+        )
 
 
 def _check_acyclic(rank: int, operations: list[Operation]) -> None:
@@ -81,7 +87,9 @@ def _collectives(trace: Trace, everyone: list[_Member]) -> list[tuple[int, list[
     for queue_pair, (group, by_rank) in enumerate(by_group.items()):
         ranks = trace.groups.get(group, () if group else range(trace.world_size))
         for stranger in sorted(by_rank.keys() - set(ranks))[:1]:
-            raise InputError(f"{by_rank[stranger][0]} is in the group {group!r}, which does not list that rank; correct the group")
+            raise InputError(
+                f"{by_rank[stranger][0]} is in the group {group!r}, which does not list that rank; correct the group"
+            )
         lists = [by_rank[rank] for rank in ranks]
         longest, (fewest, rank) = max(lists, key=len), min(zip(map(len, lists), ranks, strict=True))
         if fewest < len(longest):
@@ -99,17 +107,24 @@ def _transfers(trace: Trace, everyone: list[_Member]) -> list[tuple[int, list[_M
         kind, peer = member.operation.kind, member.operation.peer
         if kind in (Kind.SEND, Kind.RECV):
             if peer is None or peer == member.rank or not 0 <= peer < trace.world_size:
-                raise InputError(f"{member} has {'no peer' if peer is None else f'the peer {peer}'}; give it another rank of the job")
+                raise InputError(
+                    f"{member} has {'no peer' if peer is None else f'the peer {peer}'}; give it another rank of the job"
+                )
             ends = (member.rank, peer) if kind is Kind.SEND else (peer, member.rank)
             channels[*ends, member.operation.tag][kind is Kind.RECV].append(member)
     for sends, receives in channels.values():
         for lonely in [*sends[len(receives) :], *receives[len(sends) :]][:1]:
             wanted = "receive" if lonely.operation.kind is Kind.SEND else "send"
-            raise InputError(f"{lonely} has no matching {wanted} on rank {lonely.operation.peer}; add one with the tag {lonely.operation.tag}")
+            raise InputError(
+                f"{lonely} has no matching {wanted} on rank {lonely.operation.peer}; "
+                f"add one with the tag {lonely.operation.tag}"
+            )
     return [(0, list(pair)) for sends, receives in channels.values() for pair in zip(sends, receives, strict=True)]
 
 
-def _record_meeting(ops: np.ndarray, queue_pair: int, meeting: list[_Member], members: list[int], split_bytes: list[int]) -> None:
+def _record_meeting(
+    ops: np.ndarray, queue_pair: int, meeting: list[_Member], members: list[int], split_bytes: list[int]
+) -> None:
     at, root = [member.op for member in meeting], _root(meeting)
     ops["members_at"][at], ops["members"][at], ops["member"][at] = len(members), len(at), range(len(at))
     ops["queue_pair"][at], ops["root"][at], ops["size_bytes"][at] = queue_pair, root, _buffer_bytes(meeting, root)
@@ -129,7 +144,9 @@ def _root(meeting: list[_Member]) -> int:
     ranks, root = [member.rank for member in meeting], named[0].operation.peer
     for member in named:
         if member.operation.peer != root or root not in ranks:
-            raise InputError(f"{member} has the root {member.operation.peer}; give every member the same root, from its group")
+            raise InputError(
+                f"{member} has the root {member.operation.peer}; give every member the same root, from its group"
+            )
     return ranks.index(root or 0)
 
 
@@ -147,10 +164,14 @@ def _buffer_bytes(meeting: list[_Member], root: int) -> list[int] | int:
         if member.operation.input_bytes is None:
             raise InputError(f"{member} has no size; record the trace with record_shapes=True")
         if member.operation.input_bytes > MAX_SIZE_BYTES:
-            raise InputError(f"{member} has {member.operation.input_bytes:,} bytes, which is over the limit; check its size")
+            raise InputError(
+                f"{member} has {member.operation.input_bytes:,} bytes, which is over the limit; check its size"
+            )
         inputs.append(member.operation.input_bytes)
         if inputs[-1] != inputs[0] and kind in (Kind.ALLREDUCE, Kind.REDUCESCATTER, Kind.REDUCE):
-            raise InputError(f"{first} of {inputs[0]:,} bytes meets {member} of {inputs[-1]:,}; record the same steps on every rank")
+            raise InputError(
+                f"{first} of {inputs[0]:,} bytes meets {member} of {inputs[-1]:,}; record the same steps on every rank"
+            )
     if kind in (Kind.ALLGATHER, Kind.GATHER):
         return sum(inputs)
     return inputs if kind is Kind.ALLTOALL else inputs[0]

@@ -38,7 +38,9 @@ def _given_hosts(index: int, given: list[int | str], fabric: Fabric) -> np.ndarr
 def _too_large(index: int, job: Job, ranks: int, free: int, hosts: int) -> InputError:
     key = f"jobs.{index}.{'ranks' if job.ranks else 'trace'}"
     if ranks > hosts:
-        return InputError(f"{key}: {ranks:,} ranks do not fit the fabric's {hosts:,} hosts; enlarge the topology, or shrink the job")
+        return InputError(
+            f"{key}: {ranks:,} ranks do not fit the fabric's {hosts:,} hosts; enlarge the topology, or shrink the job"
+        )
     return InputError(
         f"{key}: {ranks:,} ranks do not fit the {free:,} hosts, of {hosts:,}, that other jobs leave; "
         "enlarge the topology, or share hosts by listing them in hosts"

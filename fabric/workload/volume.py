@@ -31,8 +31,15 @@ def estimate_volume(program: Program, fabric: Fabric) -> Volume:
         return np.bincount(ops["rank"], by_op) * ranks["iterations"]
 
     line_bps = np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)[ranks["host"]]
-    until_stop_bytes = np.where(ranks["stop_ps"], (ranks["stop_ps"] - ranks["start_ps"]) / PS_PER_S * line_bps / 8, np.inf)
+    until_stop_bytes = np.where(
+        ranks["stop_ps"], (ranks["stop_ps"] - ranks["start_ps"]) / PS_PER_S * line_bps / 8, np.inf
+    )
     sent_bytes = np.minimum(by_rank(size_bytes), until_stop_bytes)
     fan_out = np.zeros(len(ranks))
     np.maximum.at(fan_out, ops["rank"], np.where(kind == Kind.ALLTOALL, members - 1, 1))
-    return Volume(np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf), by_rank(messages), by_rank((rounds > 0) / members), fan_out)
+    return Volume(
+        np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf),
+        by_rank(messages),
+        by_rank((rounds > 0) / members),
+        fan_out,
+    )

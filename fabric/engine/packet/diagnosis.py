@@ -18,7 +18,7 @@ from fabric.policy.call import Hook
 _MOST_LINES = 8
 
 
-def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException]) -> str:
+def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException | None]) -> str:
     worker = min(arrays["workers"][arrays["workers"]["failure"] != 0], key=lambda worker: worker["failed_ps"])
     hook = Hook(worker["failed_hook"])
     faults = {
@@ -43,10 +43,12 @@ def explain_standstill(model: Model, arrays: Arrays) -> tuple[str, list[str]]:
 
 def _cycle_of_ports(model: Model, arrays: Arrays) -> list[str]:
     """A blocked lane waits for every queue that holds a packet which came over it."""
-    lanes, packets, ports = arrays["lanes"], arrays["packets"], arrays["ports"]
+    lanes, packets, ports = arrays["lanes"], arrays["queued"], arrays["ports"]
     count, waits_for = model.thresholds.lanes, defaultdict(set)
-    following = packets["next"].tolist()
-    came_over = (ports["peer"].take(packets["came_in"], mode="clip") * count + packets["lane"]).tolist() if len(ports) else []
+    following = packets["node"].tolist()
+    came_over = (
+        (ports["peer"].take(packets["subject"], mode="clip") * count + packets["lane"]).tolist() if len(ports) else []
+    )
     for queue in np.flatnonzero(lanes["first_queued"] != NONE).tolist():
         slot = lanes["first_queued"][queue] if ports["blocked"][queue // count] >> queue % count & 1 else NONE
         while slot != NONE:
@@ -56,7 +58,10 @@ def _cycle_of_ports(model: Model, arrays: Arrays) -> list[str]:
         TopologicalSorter(waits_for).prepare()
     except CycleError as error:
         cycle = ", ".join(model.fabric.port_name(queue // count) for queue in reversed(error.args[1][1:]))
-        return [f"Each of these ports waits for the next, and the last for the first: {cycle}. More virtual channels would break the cycle."]
+        return [
+            f"Each of these ports waits for the next, and the last for the first: {cycle}. "
+            "More virtual channels would break the cycle."
+        ]
     return []
 
 

@@ -8,18 +8,19 @@ import numpy as np
 from fabric.engine import state as shared
 from fabric.engine.hashing import mix_all
 from fabric.engine.packet import state
-from fabric.engine.packet.partitions import Partitions, leaves_by_node
+from fabric.engine.packet.partitions import Partitions
 from fabric.engine.packet.thresholds import ACK_BYTES, HEADER_BYTES, NOTIFICATION_BYTES, PAUSE_BYTES, Thresholds
 from fabric.inputs.units import PS_PER_S
-from fabric.native.records import NONE, aligned_zeros, new_table
+from fabric.native.records import CACHE_LINE_BYTES, NONE, aligned_zeros, new_table
 from fabric.policy.call import TIMERS
 from fabric.policy.definition import Policy
 from fabric.scenario.scenario import Scenario
-from fabric.scenario.section import size_bytes
+from fabric.scenario.section import size_bytes, time_ps
 from fabric.topology.fabric import Fabric
 from fabric.workload.program import Program
 
 Arrays = dict[str, np.ndarray]
+_BITS_PER_LINE = 8 * CACHE_LINE_BYTES
 _FLOW_CONTROLS = {"none": state.LOSSY, "pfc": state.PFC, "credit": state.CREDITS}
 
 
@@ -36,10 +37,14 @@ class Model:
 
 
 def lay_out(model: Model, partitions: Partitions, policy_address: int) -> Arrays:
-    arrays = _fabric(model) | _program(model.program, model.fabric.hosts) | _policy(model) | _empty_pools()
-    arrays |= _agendas(model.fabric, partitions, arrays["nodes"], arrays["ports"])
-    arrays["settings"] = _settings(model, partitions, policy_address)
-    arrays["clock"] = new_table(state.Clock, 1)
+    arrays = _fabric(model, partitions) | _program(model.program, model.fabric.hosts) | _policy(model) | _empty_pools()
+    count = int(partitions.of_node.max()) + 1
+    arrays["calendar"], arrays["due_partitions"] = new_table(shared.HeapNode, count), np.zeros(count, np.int32)
+    arrays["first_parked"] = np.full(count, NONE, np.int32)
+    arrays["settings"] = _settings(model, partitions.lookahead_ps, count, policy_address)
+    clock = arrays["clock"] = new_table(state.Clock, 1)
+    clock["is_open"], clock["start_ps"] = True, model.program.start_ps - partitions.lookahead_ps
+    clock["stop_ps"] = time_ps(model.scenario.duration) + 1 if model.scenario.duration else shared.NEVER
     arrays["shared"] = aligned_zeros(state.SHARED_CELLS, np.dtype(np.int64))
     return arrays
 
@@ -50,7 +55,7 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
         shared.MESSAGES: {"messages": 1},
         shared.SPANS: {"spans": 1},
         shared.EARLY_ARRIVALS: {"early_arrivals": 1},
-        shared.CONNECTIONS: {
+        state.CONNECTIONS: {
             "senders": 1,
             "receivers": 1,
             "ends": 2,
@@ -59,12 +64,15 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
             "sender_states": len(arrays["fresh_sender_state"]),
             "receiver_states": len(arrays["fresh_receiver_state"]),
         },
-        shared.PACKETS: {"packets": 1, "headers": len(arrays["fresh_header"])},
+        state.CONTENTS: {"contents": 1, "headers": len(arrays["fresh_header"])},
+        state.QUEUED: {"queued": 1},
+        state.MAIL_CHUNKS: {"mail": state.CHUNK_MAIL, "chunk_links": 1},
+        state.PARKED: {"parked_mail": 1, "parked_nodes": 1},
     }
     return [pools[pool] for pool in range(len(pools))]
 
 
-def _settings(model: Model, partitions: Partitions, policy_address: int) -> np.ndarray:
+def _settings(model: Model, window_ps: int, partitions: int, policy_address: int) -> np.ndarray:
     network, thresholds, extra_bytes = model.scenario.network, model.thresholds, model.policy.header_bytes
     values = {
         "seed": model.scenario.seed,
@@ -81,7 +89,9 @@ def _settings(model: Model, partitions: Partitions, policy_address: int) -> np.n
         "ack_every": network.ack_every,
         "timeout_ps": thresholds.timeout_ps,
         "may_lose": thresholds.may_lose,
-        "lookahead_ps": partitions.lookahead_ps,
+        "window_ps": window_ps,
+        "window_reciprocal": -(-(2**state.RECIPROCAL_BITS) // window_ps),
+        "mailbox_stride": -(-partitions // _BITS_PER_LINE) * _BITS_PER_LINE,
         "yield_address": ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value,
         "policy_address": policy_address,
         "hooks": sum(1 << hook for hook in model.policy.hooks),
@@ -92,16 +102,22 @@ def _settings(model: Model, partitions: Partitions, policy_address: int) -> np.n
     return settings
 
 
-def _fabric(model: Model) -> Arrays:
+def _fabric(model: Model, partitions: Partitions) -> Arrays:
     fabric, thresholds, routes, given = model.fabric, model.thresholds, model.fabric.routes, model.fabric.ports
     nodes = new_table(state.Node, fabric.nodes)
-    nodes["first_port"], nodes["ports"], nodes["pool_bytes"] = given.first[:-1], np.diff(given.first), thresholds.pool_bytes
+    nodes["first_port"], nodes["ports"], nodes["pool_bytes"] = (
+        given.first[:-1],
+        np.diff(given.first),
+        thresholds.pool_bytes,
+    )
 
     ports = new_table(state.Port, len(given))
     ports["node"], ports["peer"], ports["delay_ps"] = given.node, given.peer, given.delay_ps
+    nodes["partition"], ports["peer_node"] = partitions.of_node, given.peer_node
+    ports["peer_partition"] = partitions.of_node[given.peer_node]
     ports["ps_per_byte"], ports["is_lossy"] = 8 * PS_PER_S / given.rate_bps, thresholds.limits["loss_rate"] > 0
-    node_keys = mix_all(mix_all(np.array([model.scenario.seed], np.int64)) + given.node)
-    ports["key"] = mix_all(node_keys + np.arange(len(given)) - given.first[given.node])
+    node_keys = mix_all(mix_all(np.full(len(given), model.scenario.seed), np.ones(1, np.int64)), given.node)
+    ports["key"] = mix_all(node_keys, np.arange(len(given)) - given.first[given.node])
     for name in routes.turns.dtype.names or ():
         ports[name] = routes.turns[name]
     ports["first_lane"] = np.minimum(ports["first_lane"], thresholds.lanes - 1)
@@ -124,33 +140,8 @@ def _fabric(model: Model) -> Arrays:
     }
 
 
-def _agendas(fabric: Fabric, partitions: Partitions, nodes: np.ndarray, ports: np.ndarray) -> Arrays:
-    """Give each partition a tree, and each port and host its leaves there."""
-    of_node, leaves = partitions.of_node, leaves_by_node(fabric)
-    used = np.bincount(of_node, leaves).astype(np.int64)
-    widths = _power_of_two(used)
-    starts = np.cumsum(2 * widths) - 2 * widths
-    order = np.argsort(of_node, kind="stable")
-    before = np.empty_like(leaves)
-    before[order] = np.cumsum(leaves[order]) - leaves[order]
-    first_leaf = widths[of_node] + before - (np.cumsum(used) - used)[of_node]
-    nodes["partition"], nodes["agenda"], nodes["leaf"] = of_node, starts[of_node], first_leaf + 2 * nodes["ports"]
-
-    node, peer_node = fabric.ports.node, fabric.ports.peer_node
-    ports["agenda"], ports["leaf"] = starts[of_node[node]], first_leaf[node] + 2 * (np.arange(len(ports)) - fabric.ports.first[node])
-    ports["peer_partition"] = np.where(of_node[peer_node] == of_node[node], NONE, of_node[peer_node])
-    return {
-        "agendas": new_table(state.Entry, 2 * widths.sum()),
-        "partition_agendas": starts.astype(np.int32),
-        "calendar": new_table(state.Entry, 2 * _power_of_two(np.array(len(used)))),
-        "mailboxes": new_table(state.Mailbox, 2 * len(ports)),
-        "inboxes": np.full(2 * len(used), NONE, np.int64),
-        "due_partitions": np.zeros(2 * len(used), np.int32),
-    }
-
-
 def _program(program: Program, hosts: int) -> Arrays:
-    alarms = new_table(shared.Alarm, len(program.ops))
+    alarms = new_table(shared.HeapNode, len(program.ops))
     alarms["order"] = np.arange(len(alarms))
     indices = new_table(state.RankIndex, len(program.ranks))
     buckets = _power_of_two(program.ranks["peers"])
@@ -192,10 +183,18 @@ def _empty_pools() -> Arrays:
         "receivers": state.Receiver,
         "ends": state.End,
         "timers": state.Timer,
-        "packets": state.Packet,
+        "contents": state.Contents,
+        "queued": state.Mail,
+        "mail": state.Mail,
+        "parked_mail": state.Mail,
+        "parked_nodes": shared.HeapNode,
     }
     words = {name: np.zeros(0, np.int64) for name in ("sender_states", "receiver_states", "headers")}
-    return words | {name: new_table(record, 0) for name, record in records.items()}
+    return (
+        words
+        | {"chunk_links": np.zeros(0, np.int32)}
+        | {name: new_table(record, 0) for name, record in records.items()}
+    )
 
 
 def _words(row: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ from fabric.topology.fabric import Fabric
 _SHORTEST_WINDOW_PS = 10_000
 _LONGEST_WINDOW_PS = 10_000_000  # so that the engine can stop promptly
 _OUTLIER = 8  # links this much shorter than the median stay inside a partition
-# Shallow agendas are quick, but with short windows a partition needs many nodes to be worth a visit.
-_LEAVES_FOR_LONG_WINDOWS, _LEAVES_FOR_SHORT_WINDOWS = 32, 256
+# With short windows, a partition needs many nodes to be worth a visit.
+_PORTS_FOR_LONG_WINDOWS, _PORTS_FOR_SHORT_WINDOWS = 32, 256
+_LONG_WINDOWS, _PORTS_FOR_SHORT_WINDOWS = 32, 256
 _LONG_WINDOW_PS = 500_000
 
 
@@ -20,21 +21,16 @@ class Partitions:
     lookahead_ps: int
 
 
-def leaves_by_node(fabric: Fabric) -> np.ndarray:
-    """Of an agenda: two for each port, and one for a host's alarms."""
-    return 2 * np.diff(fabric.ports.first) + (np.arange(fabric.nodes) < fabric.hosts)
-
-
-def partition(fabric: Fabric, most_leaves: int | None = None) -> Partitions:
+def partition(fabric: Fabric, most_ports: int | None = None) -> Partitions:
     ports = fabric.ports
     typical_ps = np.median(ports.delay_ps) if len(ports) else 0
     clusters = _clusters(fabric, ports.delay_ps < max(typical_ps / _OUTLIER, _SHORTEST_WINDOW_PS))
-    most_leaves = most_leaves or (_LEAVES_FOR_LONG_WINDOWS if typical_ps >= _LONG_WINDOW_PS else _LEAVES_FOR_SHORT_WINDOWS)
+    most_ports = most_ports or (_PORTS_FOR_LONG_WINDOWS if typical_ps >= _LONG_WINDOW_PS else _PORTS_FOR_SHORT_WINDOWS)
     of_cluster, number, filled = [], 0, 0
-    for leaves in np.bincount(clusters, leaves_by_node(fabric)).tolist():
-        if filled and filled + leaves > most_leaves:
+    for count in np.bincount(clusters, np.diff(ports.first)).tolist():
+        if filled and filled + count > most_ports:
             number, filled = number + 1, 0
-        filled += leaves
+        filled += count
         of_cluster.append(number)
     of_node = np.array(of_cluster)[clusters]
     crosses = of_node[ports.node] != of_node[ports.peer_node]

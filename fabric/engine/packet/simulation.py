@@ -1,27 +1,27 @@
 """Drives the packet engine in slices. Between them it collects results, grows pools and extends the series."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fabric.engine.outcome import Outcome, Series
-from fabric.engine.packet.bins import Bins
+from fabric.engine.outcome import Outcome
+from fabric.engine.packet.bins import Bins, first_width_ps
 from fabric.engine.packet.diagnosis import explain_failure, explain_standstill
 from fabric.engine.packet.layout import Model, lay_out, rows_per_slot
 from fabric.engine.packet.partitions import partition
-from fabric.engine.packet.state import DATA
+from fabric.engine.packet.state import MAIL_CHUNKS, POOLS
 from fabric.engine.packet.threads import Threads, load_engine
 from fabric.engine.pools import Pools
-from fabric.engine.state import CONNECTIONS, DONE, EARLY_ARRIVALS, MESSAGES, NEVER, OPEN, PACKETS, RUNNING, SPANS, UNUSED
+from fabric.engine.state import DONE, MESSAGES, NEVER, OPEN, RUNNING, SPANS, UNUSED
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.policy.compiled import hooks_address
-from fabric.scenario.section import time_ps
 from fabric.workload.program import UNBOUNDED_BYTES
 from fabric.workload.trace import Kind
 
 _COUNTERS = ("data_packet_hops", "retransmits", "timeouts", "sent_packets", "delivered_packets", "discarded_packets")
+_MOST_BINS_PER_WINDOW = 16
 _LAST_PS = 3 * MAX_TIME_PS // 2
 
 
@@ -32,7 +32,7 @@ class Tuning:
     threads: int = 1
     slice_events: int = 500_000
     pool_slots: int = 8192
-    partition_leaves: int | None = None
+    partition_ports: int | None = None
     patience_events: int = 100_000_000  # with no data delivered and no op finished; then the run is stuck
 
 
@@ -41,13 +41,17 @@ class Simulation:
         self._model, self._tuning = model, tuning
         policy_address = hooks_address(model.policy, announce)
         engine = load_engine(announce)
-        self.arrays = lay_out(model, partition(model.fabric, tuning.partition_leaves), policy_address)
+        partitions = partition(model.fabric, tuning.partition_ports)
+        longest_ps = _MOST_BINS_PER_WINDOW * first_width_ps(model.scenario.output, len(model.fabric.ports))
+        self.arrays = lay_out(
+            model, replace(partitions, lookahead_ps=min(partitions.lookahead_ps, longest_ps)), policy_address
+        )
         self._clock = self.arrays["clock"][0]
         self._bins = Bins(self.arrays, model.scenario.output, model.program.start_ps)
         self._pools = Pools(self.arrays, rows_per_slot(self.arrays), tuning.threads)
-        self._pools.restock(dict.fromkeys((MESSAGES, SPANS, EARLY_ARRIVALS, CONNECTIONS, PACKETS), tuning.pool_slots))
-        self._threads = Threads(engine, self.arrays, self._pools.stocks)
-        self._limit_ps = time_ps(model.scenario.duration) + 1 if model.scenario.duration else NEVER
+        self._pools.restock(dict.fromkeys(range(POOLS), tuning.pool_slots) | {MAIL_CHUNKS: tuning.pool_slots // 8})
+        self._threads = Threads(engine, self.arrays, self._pools.stocks, tuning.pool_slots // 8)
+        self._limit_ps = int(self._clock["stop_ps"])
         self._progress = self._events_at_progress = self._last_done_ps = 0
         self.is_over = False
 
@@ -63,15 +67,15 @@ class Simulation:
         """Run one slice. Returns messages and spans that are done; by the last slice, all have been returned."""
         clock = self._clock
         if not self._is_finished() and not clock["is_open"]:
-            self._bins.reach(clock["next_ps"])
-        clock["until_ps"] = min(self._limit_ps, NEVER if self._is_finished() else self._bins.end_ps)
+            self._bins.reach(int(clock["next_ps"]))
+        clock["until_ps"] = min(self._limit_ps, NEVER if self._is_finished() else self._bins.until_ps)
         clock["until_events"] = self._total("events") + self._tuning.slice_events
         self._threads.run_slice()
         if self.arrays["workers"]["failure"].any():
             raise InputError(explain_failure(self._model, self.arrays, self._threads.raised))
         has_run_out = not clock["is_open"] and clock["next_ps"] >= min(self._limit_ps, _LAST_PS)
         self.is_over = has_run_out or self._has_stalled()
-        low = [pool for pool in (MESSAGES, SPANS, EARLY_ARRIVALS, CONNECTIONS, PACKETS) if self._pools.is_low(pool)]
+        low = [pool for pool in range(POOLS) if self._pools.is_low(pool)]
         done = self.collect(self.is_over or MESSAGES in low or SPANS in low)
         if low:
             self._pools.restock(dict.fromkeys(low, 0))
@@ -93,24 +97,25 @@ class Simulation:
         """Call once, after everything that is done has been collected."""
         status, waiting, end_ps = self._verdict()
         end_ps = max(end_ps, self._model.program.start_ps)
-        self._bins.reach(end_ps - 1)
+        self._bins.reach(end_ps)
         self._clock["closing_ps"] = end_ps
         if end_ps:
             self._threads.run_slice()
-        arrays, bins, start_ps = self.arrays, self._bins, self._model.program.start_ps
+        arrays = self.arrays
         running = np.flatnonzero((arrays["op_states"]["phase"] == RUNNING) & (arrays["ops"]["kind"] >= Kind.ALLREDUCE))
-        used = max(-(-(end_ps - start_ps) // bins.width_ps), 1)
         return Outcome(
             status,
             waiting,
             end_ps,
             open_messages=self._open_messages(),
-            open_collectives=np.stack([running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1),
+            open_collectives=np.stack(
+                [running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1
+            ),
             delivered_bytes=self.delivered_bytes,
             counters={name: self._total(name) for name in _COUNTERS}
-            | {"cnps": self._total("notifications"), "in_flight_packets": int((arrays["packets"]["kind"] == DATA).sum())},
+            | {"cnps": self._total("notifications"), "in_flight_packets": int(arrays["contents"]["is_data"].sum())},
             ports=self._port_totals(end_ps),
-            series=Series(start_ps, bins.width_ps, *(_first(bins.table(name), used) for name in ("port_bins", "rate_bins")), bins.watched_ranks),
+            series=self._bins.series(end_ps),
         )
 
     def _total(self, counter: str) -> int:
@@ -132,7 +137,7 @@ class Simulation:
             return "completed", [], self._last_done_ps
         if not self.is_over:
             return "interrupted", [], self.now_ps
-        if self._limit_ps <= next_ps < NEVER:
+        if self._limit_ps <= next_ps < NEVER or self.arrays["workers"]["was_cut_short"].any():
             return "completed", [], self._limit_ps - 1
         if _LAST_PS <= next_ps < NEVER:
             return "stuck", ["Simulated time ran past its limit of 45 days."], self.now_ps
@@ -150,12 +155,8 @@ class Simulation:
         # What is on the wire after the end does not count.
         busy_ps = np.maximum(ports["sent_bytes"] * ports["ps_per_byte"] - np.maximum(ports["free_ps"] - end_ps, 0), 0)
         totals = {name: tallies[name] for name in ("marks", "pauses", "paused_ps", "max_queue_bytes")}
-        return totals | {"sent_bytes": ports["sent_bytes"], "busy_ps": busy_ps, "drops": tallies["drops"] + tallies["corrupted"][ports["peer"]]}
-
-
-def _first(table: np.ndarray, bins: int) -> np.ndarray:
-    """The first bins. The last takes in what came at the very end of the run, on its edge."""
-    kept = table[:bins].copy()
-    if "acked_bytes" in (table.dtype.names or ()):
-        kept["acked_bytes"][-1] += table["acked_bytes"][bins:].sum(axis=0)
-    return kept
+        return totals | {
+            "sent_bytes": ports["sent_bytes"],
+            "busy_ps": busy_ps,
+            "drops": tallies["drops"] + tallies["corrupted"][ports["peer"]],
+        }

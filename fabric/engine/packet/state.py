@@ -1,93 +1,113 @@
 """The packet engine's records. They hold indices, never addresses, so that any table can grow."""
 
-from fabric.engine.state import Status, Work, moment
-from fabric.native.records import Record, Table, f64, flag, i32, i64, link, u8, u16, u32
+from fabric.engine.state import ENGINE_POOLS, HeapNode, Status, Work, moment
+from fabric.native.records import Record, Table, f64, flag, i32, i64, link, u8, u16
 from fabric.policy.call import Call
 from fabric.topology.routes import Axis, Branch
 
-# Kinds of packet. All but data are control packets, which go first and need no buffer.
-FREE, DATA, ACK, NAK, TO_SENDER, TO_RECEIVER, PAUSE, CREDIT = range(8)
-# A packet's flags.
-MARKED, WANTS_ACK, ENDS_MESSAGE, MORE_FOLLOWS, CORRUPT = 1, 2, 4, 8, 16
+# Pools.
+CONNECTIONS, CONTENTS, QUEUED, MAIL_CHUNKS, PARKED, POOLS = range(ENGINE_POOLS, ENGINE_POOLS + 6)
+# A packet's flags. Control packets go before data and need no buffer.
+MARKED, CORRUPT, CONTROL, TO_SENDER, ACKNOWLEDGES, REPORTS_GAP = 1, 2, 4, 8, 16, 32
+ACK = CONTROL | TO_SENDER | ACKNOWLEDGES
+NAK = ACK | REPORTS_GAP
 # Kinds of flow control.
 LOSSY, PFC, CREDITS = range(3)
 # How a policy can fail.
 RAISED, BAD_RATE, BAD_WINDOW = 1, 2, 3
 # Cells of `Sim.shared`, a cache line apart.
-NEXT_TICKET, LAST_TICKET, DONE_TICKETS, IS_RUNNING, MAILED_PARTITIONS, SHARED_CELLS = range(0, 48, 8)
+NEXT_TICKET, LAST_TICKET, DONE_TICKETS, IS_RUNNING, SHARED_CELLS = range(0, 40, 8)
 
 
-class Packet(Record):
-    """One cache line. A packet keeps its slot from sender to receiver, and its ACK takes the slot back."""
+MAILBOXES = 16  # for as many windows, this one included
+CHUNK_BITS = 4
+CHUNK_MAIL = 1 << CHUNK_BITS
+RECIPROCAL_BITS = 52  # enough to divide any time within the mailboxes' reach exactly
 
-    due_ps: i64  # when its last bit arrives
+
+class Mail(Record):
+    """An event of a later window, or a packet as switches see it. Half a cache line."""
+
+    due_ps: i64  # for a packet, when its last bit arrives
+    subject: i32  # the port that it comes in by; for an alarm, the host
+    node: i32  # that it comes to; while it is queued, the next in the queue
+    dst: i32
+    contents: i32
+    path: u16  # what ECMP hashes
+    wire_bytes: u16
+    event_class: u8
+    tie: u8  # orders arrivals at the same instant
+    flags: u8
+    lane: u8  # on the link that it comes over
+
+
+class Contents(Record):
+    """The part of a packet that only hosts read. It stays where it is, and the ACK takes it over."""
+
     sent_ps: i64
     number: i64  # in its connection; for an ACK or a NAK, the next that the receiver expects
-    next: link
     connection: i32
-    dst: i32
     message: i32
-    came_in: i32  # the port, while it is buffered
-    path: u32  # what ECMP hashes
-    tie: u32  # orders arrivals at the same instant
-    wire_bytes: u16
     entropy: u16
-    kind: u8
-    flags: u8
-    lane: u8  # on the last link it crossed; for a pause, a bit for each lane that must stop
     payload_bytes: u16
+    is_data: flag
+    wants_ack: flag
+    ends_message: flag
+    more_follows: flag
+
+
+class Event(Record):
+    key: i64
+    mail: i32
+    port: i32  # that a packet in transit leaves by
 
 
 class Port(Record):
     """Two cache lines: what leaves the port, and what comes in by it."""
 
+    padded = True
+
     free_ps: i64
     delay_ps: i64
     ps_per_byte: f64
-    sent_bytes: i64
-    queued_bytes: i64  # data that waits to leave
-    peak_bytes: i64  # in this bin of the series
-    bin_end_ps: i64
-    key: i64  # seeds its random choices
-
-    node: i32
     peer: i32
-    peer_partition: link  # none if it is this port's own
-    agenda: i32  # where its partition's agenda starts
-    leaf: i32  # there, for arrivals; the next is for departures
+    peer_node: i32
+    peer_partition: i32
+    node: i32
     limits: i32
-    first_arriving: link
-    last_arriving: link
-    first_control: link
-    last_control: link
-    first_credit: link
-    last_credit: link
 
     # A bit for each lane.
     backlog: u8  # it has something to send
     blocked: u8  # by a pause, or for want of credit
-    pausing: u8  # the peer should stop
-    announced: u8  # what the peer was last told
+    pausing: u8  # the peer was told to stop
+    forwarded_last: u8  # rather than sending for the host's own connections
 
     last_lane: u8
+    is_awake: flag  # it has a departure to come
     is_lossy: flag
     axis: u8  # these four are the port's `Turn`
     may_step: u8
     steps: u8
     first_lane: u8
 
+    key: i64  # seeds its random choices
+    sent_bytes: i64
+    data_free_ps: i64  # not counting the control packets behind the last data packet
+    queued_bytes: i64  # data that waits to leave
+    peak_bytes: i64  # in this bin of the series
+    bin_end_ps: i64
+
 
 class Lane(Record):
-    """One lossless class of a port: a PFC priority or a virtual channel."""
+    """One lossless class of a port: a PFC priority or a virtual channel. Half a cache line."""
 
     shared_bytes: i64  # buffered, of what came in by it; likewise the next
-    headroom_bytes: i64
-    credit_bytes: i64  # what the peer has room for
+    headroom_bytes: i32
+    credit_bytes: i32  # what the peer has room for
     first_queued: link
     last_queued: link
     first_ready: link  # connections that start here and may send
     last_ready: link
-    forwarded_last: flag
 
 
 class Limits(Record):
@@ -120,11 +140,10 @@ class Tally(Record):
 class Node(Record):
     used_bytes: i64  # of the shared pool
     pool_bytes: i64
+    alarm_ps: moment  # when a host is next reminded of its alarms
     first_port: i32
     ports: i32
     partition: i32
-    agenda: i32
-    leaf: i32  # for a host's alarms
     busy_connections: i32
 
 
@@ -160,7 +179,7 @@ class Sender(Record):
     dst: i32
     port: i32
     column: link  # in the rate series
-    path: u32
+    path: u16
     entropy: u16
     timeouts: u8  # in a row
     is_ready: flag
@@ -202,23 +221,6 @@ class RankIndex(Record):
     column: link
 
 
-class Entry(Record):
-    """A node of an agenda."""
-
-    due_ps: moment
-    order: i64
-
-
-class Mailbox(Record):
-    """What one link brought from another partition during one window."""
-
-    first_packet: link
-    last_packet: link
-    first_credit: link
-    last_credit: link
-    next_port: link  # in its partition's inbox
-
-
 class PortBin(Record):
     sent_bytes: i64
     peak_bytes: i64
@@ -245,7 +247,9 @@ class Settings(Record):
     ack_every: i64
     timeout_ps: i64
     may_lose: flag
-    lookahead_ps: i64
+    window_ps: i64
+    window_reciprocal: i64
+    mailbox_stride: i64  # the partitions, rounded up to whole cache lines of bits
     yield_address: i64
 
     policy_address: i64
@@ -255,16 +259,17 @@ class Settings(Record):
 class Clock(Record):
     """Only the leading thread writes it, and only between windows."""
 
-    has_started: flag
+    started_hosts: i64
     is_open: flag  # a window is under way
-    next_ps: i64  # nothing happens sooner
     start_ps: i64
-    end_ps: i64
-    parity: i64  # which half of the mail this window reads
+    next_ps: i64  # where the next window starts
+    mailbox: i64  # this window's
     due: i64  # partitions in this window
     first_ticket: i64
+    first_in_calendar: link
 
-    until_ps: i64  # where the slice must end
+    stop_ps: i64  # no event runs from here on
+    until_ps: i64  # no window of this slice starts from here on
     until_events: i64
     closing_ps: i64  # if not 0, the slice only closes the series there
 
@@ -275,14 +280,25 @@ class Clock(Record):
 
 
 class Worker(Record):
-    """One thread's counters."""
+    """One thread's place and counters."""
 
     padded = True
 
     index: i64
     events: i64
     last_event_ps: i64
-    first_mail_ps: moment  # of what it posted in this window
+    used_mailboxes: i64  # a bit each
+    was_cut_short: flag  # by `Clock.stop_ps`
+
+    # Where it is, so that it can return to Python after any event.
+    claimed: i64
+    next_due: i64
+    end_due: i64
+    partition: i64
+    is_sorted: flag
+    next_sorted: i64
+    heap_size: i64
+    wanted_events: i64
 
     data_packet_hops: i64
     sent_packets: i64
@@ -300,7 +316,7 @@ class Worker(Record):
 
 
 class Sim(Work):
-    """Everything, through one pointer. Each thread has its own `worker`, `call` and `control_header`."""
+    """Everything, through one pointer. `Threads` lists what each thread has to itself."""
 
     settings: Settings
     clock: Clock
@@ -315,14 +331,23 @@ class Sim(Work):
     limits: Table[Limits]
     tallies: Table[Tally]
     rates_bps: Table[f64]  # by port
-    packets: Table[Packet]
+    queued: Table[Mail]
+    contents: Table[Contents]
 
-    agendas: Table[Entry]
-    partition_agendas: Table[i32]  # where each starts
-    calendar: Table[Entry]  # an agenda of partitions
-    mailboxes: Table[Mailbox]  # by parity and receiving port
-    inboxes: Table[i64]  # by parity and partition: the first port with mail
-    due_partitions: Table[i32]  # by parity
+    mail: Table[Mail]
+    chunk_links: Table[i32]
+    last_mail: Table[i32]  # by thread, mailbox and partition
+    mailed: Table[i64]  # likewise, a bit each
+    parked_mail: Table[Mail]
+    parked_nodes: Table[HeapNode]
+    first_parked: Table[i32]  # by partition
+    calendar: Table[HeapNode]  # by partition: when its parked mail is due
+    due_partitions: Table[i32]
+
+    unsorted: Table[Event]
+    sorted: Table[Event]
+    heap: Table[Event]
+    bucket_starts: Table[i32]
 
     branches: Table[Branch]
     axes: Table[Axis]
@@ -350,7 +375,7 @@ class Sim(Work):
     sender_states: Table[i64]
     receiver_states: Table[i64]
     host_states: Table[i64]
-    headers: Table[i64]  # by packet
+    headers: Table[i64]  # by contents
     control_header: Table[i64]
 
     port_bins: Table[PortBin]  # by bin and port

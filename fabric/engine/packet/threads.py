@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fabric.engine.packet.kernels.agenda import NO_EVENT, SPARE_EVENTS
 from fabric.engine.packet.layout import Arrays
-from fabric.engine.packet.state import DONE_TICKETS, IS_RUNNING, Sim, Worker
+from fabric.engine.packet.state import DONE_TICKETS, IS_RUNNING, MAILBOXES, Event, Sim, Worker
 from fabric.engine.state import NEVER, Status
 from fabric.native.cache import Compiled, digest_of_module, load_function
-from fabric.native.records import aligned_zeros, bind, new_table
+from fabric.native.records import NONE, aligned_zeros, bind, grown, new_table
 from fabric.policy.call import Call
 
 
@@ -28,11 +29,17 @@ def load_engine(announce: Callable[[str], None]) -> Callable[[int], int]:
 
 
 class Threads:
-    def __init__(self, engine: Callable[[int], int], arrays: Arrays, stocks: np.ndarray) -> None:
+    def __init__(self, engine: Callable[[int], int], arrays: Arrays, stocks: np.ndarray, events: int) -> None:
         self._engine, self._arrays = engine, arrays
         count = len(stocks)
         arrays["workers"], arrays["statuses"], calls = (new_table(record, count) for record in (Worker, Status, Call))
         arrays["workers"]["index"], calls["mtu_bytes"] = np.arange(count), arrays["settings"]["mtu_bytes"]
+        mailboxes = count * MAILBOXES * arrays["settings"]["mailbox_stride"][0]
+        arrays["last_mail"], arrays["mailed"] = (
+            np.full(mailboxes, NONE, np.int32),
+            aligned_zeros(mailboxes // 64, np.dtype(np.int64)),
+        )
+        arrays["workers"]["wanted_events"] = events + SPARE_EVENTS
         self._own = [
             {
                 "worker": arrays["workers"][thread : thread + 1],
@@ -41,11 +48,14 @@ class Threads:
                 "stocks": stocks[thread],
                 "control_header": aligned_zeros(len(arrays["fresh_header"]), np.dtype(np.int64)),
             }
+            | {name: new_table(Event, 0) for name in ("unsorted", "sorted", "heap")}
             for thread in range(count)
         ]
-        self.raised: list[BaseException] = []  # by compiled code, which cannot pass an exception up
+        self.raised: list[BaseException | None] = []  # by compiled code, which cannot pass an exception up
 
     def run_slice(self) -> None:
+        for own in self._own:
+            _make_room_for_events(own)
         leader, *others = [bind(Sim, self._arrays | own) for own in self._own]
         shared, returned = self._arrays["shared"], [1] * len(self._own)
 
@@ -68,3 +78,12 @@ class Threads:
             sys.unraisablehook = hook
         if not all(returned):
             raise RuntimeError("the packet engine failed; please report this") from next(iter(self.raised), None)
+
+
+def _make_room_for_events(own: Arrays) -> None:
+    before, wanted = len(own["heap"]), own["worker"]["wanted_events"][0]
+    if wanted >= before:
+        for name in ("unsorted", "sorted", "heap"):
+            own[name] = grown(own[name], 2 * wanted)
+        own["heap"]["key"][before:], own["heap"]["key"][0] = NO_EVENT, -1
+        own["bucket_starts"] = np.zeros(2 * len(own["sorted"]), np.int32)

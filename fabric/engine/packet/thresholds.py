@@ -26,6 +26,7 @@ ALPHA = 1 / 8
 KMAX_S = 128e-6  # of the port's rate: 1.6 MB at 100 Gb/s
 KMAX_PER_KMIN = 4
 PMAX = 0.2
+_MOST_LANE_BYTES = 2 * 10**9  # a lane counts them in 32 bits
 _LONGEST_TIMEOUT_PS = 3600 * PS_PER_S
 
 
@@ -67,11 +68,26 @@ class _Derivation:
 
     def thresholds(self) -> Thresholds:
         buffers = {"pfc": self._pfc, "credit": self._credits, "none": self._lossy}[self.network.flow_control]()
+        for port in np.flatnonzero(np.maximum(buffers.credit_bytes, self.limits["headroom_bytes"]) > _MOST_LANE_BYTES)[
+            :1
+        ]:
+            raise InputError(
+                f"network: {self.fabric.port_name(port)} would have over {format_size(_MOST_LANE_BYTES)} of headroom "
+                "or credit; "
+                "check the units of link_delay, buffer and headroom"
+            )
         self._ecn(buffers.two_inputs_bytes)
         self.limits["loss_rate"] = self.ports.loss_rate + self.network.loss_rate * (1 - self.ports.loss_rate)
         may_lose = buffers.may_drop or bool(self.limits["loss_rate"].any())
         return Thresholds(
-            self.lanes, self.frame_bytes, self.limits, buffers.pool_bytes, buffers.credit_bytes, self._timeout_ps(buffers), may_lose, self.warnings
+            self.lanes,
+            self.frame_bytes,
+            self.limits,
+            buffers.pool_bytes,
+            buffers.credit_bytes,
+            self._timeout_ps(buffers),
+            may_lose,
+            self.warnings,
         )
 
     def _check_keys(self) -> None:
@@ -84,7 +100,9 @@ class _Derivation:
         if network.routing == "ecmp" and is_torus:
             self.warnings.append("A torus is routed in dimension order, which leaves ECMP one path to choose from.")
         if "pfc" in self.policy.needs and network.flow_control != "pfc":
-            self.warnings.append(f"{self.policy.name} asks for PFC, but network.flow_control is {network.flow_control!r}.")
+            self.warnings.append(
+                f"{self.policy.name} asks for PFC, but network.flow_control is {network.flow_control!r}."
+            )
 
     def _count_lanes(self) -> int:
         if self.network.flow_control == "none":
@@ -99,7 +117,10 @@ class _Derivation:
         """By port: the value for its tier, or else for the network, or else NaN."""
         values = []
         for name in self.fabric.tiers:
-            tables = [getattr(tier, section, None) if section else tier for tier in (self.network.tiers.get(name), self.network)]
+            tables = [
+                getattr(tier, section, None) if section else tier
+                for tier in (self.network.tiers.get(name), self.network)
+            ]
             given = [getattr(table, key, None) for table in tables]
             values.append(next((parse(value) for value in given if value is not None), np.nan))
         return np.repeat(np.array(values, float), list(self.fabric.tiers.values()))[self.ports.node]
@@ -140,14 +161,19 @@ class _Derivation:
         for port in short[:1]:
             self.warnings.append(
                 f"PFC headroom is too small at {len(short):,} ports, so packets may be dropped: "
-                f"{self.fabric.port_name(port)} has {int(headroom_bytes[port]):,} bytes and needs {int(needed_bytes[port]):,}."
+                f"{self.fabric.port_name(port)} has {int(headroom_bytes[port]):,} bytes and needs "
+                f"{int(needed_bytes[port]):,}."
             )
         pool_bytes = self._pool_bytes(self._node_sum(headroom_bytes) * self.lanes, "the PFC headroom of every port")
         is_fixed = self._has_fixed_xoff()
         xoff_bytes = np.where(is_fixed, self._given("pfc", "xoff"), 0)
         alpha = _or(self._given("pfc", "alpha", float), ALPHA * self.bytes_per_s / self._mean_bytes_per_s()) * ~is_fixed
         hysteresis_bytes = np.where(is_fixed, np.maximum(xoff_bytes - self._given("pfc", "xon"), 0), np.nan)
-        self.limits["alpha"], self.limits["xoff_bytes"], self.limits["headroom_bytes"] = alpha, xoff_bytes, headroom_bytes
+        self.limits["alpha"], self.limits["xoff_bytes"], self.limits["headroom_bytes"] = (
+            alpha,
+            xoff_bytes,
+            headroom_bytes,
+        )
         self.limits["hysteresis_bytes"] = _or(hysteresis_bytes, 2 * self.frame_bytes)
         two_inputs_bytes = np.minimum(2 * xoff_bytes + 2 * alpha * pool_bytes / (1 + 2 * alpha), pool_bytes)
         return _Buffers(self._by_node(pool_bytes), np.zeros(len(self.ports)), two_inputs_bytes, len(short) > 0)
@@ -156,13 +182,18 @@ class _Derivation:
         """A tier's own alpha beats the network's xoff."""
         tiers = [self.network.tiers.get(name) for name in self.fabric.tiers]
         has_alpha = [bool(tier and tier.pfc and tier.pfc.alpha) for tier in tiers]
-        return ~np.isnan(self._given("pfc", "xoff")) & ~np.repeat(has_alpha, list(self.fabric.tiers.values()))[self.ports.node]
+        return (
+            ~np.isnan(self._given("pfc", "xoff"))
+            & ~np.repeat(has_alpha, list(self.fabric.tiers.values()))[self.ports.node]
+        )
 
     def _credits(self) -> _Buffers:
         # Full rate takes the link both ways and a frame at either end; the default has as much again to queue in.
         enough_bytes = self.round_trip_bytes + 2 * self.frame_bytes
         shares = self.node_ports[self.ports.node] * self.lanes
-        given_bytes = self._buffer_bytes(shares * self.frame_bytes, "a packet for each port and virtual channel") // shares
+        given_bytes = (
+            self._buffer_bytes(shares * self.frame_bytes, "a packet for each port and virtual channel") // shares
+        )
         credit_bytes = _or(np.where(self.forwards, given_bytes, np.nan), 2 * enough_bytes)
         for port in np.flatnonzero(credit_bytes < enough_bytes)[:1]:
             self.warnings.append(
@@ -181,13 +212,20 @@ class _Derivation:
         is_on = self.forwards & (_or(self._given("ecn", "enabled", float), is_wanted) > 0)
         if is_wanted and self.forwards.any() and not is_on.any():
             self.warnings.append(f"{self.policy.name} asks for ECN marks, but network.ecn turns them off.")
-        default_bytes = np.rint(np.minimum(np.maximum(KMAX_S * self.bytes_per_s, 16 * self.frame_bytes), two_inputs_bytes))
+        default_bytes = np.rint(
+            np.minimum(np.maximum(KMAX_S * self.bytes_per_s, 16 * self.frame_bytes), two_inputs_bytes)
+        )
         kmin_bytes = self._given("ecn", "kmin")
-        kmax_bytes = _or(self._given("ecn", "kmax"), np.where(kmin_bytes >= default_bytes, KMAX_PER_KMIN * kmin_bytes, default_bytes))
+        kmax_bytes = _or(
+            self._given("ecn", "kmax"), np.where(kmin_bytes >= default_bytes, KMAX_PER_KMIN * kmin_bytes, default_bytes)
+        )
         kmin_bytes = _or(kmin_bytes, kmax_bytes // KMAX_PER_KMIN)
         if (kmin_bytes > kmax_bytes).any():
             raise InputError("network.ecn.kmin: is above kmax; marking ramps up from kmin to kmax, so swap them")
-        self.limits["kmin_bytes"], self.limits["kmax_bytes"] = np.where(is_on, kmin_bytes, NEVER), np.where(is_on, kmax_bytes, NEVER)
+        self.limits["kmin_bytes"], self.limits["kmax_bytes"] = (
+            np.where(is_on, kmin_bytes, NEVER),
+            np.where(is_on, kmax_bytes, NEVER),
+        )
         self.limits["pmax"] = _or(self._given("ecn", "pmax", float), PMAX)
 
     def _timeout_ps(self, buffers: _Buffers) -> int:

@@ -1,14 +1,14 @@
 """Finds or opens a connection, and works out what its path would take with nothing in the way."""
 
-from fabric.engine.alarms import clear_alarm
-from fabric.engine.hashing import mix
+from fabric.engine.hashing import mix, top_bits
+from fabric.engine.heap import clear
 from fabric.engine.packet.kernels.hooks import PS_PER_S, copy_record, path_for
 from fabric.engine.packet.kernels.links import time_for
 from fabric.engine.packet.kernels.routing import route
-from fabric.engine.packet.state import Sim
+from fabric.engine.packet.state import CONNECTIONS, Sim
 from fabric.engine.pools import take
-from fabric.engine.state import CONNECTIONS, NEVER
-from fabric.native.kernel import inline, kernel, shift_right
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 from fabric.policy.call import TIMERS
 from fabric.workload.program import Op
@@ -24,7 +24,7 @@ def alarm_of(sim: Sim, end: int) -> int:
 @kernel
 def find_connection(sim: Sim, op: Op, dst: int, now: int) -> int:
     index = sim.rank_indices[op.rank]
-    bucket = index.buckets_at + (mix((op.queue_pair << 32) + dst) & index.bucket_mask)
+    bucket = index.buckets_at + (mix(op.queue_pair << 32, dst) & index.bucket_mask)
     connection = sim.buckets[bucket]
     while connection != NONE:
         sender = sim.senders[connection]
@@ -41,10 +41,13 @@ def find_connection(sim: Sim, op: Op, dst: int, now: int) -> int:
 def _open(sim: Sim, connection: int, op: Op, dst: int, now: int) -> None:
     """The sender sets up both halves; the receiver first sees its own when a packet comes. Slots start as zeros."""
     rank, sender, receiver = sim.ranks[op.rank], sim.senders[connection], sim.receivers[connection]
-    key = mix(mix(mix(mix(mix(sim.settings.seed) + rank.job) + rank.host) + dst) + op.queue_pair)
+    key = mix(mix(mix(mix(mix(sim.settings.seed, 0), rank.job), rank.host), dst), op.queue_pair)
     sender.rank, sender.queue_pair, sender.src, sender.dst = op.rank, op.queue_pair, rank.host, dst
     sender.path, sender.column = path_for(key, 0), sim.rank_indices[op.rank].column
-    sender.port, receiver.port = _first_port(sim, rank.host, dst, sender.path), _first_port(sim, dst, rank.host, sender.path)
+    sender.port, receiver.port = (
+        _first_port(sim, rank.host, dst, sender.path),
+        _first_port(sim, dst, rank.host, sender.path),
+    )
     sender.first_message = sender.next_message = sender.last_message = NONE
     sender.rate_bps, sender.ps_per_byte = sim.rates_bps[sender.port], sim.ports[sender.port].ps_per_byte
     sender.window_bytes, sender.stop_ps = float("inf"), rank.stop_ps if rank.stop_ps else NEVER
@@ -56,11 +59,14 @@ def _open(sim: Sim, connection: int, op: Op, dst: int, now: int) -> None:
     for side in range(2):
         index = 2 * connection + side
         end, alarm = sim.ends[index], sim.alarms[alarm_of(sim, index)]
-        end.key, end.random_state, end.opened_ps, end.next_timer_ps = key, mix(~key + side), now, NEVER
+        end.key, end.random_state, end.opened_ps, end.next_timer_ps = key, mix(~key, side), now, NEVER
         end.job, end.src, end.dst, end.hops = max(rank.job, -1), rank.host, dst, hops
-        end.base_rtt_s, end.line_rate_bps = base_rtt_ps / PS_PER_S, sim.rates_bps[receiver.port if side else sender.port]
-        clear_alarm(alarm)
-        alarm.order = _AFTER_OPS + 2 * shift_right(key, 3) + side
+        end.base_rtt_s, end.line_rate_bps = (
+            base_rtt_ps / PS_PER_S,
+            sim.rates_bps[receiver.port if side else sender.port],
+        )
+        clear(alarm)
+        alarm.order = _AFTER_OPS + 2 * top_bits(key, 61) + side
         for number in range(TIMERS):
             sim.timers[index * TIMERS + number].due_ps = NEVER
 

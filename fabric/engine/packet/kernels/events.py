@@ -2,81 +2,198 @@
 
 from fabric.engine.alarms import next_alarm_ps, pop_alarm
 from fabric.engine.executor.messages import advance_op
-from fabric.engine.packet.kernels.agenda import ALARM, ARRIVAL, DEPARTURE, ROOT, SUBJECT_MASK, schedule
-from fabric.engine.packet.kernels.buffers import credit_upstream, obey_pause
-from fabric.engine.packet.kernels.links import collect_mail, expect_arrival, free_packet
+from fabric.engine.packet.kernels.agenda import (
+    ALARM,
+    ARRIVAL,
+    CLASS_BITS,
+    CLASS_SHIFT,
+    DEPARTURE,
+    NO_EVENT,
+    SIGNAL,
+    SPARE_EVENTS,
+    SUBJECT_BITS,
+    TIME_SHIFT,
+    ask_for_room,
+    event_key,
+    pop_event,
+    sort_events,
+)
+from fabric.engine.packet.kernels.buffers import on_signal, return_credit
+from fabric.engine.packet.kernels.links import discard
+from fabric.engine.packet.kernels.mail import (
+    count_mail,
+    empty_mailboxes,
+    mail_before,
+    mailbox_of,
+    next_parked_ps,
+    park,
+    remind,
+    unpark,
+)
 from fabric.engine.packet.kernels.ports import depart
 from fabric.engine.packet.kernels.receiver import on_receiver_alarm, on_request
+from fabric.engine.packet.kernels.routing import route
 from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm, post_message
 from fabric.engine.packet.kernels.switch import switch_packet
-from fabric.engine.packet.state import CORRUPT, DATA, PAUSE, TO_RECEIVER, Port, Sim
-from fabric.native.kernel import inline, kernel
-from fabric.native.records import NONE
+from fabric.engine.packet.state import CHUNK_MAIL, CONTROL, CORRUPT, TO_SENDER, Event, Mail, Sim
+from fabric.engine.state import NEVER
+from fabric.native.kernel import address_of, inline, kernel, prefetch, prefetch_address
+from fabric.native.records import CACHE_LINE_BYTES, NONE
+
+_TO_PARK = -2  # in place of an event's port
 
 
 @kernel
-def run_partition(sim: Sim, partition: int) -> None:
-    """It can stop after any event, and go on from there when called again."""
-    collect_mail(sim, partition)
-    first, end_ps = sim.agendas[sim.partition_agendas[partition] + ROOT], sim.clock.end_ps
-    events = now = 0
-    while first.due_ps < end_ps and not sim.status.must_return:
-        now, order, subject = first.due_ps, first.order, first.order & SUBJECT_MASK
-        events += 1
-        if order >= ARRIVAL:
-            _arrive(sim, subject, sim.ports[subject], now)
-        elif order >= DEPARTURE:
-            port = sim.ports[subject]
-            depart(sim, subject, port, now)
-            if port.node < sim.settings.hosts:
-                expect_alarm(sim, port.node)
-        else:
-            _ring_alarm(sim, subject, now)
-    sim.worker.events += events
-    sim.worker.last_event_ps = max(sim.worker.last_event_ps, now)
-
-
-@kernel
-def expect_alarm(sim: Sim, host: int) -> None:
-    """Call after anything that may have set one of the host's alarms."""
-    node, due_ps = sim.nodes[host], next_alarm_ps(sim, host)
-    if due_ps != sim.agendas[node.agenda + node.leaf].due_ps:
-        schedule(sim.agendas, node.agenda, node.leaf, due_ps, ALARM + host)
+def open_partition(sim: Sim, partition: int) -> bool:
+    """Sort its mail. Returns False, to be called again, if Python must first make room."""
+    worker = sim.worker
+    worker.partition = partition
+    while next_parked_ps(sim, partition) < sim.clock.start_ps + sim.settings.window_ps:
+        if sim.status.must_return:
+            return False
+        unpark(sim, partition)
+    count = count_mail(sim, partition)
+    if count + SPARE_EVENTS > len(sim.sorted):
+        ask_for_room(sim, count)
+        return False
+    at = 0
+    for thread in range(len(sim.workers)):
+        last = int(sim.last_mail[mailbox_of(sim, thread, sim.clock.mailbox, partition)])
+        while last != NONE:
+            for index in range(last & -CHUNK_MAIL, last + 1):
+                _read_mail(sim, index, sim.unsorted[at])
+                at += 1
+            last = mail_before(sim, last)
+    sort_events(sim, count)
+    worker.next_sorted = 0
+    return True
 
 
 @inline
-def _arrive(sim: Sim, index: int, port: Port, now: int) -> None:
-    slot = port.first_arriving
-    packet = sim.packets[slot]
-    port.first_arriving = packet.next
-    expect_arrival(sim, index, port)
-    if packet.kind == PAUSE:
-        obey_pause(sim, index, packet.lane, now)
-        free_packet(sim, slot)
-    elif packet.dst != port.node and not packet.flags & CORRUPT:
-        switch_packet(sim, index, port, slot, now)
-    else:
-        _end_journey(sim, index, slot, now)
+def _read_mail(sim: Sim, index: int, event: Event) -> None:
+    """Routing here lets the rows that all the events will need load together, rather than one miss at a time."""
+    mail = sim.mail[index]
+    offset_ps = mail.due_ps - sim.clock.start_ps
+    if offset_ps >= sim.settings.window_ps:
+        event.key, event.mail, event.port = 0, index, _TO_PARK
+        return
+    event.key, event.mail, event.port = event_key(offset_ps, mail.event_class, mail.tie, mail.subject), index, NONE
+    port = int(mail.subject)
+    if mail.event_class == ARRIVAL:
+        prefetch(sim.ports, port)
+        event.port = _next_port(sim, mail)
+        if event.port == NONE:
+            prefetch(sim.contents, mail.contents)
+        else:
+            port = event.port
+    prefetch(sim.ports, port)
+    prefetch_address(address_of(sim.ports, port) + CACHE_LINE_BYTES)
+    prefetch(sim.lanes, port * sim.settings.lanes)
+
+
+@inline
+def _next_port(sim: Sim, packet: Mail) -> int:
+    if packet.dst == packet.node or packet.flags & CORRUPT:
+        return NONE
+    return route(sim, packet.node, packet.dst, packet.path)
 
 
 @kernel
-def _end_journey(sim: Sim, index: int, slot: int, now: int) -> None:
-    port, packet = sim.ports[index], sim.packets[slot]
-    if packet.kind == DATA:
-        credit_upstream(sim, index, packet, now, now)
-    if packet.flags & CORRUPT:
-        sim.tallies[index].corrupted += packet.kind == DATA
-        free_packet(sim, slot)
-        return
-    if packet.kind in (DATA, TO_RECEIVER):
-        on_request(sim, slot, now)
+def run_events(sim: Sim) -> bool:
+    """Returns False if it stopped early for Python. It can stop after any event, and go on when called again."""
+    worker, start_ps = sim.worker, sim.clock.start_ps
+    last_key = event_key(min(sim.clock.stop_ps - start_ps, sim.settings.window_ps), 0, 0, 0)
+    at, events, now = worker.next_sorted, 0, worker.last_event_ps
+    while True:
+        mailed, arisen = sim.sorted[at], sim.heap[1]
+        key = min(mailed.key, arisen.key)
+        if key >= last_key or sim.status.must_return:
+            break
+        if key == mailed.key:
+            index, port = int(mailed.mail), int(mailed.port)
+            at += 1
+        else:
+            index, port = int(arisen.mail), NONE
+            pop_event(sim)
+            if _class_of(key) == ARRIVAL:
+                port = _route_short_hop(sim, index)
+        if port == _TO_PARK:
+            park(sim, worker.partition, sim.mail[index])
+            continue
+        now, events = start_ps + (key >> TIME_SHIFT), events + 1
+        _run_event(sim, key, index, port, now)
+    worker.next_sorted, worker.events, worker.last_event_ps = at, worker.events + events, max(worker.last_event_ps, now)
+    if key < last_key:
+        return False
+    if key != NO_EVENT:  # the scenario's duration ends within this window
+        worker.was_cut_short = True
+        while worker.heap_size:
+            pop_event(sim)
+    empty_mailboxes(sim, worker.partition)
+    return True
+
+
+@inline
+def _class_of(key: int) -> int:
+    return (key >> CLASS_SHIFT) & ((1 << CLASS_BITS) - 1)
+
+
+@kernel
+def _route_short_hop(sim: Sim, index: int) -> int:
+    return _next_port(sim, sim.mail[index])
+
+
+@inline
+def _run_event(sim: Sim, key: int, index: int, next_port: int, now: int) -> None:
+    subject = key & ((1 << SUBJECT_BITS) - 1)
+    if next_port != NONE:
+        switch_packet(sim, sim.mail[index], next_port, now)
+    elif _class_of(key) == DEPARTURE:
+        port = sim.ports[subject]
+        depart(sim, subject, port, now)
+        if port.node < sim.settings.hosts:
+            expect_alarm(sim, port.node)
+    elif _class_of(key) == ARRIVAL:
+        _end_journey(sim, sim.mail[index], now)
+    elif _class_of(key) == SIGNAL:
+        on_signal(sim, subject, sim.mail[index], now)
     else:
-        on_reply(sim, slot, now)
-    expect_alarm(sim, port.node)
+        _ring_alarm(sim, subject, now)
+
+
+@inline
+def expect_alarm(sim: Sim, host: int) -> None:
+    """Call after anything that may have set one of the host's alarms."""
+    if next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
+        _remind_of_alarm(sim, host)
+
+
+@kernel
+def _remind_of_alarm(sim: Sim, host: int) -> None:
+    sim.nodes[host].alarm_ps = next_alarm_ps(sim, host)
+    remind(sim, sim.nodes[host].alarm_ps, ALARM, host)
+
+
+@kernel
+def _end_journey(sim: Sim, packet: Mail, now: int) -> None:
+    if not packet.flags & CONTROL:
+        return_credit(sim, packet, now)
+    if packet.flags & CORRUPT:
+        sim.tallies[packet.subject].corrupted += not packet.flags & CONTROL
+        discard(sim, packet.contents)
+        return
+    if packet.flags & TO_SENDER:
+        on_reply(sim, packet, now)
+    else:
+        on_request(sim, packet, now)
+    expect_alarm(sim, packet.node)
 
 
 @kernel
 def _ring_alarm(sim: Sim, host: int, now: int) -> None:
+    if sim.nodes[host].alarm_ps != now:
+        return  # an earlier alarm took this reminder's place
+    sim.nodes[host].alarm_ps = NEVER
     alarm = pop_alarm(sim, host)
     end = alarm - len(sim.ops)
     if end < 0:

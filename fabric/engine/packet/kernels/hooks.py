@@ -1,13 +1,20 @@
 """Calls the policy: fills in a `Call`, runs the hook, and carries out what it asked for."""
 
-from fabric.engine.hashing import mix
-from fabric.engine.packet.kernels.links import send_control
+from fabric.engine.hashing import mix, top_bits
+from fabric.engine.packet.kernels.links import address, transmit
 from fabric.engine.packet.state import (
-    BAD_RATE, BAD_WINDOW, ENDS_MESSAGE, MARKED, MORE_FOLLOWS, RAISED, TO_RECEIVER, TO_SENDER, Sim,
+    BAD_RATE,
+    BAD_WINDOW,
+    CONTENTS,
+    CONTROL,
+    MARKED,
+    RAISED,
+    TO_SENDER,
+    Sim,
 )
 from fabric.engine.pools import take
-from fabric.engine.state import NEVER, PACKETS
-from fabric.native.kernel import address_of, call_function, inline, kernel, shift_right
+from fabric.engine.state import NEVER
+from fabric.native.kernel import address_of, call_function, inline, kernel
 from fabric.native.records import Table, i64
 from fabric.policy.call import ENTROPIES, TIMERS, Hook
 
@@ -25,7 +32,7 @@ def has_hook(sim: Sim, hook: int) -> bool:
 
 @inline
 def path_for(key: int, entropy: int) -> int:
-    return shift_right(mix(key + entropy), 32)
+    return top_bits(mix(key, entropy), 16)
 
 
 @inline
@@ -35,13 +42,16 @@ def copy_record(words: Table[i64], table: Table[i64], row: int) -> None:
 
 
 @inline
-def show_packet(sim: Sim, slot: int) -> None:
-    """Make the packet the event of the next hook."""
-    packet, call = sim.packets[slot], sim.call
+def show_packet(sim: Sim, slot: int, flags: int) -> None:
+    """Make the packet with these contents the event of the next hook."""
+    contents, call = sim.contents[slot], sim.call
     call.header = address_of(sim.headers, slot * len(sim.fresh_header))
-    call.payload_bytes, call.packet_entropy = packet.payload_bytes, packet.entropy
-    call.marked, call.ends_message = packet.flags & MARKED != 0, packet.flags & ENDS_MESSAGE != 0
-    call.is_control = packet.kind in (TO_SENDER, TO_RECEIVER)
+    call.payload_bytes, call.packet_entropy, call.ends_message = (
+        contents.payload_bytes,
+        contents.entropy,
+        contents.ends_message,
+    )
+    call.marked, call.is_control = flags & MARKED != 0, flags & CONTROL != 0
 
 
 @kernel
@@ -157,21 +167,20 @@ def _find_next_timer(sim: Sim, end: int) -> None:
 def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
     end, connection = sim.ends[index], index >> 1
     if index & 1:
-        port, kind, dst, flags = sim.receivers[connection].port, TO_SENDER, end.src, 0
-        path, entropy = path_for(end.key, 0), 0
+        port, flags, dst, entropy, more_follows = sim.receivers[connection].port, CONTROL | TO_SENDER, end.src, 0, False
         sim.worker.notifications += 1
     else:
         sender = sim.senders[connection]
         if sender.acked_packet == sender.end_packet:
             return  # an idle connection stays silent, or a probe and its answer would keep the run going for ever
-        port, kind, dst = sender.port, TO_RECEIVER, end.dst
-        path, entropy, flags = sender.path, sender.entropy, MORE_FOLLOWS * (sender.next_packet < sender.end_packet)
-    slot = take(sim, PACKETS)
-    packet = sim.packets[slot]
-    packet.kind, packet.flags, packet.connection, packet.dst = kind, flags, connection, dst
-    packet.path, packet.entropy, packet.wire_bytes, packet.payload_bytes = path, entropy, sim.settings.notification_bytes, 0
+        port, flags, dst, entropy = sender.port, CONTROL, end.dst, sender.entropy
+        more_follows = sender.next_packet < sender.end_packet
+    slot = take(sim, CONTENTS)
+    contents = sim.contents[slot]
+    contents.connection, contents.entropy, contents.payload_bytes = connection, entropy, 0
+    contents.ends_message, contents.more_follows = False, more_follows
     copy_record(sim.control_header, sim.headers, slot)
-    send_control(sim, port, slot, now)
+    address(transmit(sim, port, sim.settings.notification_bytes, flags, now), dst, path_for(end.key, entropy), slot)
 
 
 @kernel

@@ -1,69 +1,52 @@
-"""What a free port sends next: a pause frame, then control packets, then data from each lane in turn."""
+"""What a free port sends next: data from each of its lanes in turn."""
 
 from fabric.engine.hashing import uniform
-from fabric.engine.packet.kernels.buffers import cash_credits, credit_upstream, lane_of, release, spend_credit
+from fabric.engine.packet.kernels.buffers import lane_of, release, return_credit, spend_credit
 from fabric.engine.packet.kernels.hooks import catch_up_timers
-from fabric.engine.packet.kernels.links import draw, send_control, time_for, transmit, wake_port
+from fabric.engine.packet.kernels.links import address, draw, transmit, wake_port
 from fabric.engine.packet.kernels.sender import make_packet, may_send_ps, review
 from fabric.engine.packet.kernels.series import watch_port
-from fabric.engine.packet.state import CREDITS, MARKED, PAUSE, Packet, Port, Sim
-from fabric.engine.pools import take
-from fabric.engine.state import PACKETS
+from fabric.engine.packet.state import MARKED, QUEUED, Mail, Port, Sim
+from fabric.engine.pools import give
 from fabric.native.kernel import inline, kernel, prefetch
 from fabric.native.records import NONE
 
 
 @inline
 def depart(sim: Sim, index: int, port: Port, now: int) -> None:
-    cash_credits(sim, index, port, now)
-    if port.pausing != port.announced:
-        _send_pause(sim, index, now)
-    elif port.first_control != NONE:
-        slot = port.first_control
-        port.first_control = sim.packets[slot].next
-        transmit(sim, index, port, slot, now)
-    elif port.backlog & ~port.blocked:
+    """Control packets may have taken the wire since the departure was set, or a pause closed the lane."""
+    if port.free_ps <= now and port.backlog & ~port.blocked:
         number = _next_open_lane(sim, port)
         lane = lane_of(sim, index, number)
         # A host that forwards shares the lane between transit and its own connections, a packet each.
-        if lane.first_queued != NONE and not (lane.forwarded_last and lane.first_ready != NONE):
+        if lane.first_ready == NONE or (lane.first_queued != NONE and not port.forwarded_last & (1 << number)):
             _dequeue(sim, index, port, number, now)
         else:
             _inject(sim, index, number, now)
-        if lane.first_queued == NONE and lane.first_ready == NONE:
-            port.backlog &= ~(1 << number)
+        port.backlog &= ~(((lane.first_queued == NONE) & (lane.first_ready == NONE)) << number)
+    port.is_awake = False
     wake_port(sim, index, port, now)
 
 
 @inline
-def pass_control(sim: Sim, index: int, slot: int, now: int) -> None:
-    """`send_control`, without an event if the port is idle."""
-    port = sim.ports[index]
-    if port.free_ps > now or port.first_control != NONE or port.backlog:
-        send_control(sim, index, slot, now)
-    else:
-        transmit(sim, index, port, slot, now)
-
-
-@inline
-def forward_data(sim: Sim, index: int, port: Port, slot: int, lane: int, now: int) -> None:
+def forward_data(sim: Sim, index: int, port: Port, arrived: Mail, lane: int, now: int) -> None:
     """A packet in transit starts to leave."""
-    packet = sim.packets[slot]
-    if port.queued_bytes > sim.limits[port.limits].kmin_bytes:
-        _maybe_mark(sim, index, packet)
-    if sim.settings.flow_control == CREDITS:
-        credit_upstream(sim, packet.came_in, packet, now + time_for(packet.wire_bytes, port.ps_per_byte), now)
-    if port.node < sim.settings.hosts:
-        lane_of(sim, index, lane).forwarded_last = True
-    _send_data(sim, index, port, slot, lane, now)
+    flags = int(arrived.flags)
+    if port.queued_bytes > sim.limits[port.limits].kmin_bytes and not flags & MARKED and _marks(sim, index):
+        flags |= MARKED
+    packet = transmit(sim, index, arrived.wire_bytes, flags, now)
+    address(packet, arrived.dst, arrived.path, arrived.contents)
+    _count_data(sim, index, port, packet, lane)
+    port.forwarded_last |= 1 << lane
+    return_credit(sim, arrived, port.free_ps)
 
 
 @inline
-def _send_data(sim: Sim, index: int, port: Port, slot: int, lane: int, now: int) -> None:
-    sim.packets[slot].lane = port.last_lane = lane
+def _count_data(sim: Sim, index: int, port: Port, packet: Mail, lane: int) -> None:
+    packet.lane = port.last_lane = lane
+    port.data_free_ps = port.free_ps
     sim.worker.data_packet_hops += 1
-    spend_credit(sim, index, port, sim.packets[slot])
-    transmit(sim, index, port, slot, now)
+    spend_credit(sim, index, port, packet)
 
 
 @inline
@@ -79,13 +62,14 @@ def _next_open_lane(sim: Sim, port: Port) -> int:
 def _dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
     lane = lane_of(sim, index, number)
     slot = lane.first_queued
-    packet = sim.packets[slot]
-    lane.first_queued = packet.next
-    prefetch(sim.packets, packet.next)
+    packet = sim.queued[slot]
+    lane.first_queued = packet.node
+    prefetch(sim.queued, lane.first_queued)
     watch_port(sim, index, port, now)
     port.queued_bytes -= packet.wire_bytes
     release(sim, packet, now)
-    forward_data(sim, index, port, slot, number, now)
+    forward_data(sim, index, port, packet, number, now)
+    give(sim, QUEUED, slot)
 
 
 @kernel
@@ -96,28 +80,21 @@ def _inject(sim: Sim, index: int, number: int, now: int) -> None:
     lane.first_ready, sender.is_ready = sender.next_ready, False
     catch_up_timers(sim, 2 * connection, now)
     if may_send_ps(sender) <= now:  # its policy may have held it back since it joined the queue
-        lane.forwarded_last = False
-        _send_data(sim, index, port, make_packet(sim, connection, now), number, now)
+        contents = make_packet(sim, connection, now)
+        packet = transmit(sim, index, sender.last_wire_bytes, 0, now)
+        address(packet, sender.dst, sender.path, contents)
+        _count_data(sim, index, port, packet, number)
+        port.forwarded_last &= ~(1 << number)
     review(sim, connection, max(now, port.free_ps), now)
 
 
 @kernel
-def _send_pause(sim: Sim, index: int, now: int) -> None:
-    port, slot = sim.ports[index], take(sim, PACKETS)
-    packet = sim.packets[slot]
-    packet.kind, packet.flags, packet.lane, packet.wire_bytes = PAUSE, 0, port.pausing, sim.settings.pause_bytes
-    sim.tallies[index].pauses += port.pausing & ~port.announced != 0
-    port.announced = port.pausing
-    transmit(sim, index, port, slot, now)
-
-
-@kernel
-def _maybe_mark(sim: Sim, index: int, packet: Packet) -> None:
+def _marks(sim: Sim, index: int) -> bool:
     port = sim.ports[index]
     limits = sim.limits[port.limits]
     if port.queued_bytes <= limits.kmax_bytes:
         ramp = (port.queued_bytes - limits.kmin_bytes) / (limits.kmax_bytes - limits.kmin_bytes)
-        if uniform(draw(port)) >= limits.pmax * ramp:
-            return
-    sim.tallies[index].marks += not packet.flags & MARKED
-    packet.flags |= MARKED
+        if uniform(draw(port), 0) >= limits.pmax * ramp:
+            return False
+    sim.tallies[index].marks += 1
+    return True

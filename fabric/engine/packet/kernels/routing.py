@@ -2,7 +2,7 @@
 
 from fabric.engine.hashing import pick
 from fabric.engine.packet.state import Port, Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import choose, inline, kernel
 from fabric.native.records import NONE
 from fabric.topology.routes import UNREACHABLE, Method
 
@@ -28,16 +28,16 @@ def next_lane(sim: Sim, came_in: Port, leaves: Port, lane: int) -> int:
 
 @inline
 def _ecmp(node: int, path: int, choices: int) -> int:
-    return pick((path << 32) + node, choices)
+    return pick(path << 32, node, choices)
 
 
 @inline
 def _route_in_tree(sim: Sim, node: int, dst: int, path: int) -> int:
     here, branch = sim.nodes[node], sim.branches[node]
     below = dst - branch.first_host
-    if 0 <= below < branch.hosts:
-        return here.first_port + int(below / branch.hosts_per_port)  # exact, and quicker than integer division
-    return here.first_port + branch.down_ports + _ecmp(node, path, here.ports - branch.down_ports)
+    down = int(below / max(branch.hosts_per_port, 1))  # exact, and quicker than integer division
+    up = branch.down_ports + _ecmp(node, path, here.ports - branch.down_ports)
+    return here.first_port + choose((below >= 0) & (below < branch.hosts), down, up)
 
 
 @kernel

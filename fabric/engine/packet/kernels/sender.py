@@ -5,13 +5,23 @@ from fabric.engine.executor.messages import on_message_acknowledged
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.connections import alarm_of, find_connection, time_alone
 from fabric.engine.packet.kernels.hooks import (
-    ON_ACK, ON_LOSS, ON_NOTIFICATION, ON_SEND, ON_START, PS_PER_S, catch_up_timers, copy_record, has_hook, run_hook, show_packet,
+    ON_ACK,
+    ON_LOSS,
+    ON_NOTIFICATION,
+    ON_SEND,
+    ON_START,
+    PS_PER_S,
+    catch_up_timers,
+    copy_record,
+    has_hook,
+    run_hook,
+    show_packet,
 )
-from fabric.engine.packet.kernels.links import free_packet, time_for, wake_port
+from fabric.engine.packet.kernels.links import discard, time_for, wake_port
 from fabric.engine.packet.kernels.series import record_rate
-from fabric.engine.packet.state import DATA, ENDS_MESSAGE, MORE_FOLLOWS, NAK, TO_SENDER, WANTS_ACK, Sender, Sim
+from fabric.engine.packet.state import ACKNOWLEDGES, CONTENTS, REPORTS_GAP, Contents, Mail, Sender, Sim
 from fabric.engine.pools import take
-from fabric.engine.state import NEVER, PACKETS, Message
+from fabric.engine.state import NEVER, Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
@@ -95,68 +105,73 @@ def _deadline_ps(sender: Sender) -> int:
 
 @inline
 def make_packet(sim: Sim, connection: int, now: int) -> int:
+    """Returns its contents; its size is the sender's `last_wire_bytes`."""
     sender, settings = sim.senders[connection], sim.settings
     message = sim.messages[sender.next_message]
     offset = sender.next_byte - message.first_byte
     if now >= sender.stop_ps and sender.next_packet == sender.fresh_packet:
         message.size_bytes = min(message.size_bytes, offset + settings.mtu_bytes)
         _set_end(sim, sender, message)
-    slot = take(sim, PACKETS)
-    packet = sim.packets[slot]
-    packet.kind, packet.connection, packet.message, packet.dst = DATA, connection, sender.next_message, sender.dst
-    packet.number, packet.sent_ps, packet.entropy = sender.next_packet, now, sender.entropy
-    packet.payload_bytes = min(message.size_bytes - offset, settings.mtu_bytes)
-    packet.wire_bytes = packet.payload_bytes + settings.header_bytes
-    packet.flags = ENDS_MESSAGE * (packet.number + 1 == message.end_packet)
+    slot = take(sim, CONTENTS)
+    contents = sim.contents[slot]
+    contents.is_data, contents.connection, contents.message = True, connection, sender.next_message
+    contents.number, contents.entropy = sender.next_packet, sender.entropy
+    contents.payload_bytes = min(message.size_bytes - offset, settings.mtu_bytes)
+    contents.ends_message = contents.number + 1 == message.end_packet
     copy_record(sim.fresh_header, sim.headers, slot)
     if has_hook(sim, ON_SEND):
-        show_packet(sim, slot)
+        show_packet(sim, slot, 0)
         run_hook(sim, 2 * connection, ON_SEND, now)
-    packet.path, packet.entropy = sender.path, sender.entropy
-    _count_sent(sim, sender, slot, now)
+        contents.entropy = sender.entropy
+    contents.sent_ps = max(now, sim.ports[sender.port].free_ps)  # a hook's control packet goes first
+    _count_sent(sim, sender, contents)
     return slot
 
 
 @inline
-def _count_sent(sim: Sim, sender: Sender, slot: int, now: int) -> None:
-    packet, ack_every = sim.packets[slot], sim.settings.ack_every
+def _count_sent(sim: Sim, sender: Sender, contents: Contents) -> None:
+    ack_every = sim.settings.ack_every
     sim.worker.sent_packets += 1
-    sim.worker.retransmits += packet.number < sender.fresh_packet
+    sim.worker.retransmits += contents.number < sender.fresh_packet
     sender.next_packet += 1
-    sender.next_byte += packet.payload_bytes
+    sender.next_byte += contents.payload_bytes
     sender.fresh_packet = max(sender.fresh_packet, sender.next_packet)
-    sender.last_sent_ps, sender.last_wire_bytes = now, packet.wire_bytes
-    if packet.flags & ENDS_MESSAGE:
-        sender.next_message = sim.messages[packet.message].next
+    sender.last_sent_ps, sender.last_wire_bytes = contents.sent_ps, contents.payload_bytes + sim.settings.header_bytes
+    if contents.ends_message:
+        sender.next_message = sim.messages[contents.message].next
     fills_window = sender.next_byte - sender.acked_byte >= sender.window_bytes
-    if ack_every == 1 or packet.flags & ENDS_MESSAGE or fills_window or sender.next_packet % ack_every == 0:
+    contents.wants_ack = ack_every == 1 or contents.ends_message or fills_window or sender.next_packet % ack_every == 0
+    contents.more_follows = sender.next_packet < sender.end_packet
+    if contents.wants_ack:
         if sender.asked_packet == sender.acked_packet:
-            sender.waiting_since_ps = now
+            sender.waiting_since_ps = contents.sent_ps
         sender.asked_packet = sender.next_packet
-        packet.flags |= WANTS_ACK
-    packet.flags |= MORE_FOLLOWS * (sender.next_packet < sender.end_packet)
 
 
 @kernel
-def on_reply(sim: Sim, slot: int, now: int) -> None:
+def on_reply(sim: Sim, packet: Mail, now: int) -> None:
     """An ACK, a NAK or the policy's own packet came from the receiver."""
-    packet = sim.packets[slot]
-    connection = packet.connection
+    contents = sim.contents[packet.contents]
+    connection = contents.connection
     sender = sim.senders[connection]
     catch_up_timers(sim, 2 * connection, now)
     hook, acked_bytes = ON_NOTIFICATION, 0
-    if packet.kind != TO_SENDER:
-        hook, acked_bytes = ON_ACK, _acknowledge(sim, connection, packet.number, now)
-    if packet.kind == NAK:
+    if packet.flags & ACKNOWLEDGES:
+        hook, acked_bytes = ON_ACK, _acknowledge(sim, connection, contents.number, now)
+    if packet.flags & REPORTS_GAP:
         hook = ON_LOSS
         _go_back(sender)
     if has_hook(sim, hook):
-        show_packet(sim, slot)
-        sim.call.rtt_s, sim.call.acked_bytes, sim.call.timed_out = (now - packet.sent_ps) / PS_PER_S, acked_bytes, False
+        show_packet(sim, packet.contents, packet.flags)
+        sim.call.rtt_s, sim.call.acked_bytes, sim.call.timed_out = (
+            (now - contents.sent_ps) / PS_PER_S,
+            acked_bytes,
+            False,
+        )
         run_hook(sim, 2 * connection, hook, now)
     if sender.column != NONE:
         record_rate(sim, sender, acked_bytes, now)
-    free_packet(sim, slot)
+    discard(sim, packet.contents)
     review(sim, connection, now, now)
 
 

@@ -5,13 +5,13 @@ for partitions that were claimed, so a helper that the system has put aside hold
 """
 
 from fabric.engine.executor.ranks import start_iteration
-from fabric.engine.packet.kernels.agenda import ROOT, schedule
-from fabric.engine.packet.kernels.events import expect_alarm, run_partition
+from fabric.engine.heap import bring_forward, first_due_ps, without_root
+from fabric.engine.packet.kernels.events import expect_alarm, open_partition, run_events
+from fabric.engine.packet.kernels.mail import mailbox_of, next_parked_ps, prefetch_mail
 from fabric.engine.packet.kernels.series import close_bin, end_pause
-from fabric.engine.packet.state import DONE_TICKETS, IS_RUNNING, LAST_TICKET, MAILED_PARTITIONS, NEXT_TICKET, PFC, Sim
+from fabric.engine.packet.state import DONE_TICKETS, IS_RUNNING, LAST_TICKET, MAILBOXES, NEXT_TICKET, PFC, Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import atomic_add, atomic_load, atomic_replace, atomic_swap, call_function, inline, kernel
-from fabric.native.records import NONE
+from fabric.native.kernel import atomic_add, atomic_load, atomic_replace, call_function, inline, kernel, lowest_bit
 
 _SPINS_BEFORE_YIELD = 2000
 _CLAIMS_PER_THREAD = 8
@@ -23,100 +23,118 @@ def run_slice(sim: Sim) -> int:
     """Each thread's entry. Returns 1, since a kernel that fails returns 0."""
     if sim.worker.index:
         spins = 0
-        while atomic_load(sim.shared, IS_RUNNING):
+        while atomic_load(sim.shared, IS_RUNNING) and not sim.status.must_return:
             spins = 0 if _claim_and_run(sim) else _wait(sim, spins)
     elif sim.clock.closing_ps:
         _close_series(sim, sim.clock.closing_ps)
-    else:
+    elif _start(sim):
         _lead(sim)
     return 1
 
 
 @kernel
-def _lead(sim: Sim) -> None:
+def _start(sim: Sim) -> bool:
+    """The clock starts a window early, so that the first alarms are mail like any other."""
     clock = sim.clock
-    if not clock.has_started:
-        _start(sim)
-    events = 0
-    while clock.is_open or (clock.next_ps < clock.until_ps and events < clock.until_events):
-        if not clock.is_open:
-            _open_window(sim)
-        if not _run_window(sim):
-            return
-        events = _close_window(sim)
+    if clock.started_hosts == sim.settings.hosts:
+        return True
+    for rank in range(0 if clock.started_hosts else len(sim.ranks)):
+        start_iteration(sim, rank, sim.ranks[rank].start_ps)
+    while clock.started_hosts < sim.settings.hosts and not sim.status.must_return:
+        sim.worker.partition = sim.nodes[clock.started_hosts].partition
+        expect_alarm(sim, clock.started_hosts)
+        clock.started_hosts += 1
+    return not sim.status.must_return
 
 
 @kernel
-def _start(sim: Sim) -> None:
-    for rank in range(len(sim.ranks)):
-        host = sim.ranks[rank].host
-        start_iteration(sim, rank, sim.ranks[rank].start_ps)
-        expect_alarm(sim, host)
-        _enter_in_calendar(sim, sim.nodes[host].partition, _next_event_ps(sim, sim.nodes[host].partition))
-    sim.clock.has_started, sim.clock.next_ps = True, sim.calendar[ROOT].due_ps
+def _lead(sim: Sim) -> None:
+    clock = sim.clock
+    while not _must_return(sim):
+        if not clock.is_open:
+            if clock.next_ps >= clock.until_ps or _count_events(sim) >= clock.until_events:
+                return
+            _open_window(sim)
+        spins = 0
+        while atomic_load(sim.shared, DONE_TICKETS) < sim.shared[LAST_TICKET]:
+            if _must_return(sim):
+                return
+            spins = 0 if _claim_and_run(sim) else _wait(sim, spins)
+        _close_window(sim)
 
 
 @kernel
 def _open_window(sim: Sim) -> None:
-    """Due are the partitions with mail, which are listed already, and those with an event in the window."""
+    """List the partitions that have mail, in the order they lie in memory, and give out tickets for them."""
     clock = sim.clock
-    clock.is_open, clock.parity = True, 1 - clock.parity
-    clock.start_ps, clock.end_ps = clock.next_ps, min(clock.next_ps + sim.settings.lookahead_ps, clock.until_ps)
-    clock.due, sim.shared[MAILED_PARTITIONS] = sim.shared[MAILED_PARTITIONS], 0
-    partitions_at = clock.parity * len(sim.partition_agendas)
-    while sim.calendar[ROOT].due_ps < clock.end_ps:
-        partition = sim.calendar[ROOT].order
-        _enter_in_calendar(sim, partition, NEVER)
-        if sim.inboxes[partitions_at + partition] == NONE:
-            sim.due_partitions[partitions_at + clock.due] = partition
-            clock.due += 1
+    clock.mailbox = (clock.mailbox + (clock.next_ps - clock.start_ps) // sim.settings.window_ps) & (MAILBOXES - 1)
+    clock.is_open, clock.start_ps, clock.due = True, clock.next_ps, 0
+    while first_due_ps(sim.calendar, clock.first_in_calendar) < clock.start_ps + sim.settings.window_ps:
+        at = mailbox_of(sim, 0, clock.mailbox, clock.first_in_calendar)
+        sim.mailed[at >> 6] |= 1 << (at & 63)
+        clock.first_in_calendar = without_root(sim.calendar, clock.first_in_calendar)
+    for first in range(0, len(sim.calendar), 64):
+        bits = 0
+        for thread in range(len(sim.workers)):
+            word = mailbox_of(sim, thread, clock.mailbox, first) >> 6
+            bits, sim.mailed[word] = bits | sim.mailed[word], 0
+        while bits:
+            sim.due_partitions[clock.due] = first + lowest_bit(bits)
+            clock.due, bits = clock.due + 1, bits ^ (1 << lowest_bit(bits))
+    clock.first_ticket = sim.shared[LAST_TICKET]
+    atomic_add(sim.shared, LAST_TICKET, clock.due)
 
 
 @kernel
-def _run_window(sim: Sim) -> bool:
-    """Returns whether every partition reached the window's end."""
-    sim.clock.first_ticket = sim.shared[LAST_TICKET]
-    last_ticket = sim.clock.first_ticket + sim.clock.due
-    atomic_swap(sim.shared, LAST_TICKET, last_ticket)
-    spins = 0
-    while atomic_load(sim.shared, DONE_TICKETS) < last_ticket:
-        spins = 0 if _claim_and_run(sim) else _wait(sim, spins)
-    must_return = 0
-    for thread in range(len(sim.statuses)):
-        must_return |= sim.statuses[thread].must_return
-    return not must_return
-
-
-@kernel
-def _close_window(sim: Sim) -> int:
-    """Find when the next window starts. Returns the events so far."""
-    clock, partitions = sim.clock, len(sim.partition_agendas)
-    next_ps, events = NEVER, 0
-    for at in range(clock.parity * partitions, clock.parity * partitions + clock.due):
+def _close_window(sim: Sim) -> None:
+    """Find the next window that has anything in it."""
+    clock, window_ps, used = sim.clock, sim.settings.window_ps, 0
+    for at in range(clock.due):
         partition = sim.due_partitions[at]
-        due_ps = _next_event_ps(sim, partition)
-        next_ps = min(next_ps, due_ps)
-        if sim.inboxes[(1 - clock.parity) * partitions + partition] == NONE:
-            _enter_in_calendar(sim, partition, due_ps)
+        for thread in range(len(sim.workers)):
+            sim.mailed[mailbox_of(sim, thread, clock.mailbox, partition) >> 6] = 0  # short links set it again
+        if next_parked_ps(sim, partition) < sim.calendar[partition].due_ps:
+            clock.first_in_calendar = bring_forward(
+                sim.calendar, clock.first_in_calendar, partition, next_parked_ps(sim, partition)
+            )
     for thread in range(len(sim.workers)):
-        worker = sim.workers[thread]
-        next_ps, events, worker.first_mail_ps = min(next_ps, worker.first_mail_ps), events + worker.events, NEVER
-    clock.is_open, clock.next_ps = False, min(next_ps, sim.calendar[ROOT].due_ps)
-    return events
+        sim.workers[thread].used_mailboxes &= ~(1 << clock.mailbox)
+        used |= sim.workers[thread].used_mailboxes
+    next_ps = first_due_ps(sim.calendar, clock.first_in_calendar)
+    if next_ps != NEVER:
+        next_ps -= (next_ps - clock.start_ps) % window_ps
+    if used:
+        next_ps = min(next_ps, clock.start_ps + window_ps * lowest_bit((used | used << MAILBOXES) >> clock.mailbox))
+    clock.is_open, clock.next_ps = False, next_ps
 
 
 @kernel
 def _claim_and_run(sim: Sim) -> bool:
-    """Returns whether there were tickets left."""
-    ticket, last_ticket = atomic_load(sim.shared, NEXT_TICKET), atomic_load(sim.shared, LAST_TICKET)
-    if ticket >= last_ticket:
-        return False
-    count = min(last_ticket - ticket, max(sim.clock.due // (_CLAIMS_PER_THREAD * len(sim.workers)), _FEWEST_PER_CLAIM))
-    if atomic_replace(sim.shared, NEXT_TICKET, ticket, ticket + count):
-        first = sim.clock.parity * len(sim.partition_agendas) + ticket - sim.clock.first_ticket
-        for at in range(first, first + count):
-            run_partition(sim, sim.due_partitions[at])
-        atomic_add(sim.shared, DONE_TICKETS, count)
+    """Go on with the thread's claim, or make one. Returns whether there was anything to do."""
+    worker = sim.worker
+    if not worker.claimed:
+        ticket, last_ticket = atomic_load(sim.shared, NEXT_TICKET), atomic_load(sim.shared, LAST_TICKET)
+        if ticket >= last_ticket:
+            return False
+        count = min(
+            last_ticket - ticket, max(sim.clock.due // (_CLAIMS_PER_THREAD * len(sim.workers)), _FEWEST_PER_CLAIM)
+        )
+        if not atomic_replace(sim.shared, NEXT_TICKET, ticket, ticket + count):
+            return True
+        worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
+        worker.end_due = worker.next_due + count
+    while worker.next_due < worker.end_due:
+        if not worker.is_sorted:
+            if not open_partition(sim, sim.due_partitions[worker.next_due]):
+                return True
+            worker.is_sorted = True
+            if worker.next_due + 1 < worker.end_due:
+                prefetch_mail(sim, sim.due_partitions[worker.next_due + 1])
+        if not run_events(sim):
+            return True
+        worker.is_sorted, worker.next_due = False, worker.next_due + 1
+    count, worker.claimed = worker.claimed, 0
+    atomic_add(sim.shared, DONE_TICKETS, count)
     return True
 
 
@@ -128,15 +146,19 @@ def _wait(sim: Sim, spins: int) -> int:
 
 
 @inline
-def _next_event_ps(sim: Sim, partition: int) -> int:
-    return sim.agendas[sim.partition_agendas[partition] + ROOT].due_ps
+def _must_return(sim: Sim) -> bool:
+    must_return = 0
+    for thread in range(len(sim.statuses)):
+        must_return |= sim.statuses[thread].must_return
+    return must_return != 0
 
 
-@kernel
-def _enter_in_calendar(sim: Sim, partition: int, due_ps: int) -> None:
-    leaf = len(sim.calendar) // 2 + partition
-    if sim.calendar[leaf].due_ps != due_ps:
-        schedule(sim.calendar, 0, leaf, due_ps, partition)
+@inline
+def _count_events(sim: Sim) -> int:
+    events = 0
+    for thread in range(len(sim.workers)):
+        events += sim.workers[thread].events
+    return events
 
 
 @kernel
