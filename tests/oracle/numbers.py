@@ -1,0 +1,45 @@
+"""Quantities, packet sizes and hashes."""
+
+import math
+import re
+from fractions import Fraction
+from functools import cache
+
+PS_PER_S = 10**12
+DATA_HEADER_BYTES, ACK_BYTES, CONTROL_BYTES, PAUSE_BYTES = 82, 86, 98, 84
+_UNITS = {"ps": 1, "ns": 10**3, "us": 10**6, "ms": 10**9, "bps": 1, "Mbps": 10**6, "Gbps": 10**9}
+_NEGLIGIBLE_PS = Fraction(1, 10**6)
+_WORD = 2**64
+
+
+def quantity(text):
+    """A time such as "3us" in picoseconds, or a rate such as "25Gbps" in bits per second."""
+    number, unit = re.fullmatch(r"(\d+)(\w+)", text).groups()
+    return int(number) * _UNITS[unit]
+
+
+@cache
+def wire_ps(size_bytes, rate_bps):
+    return math.ceil(8 * size_bytes * PS_PER_S / Fraction(rate_bps) - _NEGLIGIBLE_PS)
+
+
+def bytes_in(time_ps, rate_bps):
+    return Fraction(rate_bps) * time_ps / (8 * PS_PER_S)
+
+
+def mix(state, *values):
+    """One step of SplitMix64 for each value."""
+    for value in values:
+        state = (state + value + 0x9E3779B97F4A7C15) % _WORD
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % _WORD
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % _WORD
+        state ^= state >> 31
+    return state
+
+
+def top(word, bits):
+    return word >> (64 - bits)
+
+
+def uniform(word):
+    return top(word, 53) / 2**53
