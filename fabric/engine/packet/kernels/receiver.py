@@ -33,7 +33,7 @@ def on_request(sim: Sim, packet: Mail, now: int) -> None:
     contents.number, contents.is_data = receiver.expected_packet, False
     ack = transmit(sim, receiver.port, sim.settings.ack_bytes, reply | MARKED * receiver.marked, now)
     address(ack, receiver.src, packet.path, packet.contents)
-    receiver.marked = False
+    receiver.marked &= reply == NAK  # only ACKs show the policy a mark
 
 
 @kernel
