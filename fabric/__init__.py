@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fabric.inputs.errors import InputError
+    from fabric.report.comparison import Comparison, compare
+    from fabric.report.tail import plot_tail
     from fabric.results.result import Result
     from fabric.scenario.network import Ecn, Network, Pfc, Tier
     from fabric.scenario.scenario import Output, Policy, Scenario
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from fabric.study.run import load, run
 
 __all__ = [
+    "Comparison",
     "Ecn",
     "FatTree",
     "Flow",
@@ -32,13 +35,17 @@ __all__ = [
     "Tier",
     "TopologyFile",
     "Torus",
+    "compare",
     "load",
+    "plot_tail",
     "run",
 ]
 
 # Imported on first use, so that the command line and policy files start quickly.
 _HOMES = {
     "inputs.errors": ["InputError"],
+    "report.comparison": ["Comparison", "compare"],
+    "report.tail": ["plot_tail"],
     "results.result": ["Result"],
     "scenario.network": ["Ecn", "Network", "Pfc", "Tier"],
     "scenario.scenario": ["Output", "Policy", "Scenario"],

@@ -94,6 +94,8 @@ def load_result(folder: Path) -> Result:
         raise InputError(
             f"{path}: format_version is {version!r}, and this fabricsim reads {FORMAT_VERSION}; upgrade it"
         )
+    if "runs" in summary:
+        raise InputError(f"{folder}: holds a comparison; load a folder in {folder / 'runs'}, or read its table.parquet")
     tables = {}
     for name in TABLES:
         try:

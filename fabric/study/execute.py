@@ -27,6 +27,9 @@ class Observer:
     def announce(self, notice: str) -> None:
         print(notice, file=sys.stderr, flush=True)
 
+    def on_run(self, title: str) -> None:
+        """One of several runs begins."""
+
     def on_progress(self, share: float, now_s: float) -> None:
         pass
 

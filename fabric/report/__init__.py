@@ -1,0 +1,1 @@
+"""Results for people: text for the terminal, figures, and comparisons on disk."""

@@ -1,0 +1,50 @@
+"""What runs are called, in tables and in figures. Names come from users' files, and must stay mere text."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+Summary = dict[str, Any]
+
+_FLOW_CONTROLS = {"pfc": "PFC", "credit": "credits", "none": "lossy"}
+
+
+def printable(text: object) -> str:
+    """Control characters are spelled out, so that they cannot steer a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def policy_names(runs: Sequence[Summary]) -> list[str]:
+    """Each run's policy. Two files of one name, such as an edited copy of a built-in, go by their paths."""
+    given = [run.get("settings", {}).get("policy.name", run["policy"]) for run in runs]
+    sources = defaultdict(set)
+    for run, source in zip(runs, given, strict=True):
+        sources[run["policy"]].add(source)
+    return [
+        source if len(sources[run["policy"]]) > 1 else run["policy"] for run, source in zip(runs, given, strict=True)
+    ]
+
+
+def policy_label(policy: str, run: Summary) -> str:
+    """With the flow control that was really in force."""
+    return f"{policy} ({_FLOW_CONTROLS[run['flow_control']]})"
+
+
+def panels(runs: Sequence[Summary]) -> list[tuple[str, list[list[int]]]]:
+    """A title for each scenario and variant, and for each of its policies the indices of the runs, one a seed.
+
+    Runs that no comparison made may differ in any way, so each stands alone.
+    """
+    found: dict[tuple[str, str | None], dict[Any, list[int]]] = {}
+    for index, run in enumerate(runs):
+        lines = found.setdefault((run.get("scenario", run["name"]) or "", run.get("variant")), {})
+        lines.setdefault(repr(run["settings"] | {"seed": None}) if "settings" in run else index, []).append(index)
+    varied = {scenario for scenario, variant in found if variant is not None}
+    return [
+        (f"{scenario}: {variant or 'as written'}" if scenario in varied else scenario, list(lines.values()))
+        for (scenario, variant), lines in found.items()
+    ]

@@ -1,0 +1,147 @@
+"""One run's summary, for the terminal."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import Group
+
+from fabric.inputs.units import format_size, format_time
+from fabric.report.labels import Summary, counted
+from fabric.report.terminal import (
+    FEW_SAMPLES,
+    MOST_ROWS,
+    PERCENTILES,
+    bullets,
+    left_out,
+    page,
+    pairs,
+    sample_mark,
+    table,
+    text,
+    time_text,
+)
+
+_STATS_HEADINGS = ["count", *PERCENTILES.values(), "max"]
+
+
+def run_page(run: Summary) -> Group:
+    return page(
+        _heading(run),
+        bullets("What waits on what", run["waiting"], most=len(run["waiting"])),
+        _jobs(run["jobs"]),
+        _tail(run),
+        _collectives(run["collectives"]),
+        _tags(run["tags"]),
+        _footnote(run),
+        _network(run),
+        bullets("Assumptions", run["assumptions"]),
+        _cost(run),
+    )
+
+
+def _heading(run: Summary) -> Group:
+    is_whole = run["status"] == "completed"
+    outcome = f"{run['status']} after {format_time(run['makespan_s'])} of simulated time"
+    setting = (
+        f"Policy {run['policy']}, flow control {run['flow_control']}, {counted(run['network']['hosts'], 'host')}, "
+        f"{run['engine']} engine, seed {run['seed']}"
+    )
+    partial = [] if is_whole else [text("The figures below cover only what had finished.", "red")]
+    return Group(
+        text(f"{run['name'] or 'Run'}: {outcome}", "bold" if is_whole else "bold red"), text(setting), *partial
+    )
+
+
+def _jobs(jobs: list[dict[str, Any]]) -> Group:
+    if not jobs:
+        return Group()
+    shown = _worst(jobs, lambda job: math.inf if job["turnaround_s"] is None else job["turnaround_s"])
+    steps = ["recorded", "replayed"] if any(job["recorded_step_s"] for job in shown) else []
+    headings = ["Job", "ranks", "mean\niteration", "turnaround", "exposed\ncomm.", *(f"{step}\nstep" for step in steps)]
+    rows = [
+        [
+            job["name"],
+            f"{job['ranks']:,}",
+            time_text(job["iteration_s"]["mean"]),
+            "unfinished" if job["turnaround_s"] is None else format_time(job["turnaround_s"]),
+            "-" if job["turnaround_s"] is None else format_time(job["exposed_comm_s"]),
+            *(time_text(job[f"{step}_step_s"]) for step in steps),
+        ]
+        for job in shown
+    ]
+    return Group(table(headings, rows), *left_out(len(jobs), "jobs with the longest turnaround"))
+
+
+def _tail(run: Summary) -> Group:
+    messages = run["messages"]
+    rows = [
+        ["latency, to arrival", *_cells(messages["latency_s"])],
+        ["completion, to ACK", *_cells(messages["fct_s"])],
+        ["slowdown of completion", *_cells(messages["slowdown"], lambda ratio: f"{ratio:,.2f}x")],
+    ]
+    unfinished = messages["count"] - messages["completed"]
+    note = f"Messages still unacknowledged at the end: {unfinished:,} of {messages['count']:,}. The tail may be longer."
+    return Group(table(["Messages", *_STATS_HEADINGS], rows), *([text(note, "yellow")] if unfinished else []))
+
+
+def _collectives(collectives: dict[str, Any]) -> Group:
+    groups = collectives["by_job_and_size"]
+    if not groups:
+        return Group()
+    rows = [
+        [f"{group['job']} {group['collective']} {format_size(group['size_bytes'])}", *_cells(group["time_s"])]
+        for group in _worst(groups, lambda group: group["time_s"]["count"] * (group["time_s"]["mean"] or 0))
+    ]
+    return Group(table(["Collectives", *_STATS_HEADINGS], rows), *left_out(len(groups), "kinds that took most time"))
+
+
+def _tags(tags: list[dict[str, Any]]) -> Group:
+    if not tags:
+        return Group()
+    rows = [[tag["tag"], *_cells(tag["latency_s"])] for tag in _worst(tags, lambda tag: tag["latency_s"]["max"] or 0)]
+    return Group(table(["Latency by tag", *_STATS_HEADINGS], rows), *left_out(len(tags), "tags with the longest tail"))
+
+
+def _footnote(run: Summary) -> Group:
+    groups = run["collectives"]["by_job_and_size"]
+    every = [run["messages"]["latency_s"], run["messages"]["fct_s"]]
+    every += [group["time_s"] for group in groups] + [tag["latency_s"] for tag in run["tags"]]
+    return Group(text(FEW_SAMPLES, "dim")) if any(sample_mark("p999", stats) for stats in every) else Group()
+
+
+def _network(run: Summary) -> Group:
+    network, messages = run["network"], run["messages"]
+    nouns = {"pauses": "pause", "marks": "ECN mark", "cnps": "CNP", "drops": "drop", "retransmits": "retransmit"}
+    return pairs(
+        "Network",
+        [
+            ("delivered", f"{format_size(messages['delivered_bytes'])} in {counted(messages['count'], 'message')}"),
+            ("busiest link", f"{network['max_link_utilization']:.1%} of the time"),
+            ("longest queue", format_size(network["max_queue_bytes"])),
+            ("congestion", ", ".join(counted(network[key], nouns[key]) for key in ("pauses", "marks", "cnps"))),
+            ("loss", ", ".join(counted(network[key], nouns[key]) for key in ("drops", "retransmits"))),
+        ],
+    )
+
+
+def _cost(run: Summary) -> Group:
+    cost = run["cost"]
+    words = (
+        f"{counted(run['network']['data_packet_hops'], 'packet hop')} in {cost['engine_wall_s']:.2f} s; "
+        f"CPU {cost['engine_cpu_s']:.2f} s, set-up {cost['setup_cpu_s']:.2f} s; "
+        f"{cost['peak_rss_bytes'] / 1e6:,.0f} MB"
+    )
+    return Group(text(f"Cost: {words}", "dim"))
+
+
+def _cells(stats: dict[str, Any], shown: Callable[[float], str] = format_time) -> list[str]:
+    if not stats["count"]:
+        return ["0", *"-" * (len(PERCENTILES) + 1)]
+    percentiles = [sample_mark(name, stats) + shown(stats[name]) for name in PERCENTILES]
+    return [f"{stats['count']:,}", *percentiles, shown(stats["max"])]
+
+
+def _worst(rows: list[dict[str, Any]], badness: Callable[[dict[str, Any]], float]) -> list[dict[str, Any]]:
+    """All of them in their own order if they fit, or else the worst first."""
+    return rows if len(rows) <= MOST_ROWS else sorted(rows, key=badness, reverse=True)[:MOST_ROWS]

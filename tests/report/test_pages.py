@@ -1,0 +1,109 @@
+import copy
+import io
+
+import pytest
+from rich.console import Console
+
+import fabric
+from fabric.report.comparison_page import comparison_page
+from fabric.report.run_page import run_page
+
+STAR = {"name": "s", "topology": {"kind": "star", "hosts": 40}, "policy": "pfc"}
+PACKET = {"src": 0, "dst": 1, "size": 4096}
+
+
+def rendered(page):
+    console = Console(file=io.StringIO(), width=80, color_system=None)
+    console.print(page)
+    assert "\N{HORIZONTAL ELLIPSIS}" not in console.file.getvalue(), "something did not fit"
+    return console.file.getvalue()
+
+
+def words(page):
+    return " ".join(rendered(page).split())
+
+
+def test_arrival_and_acknowledgement_are_apart():
+    # Two links of 334.24 ns and 1 us there; for the ACK, two of 6.88 ns and 1 us back.
+    shown = words(run_page(fabric.run(STAR | {"flows": [PACKET]}).summary))
+    assert "latency, to arrival 1 *2.668 us *2.668 us *2.668 us 2.668 us" in shown
+    assert "completion, to ACK 1 *4.682 us" in shown
+    assert "Too few samples" in shown
+
+
+@pytest.mark.parametrize(("count", "marks"), [(99, 2), (100, 1), (999, 1), (1000, 0)])
+def test_a_percentile_is_marked_until_it_has_enough_samples(count, marks):
+    lines = rendered(run_page(fabric.run(STAR | {"flows": [PACKET] * count}).summary)).splitlines()
+    assert next(line for line in lines if line.startswith("latency")).count("*") == marks
+
+
+def test_a_job_leads_with_its_times_and_its_recorded_step():
+    summary = fabric.run(STAR | {"jobs": [{"ranks": 1, "size": 0, "compute": "2ms", "iterations": 3}]}).summary
+    assert "job0 1 2 ms 6 ms 0 s Messages" in words(run_page(summary))
+    summary["jobs"][0] |= {"recorded_step_s": 1.5e-3, "replayed_step_s": 2e-3}
+    assert "job0 1 2 ms 6 ms 0 s 1.5 ms 2 ms" in words(run_page(summary))
+
+
+def test_unfinished_work_is_called_so():
+    shown = words(run_page(fabric.run(STAR | {"jobs": [{"ranks": 2, "size": "1GB"}], "duration": "1ms"}).summary))
+    assert "job0 2 - unfinished" in shown
+    assert "unacknowledged at the end: 2 of 2" in shown
+
+
+def test_long_lists_keep_their_worst_rows():
+    jobs = [{"name": f"j{number}x", "ranks": 2, "size": 1000 * (number + 1)} for number in range(20)]
+    shown = words(run_page(fabric.run(STAR | {"jobs": jobs}).summary))
+    assert [shown.count(f"j{number}x") for number in range(20)] == [0] * 8 + [2] * 12
+    assert "12 of 20 jobs" in shown
+
+
+def test_names_stay_text():
+    name = "[red]:smile:\x1b[2J"
+    jobs = [{"name": name, "ranks": 2, "size": 1}, {"name": "W" * 200, "ranks": 2, "size": 1}]
+    comparison = fabric.compare(STAR | {"name": name, "jobs": jobs, "flows": [PACKET | {"tag": name}]})
+    shown = rendered(run_page(comparison.runs[0].summary))
+    assert shown.count(r"[red]:smile:\x1b[2J") == 4  # the scenario, the job, its collective and the tag
+    assert shown.count("W") == 2 * 200
+    assert r"[red]:smile:\x1b[2J" in rendered(comparison_page(comparison.summary))
+
+
+@pytest.fixture(scope="module")
+def compared():
+    return fabric.compare(STAR | {"jobs": [{"ranks": 2, "size": 1}]}, policies=["pfc", "none"], seeds=2).summary
+
+
+def with_turnarounds(summary, times_ms):
+    summary = copy.deepcopy(summary)
+    for run, time_ms in zip(summary["runs"], times_ms, strict=True):
+        run["jobs"][0]["turnaround_s"] = time_ms / 1000
+    return summary
+
+
+@pytest.mark.parametrize(
+    ("times_ms", "finding"),
+    [
+        ([9, 11, 14, 16], "turnaround is 50% longer under none than under pfc."),
+        ([10, 14, 9, 11], "turnaround is 20% longer under pfc than under none, but their seeds overlap."),
+        ([100, 100, 100, 101], "turnaround is the same within 1%."),
+    ],
+)
+def test_the_finding_follows_the_figures(compared, times_ms, finding):
+    shown = words(comparison_page(with_turnarounds(compared, times_ms)))
+    assert finding in shown
+    assert f" {(times_ms[0] + times_ms[1]) / 2:g} ms " in shown
+    assert "latency is" not in shown.partition("matter?")[2]  # four messages say nothing of a tail
+
+
+def test_a_run_that_stopped_early_never_wins(compared):
+    summary = with_turnarounds(compared, [1, 1, 10, 10])
+    summary["runs"][0]["status"] = "deadlock"
+    shown = words(comparison_page(summary))
+    assert "pfc (PFC) - deadlock - - - -" in shown
+    assert "longer" not in shown
+
+
+def test_a_makespan_that_the_duration_set_is_no_finding():
+    scenario = STAR | {"flows": [{"src": 0, "dst": 1}], "duration": "100us"}
+    shown = words(comparison_page(fabric.compare(scenario, policies=["pfc", "none"]).summary))
+    assert "cut some traffic short" in shown
+    assert "matter?" not in shown
