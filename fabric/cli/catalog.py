@@ -1,0 +1,54 @@
+"""`fabricsim list`: the names that a scenario can use, taken from the schema so that they cannot drift from it."""
+
+from typing import Any, get_args
+
+from rich.console import Group
+
+from fabric.inputs.files import read_text
+from fabric.policy.definition import builtin_policies, load_policy
+from fabric.report.terminal import page, pairs
+from fabric.scenario.files import bundled_scenarios
+from fabric.scenario.network import Network
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.topologies import KINDS
+from fabric.scenario.traffic import Job
+
+
+def catalog() -> dict[str, list[str]]:
+    def choices(section: Any, key: str) -> list[str]:
+        return _literals(section.model_fields[key].annotation)
+
+    return {
+        "policies": list(builtin_policies()),
+        "scenarios": list(bundled_scenarios()),
+        "presets": [],  # of whole machines; none is bundled
+        "topologies": list(KINDS),
+        "collectives": choices(Job, "collective"),
+        "algorithms": choices(Job, "algorithm"),
+        "placements": choices(Job, "placement"),
+        "technologies": choices(Network, "technology"),
+        "flow_controls": choices(Network, "flow_control"),
+        "routings": choices(Network, "routing"),
+        "recoveries": choices(Network, "recovery"),
+        "engines": choices(Scenario, "engine"),
+        "trace_formats": ["chakra", "csv", "kineto"],
+    }
+
+
+def catalog_page(names: dict[str, list[str]]) -> Group:
+    others = {key: found for key, found in names.items() if found and key not in ("policies", "scenarios")}
+    return page(
+        pairs("Policies", ((name, load_policy(name).description) for name in names["policies"])),
+        pairs("Scenarios", ((name, _first_comment(name)) for name in names["scenarios"])),
+        pairs("Other choices", ((key.replace("_", " "), ", ".join(found)) for key, found in others.items())),
+    )
+
+
+def _literals(annotation: Any) -> list[str]:
+    if isinstance(annotation, str):
+        return [annotation]
+    return [name for part in get_args(annotation) for name in _literals(part)]
+
+
+def _first_comment(scenario: str) -> str:
+    return read_text(bundled_scenarios()[scenario]).partition("\n")[0].removeprefix("# ")

@@ -1,0 +1,135 @@
+"""The commands and their options. Each imports what it needs, so that the others start quickly."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fabric.cli.answer import Answer, respond
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Try: fabricsim compare demo --policy dcqcn --policy timely --policy pfc",
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+Threads = Annotated[int, typer.Option(metavar="N", help="Threads for a run. They never change its result.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key, as in jobs.0.size=64MB. Repeatable."),
+]
+_SCENARIO_HELP = "A TOML file, or a name from `fabricsim list`."
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="fabricsim")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"fabricsim {version('fabricsim')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A congestion simulator for AI and HPC fabrics."""
+
+
+@app.command()
+def run(
+    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help=_SCENARIO_HELP)],
+    policy: Annotated[str | None, typer.Option(metavar="NAME|FILE.py", help="The congestion policy.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="The engine.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of every random choice.")] = None,
+    threads: Threads = 1,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the summary and tables here.")] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Run a scenario, and print its times and its tail."""
+
+    def work() -> Answer:
+        from fabric.cli.progress import watching
+        from fabric.report.run_page import run_page
+        from fabric.study.run import overrides, run_observed
+
+        changes = overrides(_parsed(settings), policy, engine, seed)
+        with watching() as observer:
+            summary = run_observed(scenario, changes, threads, out, observer).summary
+        return Answer(summary, run_page, [f"Results: {out}"] if out else [])
+
+    respond(work, as_json)
+
+
+@app.command()
+def compare(
+    scenarios: Annotated[list[str], typer.Argument(metavar="SCENARIO...", help=_SCENARIO_HELP)],
+    policies: Annotated[
+        list[str] | None,
+        typer.Option("--policy", metavar="NAME|FILE.py", help="Repeatable. By default, each scenario's own."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Run N consecutive seeds, from the scenario's.")] = 1,
+    threads: Threads = 1,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the table, plot and runs here.")] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Run scenarios, variants and policies side by side."""
+
+    def work() -> Answer:
+        from fabric.cli.progress import watching
+        from fabric.report.comparison import PLOT_FILE, compare_observed
+        from fabric.report.comparison_page import comparison_page
+
+        with watching() as observer:
+            summary = compare_observed(scenarios, policies, seeds, _parsed(settings), threads, out, observer).summary
+        written = [f"Results: {out}", f"Tail-latency plot: {out / PLOT_FILE}"] if out else []
+        return Answer(summary, comparison_page, written)
+
+    respond(work, as_json)
+
+
+@app.command()
+def inspect(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="A file, or a trace's folder.")],
+    as_json: Json = False,
+) -> None:
+    """Show what a trace or a topology file holds."""
+
+    def work() -> Answer:
+        from fabric.cli.inspection import describe, inspection_page
+
+        found = [{"path": str(path)} | describe(path) for path in paths]
+        return Answer(found[0] if len(found) == 1 else {"inputs": found}, inspection_page)
+
+    respond(work, as_json)
+
+
+@app.command("list")
+def list_names(as_json: Json = False) -> None:
+    """List the policies, scenarios and other choices."""
+
+    def work() -> Answer:
+        from fabric.cli.catalog import catalog, catalog_page
+
+        return Answer(catalog(), catalog_page)
+
+    respond(work, as_json)
+
+
+def _parsed(settings: list[str] | None) -> dict[str, Any]:
+    from fabric.scenario.overrides import parse_setting
+
+    return dict(map(parse_setting, settings or []))

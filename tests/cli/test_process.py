@@ -1,0 +1,64 @@
+"""What only a real process shows."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "fabric"]
+NOISY_POLICY = """
+import os
+
+print("loading")
+os.write(1, b"from below Python\\n")
+
+
+def on_start(conn):
+    print("starting")
+"""
+
+
+def test_json_is_alone_on_standard_output(folder):
+    (folder / "noisy.py").write_text(NOISY_POLICY)
+    done = subprocess.run(
+        [*COMMAND, "run", "tiny.toml", "--policy", "noisy.py", "--json"], capture_output=True, text=True
+    )
+    assert (done.returncode, json.loads(done.stdout)["policy"]) == (0, "noisy")
+    assert all(words in done.stderr for words in ("loading", "from below Python", "starting"))
+
+
+def test_a_run_imports_only_what_it_needs(folder):
+    command = [sys.executable, "-X", "importtime", "-m", "fabric", "run", "tiny.toml"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "numpy" in imported
+    assert not imported & {"matplotlib", "polars", "networkx"}
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+def test_ctrl_c_under_the_progress_bar_leaves_a_partial_result(folder, command):
+    ours, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*COMMAND, command, "tiny.toml", "--set", "flows.0.size=5TB", "--json", "--out", "result"],
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
+    ) as process:
+        os.close(terminal)
+        try:
+            shown = b""
+            while b"%" not in shown:  # the bar has one once the engine runs
+                shown += os.read(ours, 4096)
+            process.send_signal(signal.SIGINT)
+            summary = json.loads(process.communicate(timeout=120)[0])
+        finally:
+            process.kill()
+            os.close(ours)
+    assert (process.returncode, summary["status"]) == (130, "interrupted")
+    assert 0 < summary.get("runs", [summary])[0]["messages"]["delivered_bytes"] < 5 * 10**12
+    assert summary == json.loads((folder / "result" / "summary.json").read_text())
