@@ -1,0 +1,70 @@
+"""The bundled scenarios and scripts do what their comments say."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+import fabric
+from fabric.scenario.files import bundled_scenarios
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted(bundled_scenarios().keys() - {"demo"}))
+def test_a_scenario_and_its_variants_deliver_everything(name):
+    for run in fabric.compare(name).summary["runs"]:
+        assert run["status"] == "completed"
+        assert run["messages"]["delivered_bytes"] == run["messages"]["bytes"] > 0
+
+
+def test_the_demos_policies_differ_on_both_fabrics():
+    table = fabric.compare("demo", policies=["dcqcn", "timely", "pfc"], settings={"jobs.0.iterations": 1}).table
+    # Each of 32 ranks sends 31 messages in each of two all-to-alls, and 62 in each of three allreduces.
+    assert set(table["completed_messages"]) == {32 * (2 * 31 + 3 * 62)}
+    assert set(table["delivered_bytes"]) == {31 * (2 * 32 + 2 * (12 + 12 + 4)) * 10**6}
+    for variant in ("spine-leaf", "torus"):
+        for column in ("turnaround_s", "latency_p999_s"):
+            values = table.filter(variant=variant)[column]
+            assert values.max() > 1.1 * values.min()
+
+
+def test_the_ring_is_just_above_its_floor():
+    assert 8.96e-3 < fabric.run("ring-allreduce").summary["makespan_s"] < 1.06 * 8.96e-3
+
+
+def test_the_incasts_victim_suffers_under_pfc_alone():
+    slowdowns = [
+        fabric.run("incast", policy=policy).summary["tags"][1]["slowdown"]["max"] for policy in ("dcqcn", "pfc")
+    ]
+    assert slowdowns[0] < 2 < slowdowns[1]
+
+
+def printed_by(script, capsys):
+    runpy.run_path(str(ROOT / "scenarios" / script))
+    return capsys.readouterr().out
+
+
+def test_typed_objects(capsys):
+    alone_ms, beside_ms = (
+        sum(map(float, re.findall(r"\d+\.\d+", line))) for line in printed_by("typed_objects.py", capsys).splitlines()
+    )
+    assert 5 * (1 + 2 * 3 / 4 * 16e6 * 8 / 100e6) < alone_ms < beside_ms
+
+
+def test_networkx_graph(capsys):
+    time_ms = float(re.search(r"takes (\S+) ms", printed_by("networkx_graph.py", capsys))[1])
+    assert time_ms > 12 * 12 * (8e6 / 24) * 8 / 400e6  # half the hosts send to the other half over two links
+
+
+def test_compare_policies(capsys):
+    assert "out/policies.png" in printed_by("compare_policies.py", capsys)
+    pyplot.close("all")
+    assert Path("out/policies.png").read_bytes().startswith(b"\x89PNG")
