@@ -106,7 +106,7 @@ def test_inspect_names_what_it_can_read(cli, folder):
     assert all(word in reply.err for word in ("notes.txt", "Chakra", "topology"))
 
 
-@pytest.mark.parametrize("sample", ["chakra/allreduce-8", "kineto/ddp-rank0-of-2.json.gz"])
+@pytest.mark.parametrize("sample", ["chakra/allreduce-8", "kineto/dlrm-8ranks"])
 def test_inspect_real_traces(cli, shared, sample):
     assert (
         cli("inspect", shared / "samples" / sample, "--json").json["format"]
