@@ -1,8 +1,8 @@
 """DCQCN: switches mark, the receiver notifies, and the sender cuts its rate and climbs back.
 
-The defaults are the ConnectX firmware's; the `paper` preset follows Zhu et al., SIGCOMM 2015. Steps are shares of
-the line rate, so both hold at any speed. Alpha decays by the clock rather than by a timer: the result is the same,
-and costs nothing between notifications.
+The defaults are the ConnectX firmware's; the `paper` preset follows Zhu et al., SIGCOMM 2015. Steps and the floor are
+shares of the line rate, so both hold at any speed. Alpha decays by the clock rather than by a timer: the result is the
+same, and costs nothing between notifications.
 """
 
 from fabric.policy import Ack, Connection, Packet, Receiver, Timer
@@ -20,7 +20,7 @@ class Params:
     additive_step: float = 5e6 / 25e9  # Rai
     hyper_step: float = 50e6 / 25e9  # Rhai
     clamp_target: bool = False  # every cut resets the target, not just the first after an increase
-    min_rate_bps: float = 100e6
+    rate_floor: float = 0.001
     notification_gap_s: float = 4e-6  # tau
 
 
@@ -41,10 +41,8 @@ PRESETS = {
 
 
 def check_params(params: Params) -> None:
-    if not 0 < params.gain <= 1:
-        raise ValueError("gain must be above 0 and at most 1")
-    if not (0 < params.additive_step <= 1 and 0 < params.hyper_step <= 1):
-        raise ValueError("additive_step and hyper_step are shares of the line rate, above 0 and at most 1")
+    if not all(0 < share <= 1 for share in (params.gain, params.additive_step, params.hyper_step, params.rate_floor)):
+        raise ValueError("gain, additive_step, hyper_step and rate_floor are shares, above 0 and at most 1")
     if min(params.alpha_period_s, params.increase_period_s) < 1e-9 or params.recovery_steps < 0:
         raise ValueError("alpha_period and increase_period must be at least 1 ns, and recovery_steps at least 0")
 
@@ -152,7 +150,7 @@ def cut(conn: Connection) -> None:
     state, params = conn.state, conn.params
     if params.clamp_target or state.timer_steps or state.byte_steps:
         state.target_bps = conn.rate_bps
-    conn.rate_bps = max(conn.rate_bps * (1 - state.alpha / 2), params.min_rate_bps)
+    conn.rate_bps = max(conn.rate_bps * (1 - state.alpha / 2), params.rate_floor * conn.line_rate_bps)
     state.timer_steps = state.byte_steps = state.counted_bytes = 0
     conn.start_timer(INCREASE, params.increase_period_s)
 

@@ -19,7 +19,7 @@ class Params:
     weight: float = 0.875  # of the newest difference between round trips
     additive_step: float = 10e6 / 10e9  # delta, as a share of the line rate
     segment_bytes: int = 16_000  # one sample for each
-    min_rate_bps: float = 100e6
+    rate_floor: float = 0.01  # the paper gives none; this share is the ns-3 RDMA model's
     share_at_start: bool = True  # a host's n-th busy connection starts at 1/n of the line rate
     patched: bool = False
     patched_beta: float = 0.008  # between the thresholds
@@ -31,8 +31,9 @@ PRESETS = {"original": {}, "patched": {"patched": True}}
 def check_params(params: Params) -> None:
     if not (0 < params.low_s <= params.high_s and params.min_rtt_s > 0):
         raise ValueError("low and min_rtt must be above zero, and high at least low")
-    if not all(0 < share <= 1 for share in (params.beta, params.patched_beta, params.weight, params.additive_step)):
-        raise ValueError("beta, patched_beta, weight and additive_step must be above 0 and at most 1")
+    shares = params.beta, params.patched_beta, params.weight, params.additive_step, params.rate_floor
+    if not all(0 < share <= 1 for share in shares):
+        raise ValueError("beta, patched_beta, weight, additive_step and rate_floor must be above 0 and at most 1")
 
 
 class State:
@@ -59,7 +60,8 @@ def on_ack(conn: Connection, ack: Ack) -> None:
         state.rtt_change_s += params.weight * (rtt_s - state.rtt_s - state.rtt_change_s)
         # Updates closer together than min_rtt count for less.
         share = min((conn.now_s - state.sampled_s) / params.min_rtt_s, 1.0)
-        conn.rate_bps = max(conn.rate_bps + share * rate_change_bps(conn, rtt_s), params.min_rate_bps)
+        rate_bps = conn.rate_bps + share * rate_change_bps(conn, rtt_s)
+        conn.rate_bps = max(rate_bps, params.rate_floor * conn.line_rate_bps)
     state.unsampled_bytes, state.sampled, state.sampled_s, state.rtt_s = 0, True, conn.now_s, rtt_s
 
 

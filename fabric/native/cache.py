@@ -20,6 +20,7 @@ _loaded: dict[str, tuple[int, Any]] = {}  # by key: the address, and the loader 
 class Compiled(NamedTuple):
     symbol: str
     object_code: bytes
+    live: Any = None  # set for code that works only as numba loaded it, which cannot be kept
 
 
 def cache_folder() -> Path:
@@ -56,8 +57,9 @@ def load_function(key: str, build: Callable[[], Compiled]) -> int:
         compiled = _read(path)
         if compiled is None:
             compiled = build()
-            _write(path, compiled)
-        _loaded[key] = _link(compiled)
+            if compiled.live is None:
+                _write(path, compiled)
+        _loaded[key] = _link(compiled) if compiled.live is None else (compiled.live.address, compiled.live)
     return _loaded[key][0]
 
 

@@ -71,4 +71,6 @@ def compile_callback(function: Callable[..., int], argument: types.Type) -> Comp
     import numba
 
     callback = numba.cfunc(types.int32(argument), boundscheck=True)(function)
-    return Compiled(callback.native_name, callback._library._get_compiled_object())
+    object_code = callback._library._get_compiled_object()
+    # Code that calls back into Python, as print does, needs objects that exist only in this process.
+    return Compiled(callback.native_name, object_code, callback if b"missing Environment" in object_code else None)

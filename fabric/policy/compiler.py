@@ -9,7 +9,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError, TypingError
 from numba.extending import intrinsic, overload_method
 
 from fabric.inputs.errors import InputError, suggest
@@ -33,6 +32,8 @@ _ARGUMENTS: dict[Hook, tuple[type, ...]] = {
     Hook.RECEIVER_TIMER: (api.Receiver, api.Timer),
 }
 _WRITABLE = ("rate_bps", "window_bytes", "entropy")
+_UNKNOWN_GET = re.compile(r"Unknown attribute '(?P<name>\w+)' of type (?P<owner>\w+)")
+_UNKNOWN_SET = re.compile(r"Cannot resolve setattr: \((?P<owner>\w+)\)\.(?P<name>\w+)")
 _METHODS = ("start_timer", "stop_timer", "send_control", "random")
 
 
@@ -130,9 +131,10 @@ def _explain(policy: Policy, hook: Hook, views: tuple[FrameType, ...], error: Ex
     report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     lines = re.findall(rf'{re.escape(policy.path.name)}(?:", line | \()(\d+)', report)
     line = lines[0] if lines else policy.hooks[hook].__code__.co_firstlineno
-    if unknown := re.search(r"Unknown attribute '(\w+)' of type (\w+)", report):
-        members = [name for view in views if view.label == unknown[2] for name in view.members if name[0] != "_"]
-        cause = f"{unknown[2]} has no {unknown[1]!r}" + (f"; {suggest(unknown[1], members)}" if members else "")
+    if unknown := _UNKNOWN_GET.search(report) or _UNKNOWN_SET.search(report):
+        owner, name = unknown["owner"], unknown["name"]
+        members = [member for view in views if view.label == owner for member in view.members if member[0] != "_"]
+        cause = f"{owner} has no {name!r}" + (f"; {suggest(name, members)}" if members else "")
     elif undeclared := re.search(r"Field '(\w+)' was not found", report) or (
         isinstance(error, KeyError) and re.fullmatch(r"'(\w+)'", report)
     ):
@@ -141,6 +143,6 @@ def _explain(policy: Policy, hook: Hook, views: tuple[FrameType, ...], error: Ex
     else:
         causes = [text.strip() for text in report.splitlines() if text.strip() and not text.startswith("Failed in")]
         cause = " ".join(causes[:2] if causes[0].endswith(":") else causes[:1]) if causes else type(error).__name__
-        if not isinstance(error, TypingError | NumbaError) or "cannot be set" not in cause:
+        if "cannot be set" not in cause:
             cause += " (hooks may use numbers, math and numpy, as numba's nopython mode allows)"
     return f"{policy.path}, line {line}: {hook.function_name} does not compile: {cause}"

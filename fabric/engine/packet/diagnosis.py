@@ -89,4 +89,5 @@ def _wait(model: Model, arrays: Arrays, index: int) -> str:
 
 def _connection(model: Model, sender: np.void) -> str:
     names = model.fabric.names
-    return f"the connection of {model.program.describe_owner(sender['rank'])} from {names[sender['src']]} to {names[sender['dst']]}"
+    owner = model.program.describe_owner(sender["rank"])
+    return f"the connection of {owner} from {names[sender['src']]} to {names[sender['dst']]}"

@@ -73,6 +73,8 @@ class Simulation:
         self._threads.run_slice()
         if self.arrays["workers"]["failure"].any():
             raise InputError(explain_failure(self._model, self.arrays, self._threads.raised))
+        if not self.arrays["params"].tobytes().startswith(self._model.params.tobytes()):
+            raise InputError(f"{self._model.policy.path}: a hook changed params, which are read only; use state")
         has_run_out = not clock["is_open"] and clock["next_ps"] >= min(self._limit_ps, _LAST_PS)
         self.is_over = has_run_out or self._has_stalled()
         low = [pool for pool in range(POOLS) if self._pools.is_low(pool)]

@@ -1,0 +1,86 @@
+"""Runs that end early, by plan or because they cannot go on."""
+
+import os
+import signal
+
+import pytest
+
+import fabric
+from fabric.engine.packet.simulation import Tuning
+from fabric.study.execute import Observer, execute
+from fabric.study.prepare import prepare
+from tests.support import flow, ps, run, run_tuned, star, torus, write
+
+PACKET_PS = 4178 * 80
+
+
+@pytest.mark.parametrize("network", [{"flow_control": "credit"}, {"pfc": {"xoff": "10kB"}}])
+def test_a_ring_with_one_lane_deadlocks_and_names_the_cycle(network):
+    flows = [flow(src, (src + 3) % 8, "5MB") for src in range(8)]
+    summary = run(torus(8), flows=flows, network=network | {"virtual_channels": 1}, duration="1s").summary
+    assert summary["status"] == "deadlock"
+    assert "can deadlock" in summary["assumptions"][-1]
+    assert all(f"host{src}->host{(src + 1) % 8}" in summary["waiting"][0] for src in range(8))
+    assert summary["messages"]["completed"] < summary["messages"]["count"] == 8
+    assert run(torus(8), flows=flows, network=network).summary["status"] == "completed"
+
+
+def test_ranks_that_wait_for_each_other_are_named(tmp_path):
+    trace = write(tmp_path, "t.csv", "rank,op,size,peer\n0,recv,8,1\n0,send,8,1\n1,recv,8,0\n1,send,8,0\n")
+    summary = run(star(2), jobs=[{"name": "pair", "trace": trace}]).summary
+    assert summary["status"] == "stuck"
+    assert summary["waiting"][0] == (
+        "The recv (line 2) on rank 0 of job pair waits for the send (line 5) on rank 1 of job pair, "
+        "which has not started."
+    )
+    assert summary["jobs"][0]["turnaround_s"] is None
+
+
+def test_a_connection_that_never_gets_through_gives_up():
+    summary = run(star(2), flows=[flow(0, 1, 1)], network={"loss_rate": 0.9999, "timeout": "1ms"}).summary
+    assert (summary["status"], summary["network"]["timeouts"]) == ("stuck", 16)
+    assert ps(summary["makespan_s"]) == (63 + 10 * 64) * 10**9
+    assert "flow 0 from host0 to host1 gave up" in summary["waiting"][0]
+
+
+@pytest.mark.parametrize("timer", ["", "conn.start_timer(0, 1e-6)"])
+def test_a_window_that_never_opens_is_named(tmp_path, timer):
+    source = f"def on_start(conn):\n    conn.window_bytes = 0\n    {timer}\n"
+    scenario = {"topology": star(2), "flows": [flow(0, 1, 1)], "policy": write(tmp_path, "shut.py", source)}
+    summary = run_tuned(scenario, patience_events=10_000, slice_events=1000).summary
+    assert summary["status"] == "stuck"
+    assert "closed the window" in summary["waiting"][0]
+
+
+def test_a_duration_ends_the_run_as_planned():
+    summary = run(star(2), flows=[flow(0, 1, "1GB"), flow(1, 0, 1, start="1s")], duration="100us").summary
+    assert (summary["status"], summary["makespan_s"]) == ("completed", 100e-6)
+    arrived = (100_000_000 - 2_000_000) // PACKET_PS - 1
+    assert [summary["messages"][key] for key in ("count", "completed", "delivered_bytes")] == [1, 0, arrived * 4096]
+
+
+def test_an_unbounded_flow_ends_with_the_first_packet_from_its_stop():
+    messages = run(star(2), flows=[{"src": 0, "dst": 1, "stop": "1ms"}]).summary["messages"]
+    assert messages["bytes"] == messages["delivered_bytes"] == (10**9 // PACKET_PS + 2) * 4096
+    assert messages["slowdown"]["max"] == 1
+
+
+def test_the_warmup_is_left_out_of_the_statistics():
+    job = {"ranks": 2, "size": 8, "compute": "1ms", "iterations": 5}
+    summary = run(star(2), jobs=[job], warmup="2.5ms").summary
+    assert (summary["messages"]["count"], summary["messages"]["latency_s"]["count"]) == (20, 12)
+    assert (summary["collectives"]["completed"], summary["collectives"]["time_s"]["count"]) == (5, 3)
+    assert summary["jobs"][0]["iteration_s"]["count"] == 2
+
+
+def test_ctrl_c_leaves_a_partial_result():
+    class Impatient(Observer):
+        def on_progress(self, share, now_s):
+            if share > 0.3:
+                os.kill(os.getpid(), signal.SIGINT)
+
+    flows = [flow(0, 1, "1kB"), flow(0, 1, "100MB")]
+    model = prepare(fabric.load({"topology": star(2), "policy": "pfc", "flows": flows}))
+    summary = execute(model, Tuning(slice_events=1000), Impatient()).summary
+    assert (summary["status"], summary["messages"]["completed"]) == ("interrupted", 1)
+    assert 30e6 < summary["messages"]["delivered_bytes"] < 35e6

@@ -1,0 +1,52 @@
+"""Small scenarios, and ways to run them, that many tests share."""
+
+import textwrap
+
+import fabric
+from fabric.engine.packet.simulation import Tuning
+from fabric.results.result import TABLES
+from fabric.study.execute import Observer, execute
+from fabric.study.prepare import prepare
+
+POLICIES = ["pfc", "dcqcn", "timely"]
+SPINE_LEAF = {"kind": "spine-leaf", "leaves": 4, "spines": 2, "hosts_per_leaf": 4}
+
+
+def star(hosts, **keys):
+    return {"kind": "star", "hosts": hosts, **keys}
+
+
+def torus(*shape, **keys):
+    return {"kind": "torus", "shape": list(shape), **keys}
+
+
+def flow(src, dst, size, **keys):
+    return {"src": src, "dst": dst, "size": size, **keys}
+
+
+def incast(senders, size, **keys):
+    return [flow(src, senders, size, **keys) for src in range(senders)]
+
+
+def run(topology, policy="pfc", **keys):
+    return fabric.run({"topology": topology, "policy": policy, **keys})
+
+
+def run_tuned(scenario, **tuning):
+    return execute(prepare(fabric.load(scenario)), Tuning(**tuning), Observer())
+
+
+def ps(seconds):
+    return round(seconds * 1e12)
+
+
+def write(folder, name, text):
+    path = folder / name
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return str(path)
+
+
+def assert_same_results(one, other):
+    assert one.summary | {"cost": None} == other.summary | {"cost": None}
+    for name in TABLES:
+        assert getattr(one, name).equals(getattr(other, name)), name
