@@ -1,8 +1,8 @@
 """DCQCN: switches mark, the receiver notifies, and the sender cuts its rate and climbs back.
 
-The defaults are the ConnectX firmware's; the `paper` preset follows Zhu et al., SIGCOMM 2015. Steps and the floor are
-shares of the line rate, so both hold at any speed. Alpha decays by the clock rather than by a timer: the result is the
-same, and costs nothing between notifications.
+The defaults are the ConnectX firmware's, in the form that the ns-3 RDMA model gives them; the `paper` preset follows
+Zhu et al., SIGCOMM 2015. Steps and the floor are shares of the line rate, so both hold at any speed. Alpha decays by
+the clock rather than by a timer: the result is the same, and costs nothing between notifications.
 """
 
 from fabric.policy import Ack, Connection, Packet, Receiver, Timer
@@ -20,7 +20,7 @@ class Params:
     additive_step: float = 5e6 / 25e9  # Rai
     hyper_step: float = 50e6 / 25e9  # Rhai
     clamp_target: bool = False  # every cut resets the target, not just the first after an increase
-    rate_floor: float = 0.001
+    rate_floor: float = 0.01  # the ns-3 model's at 100 Gb/s; the firmware itself goes down to 1 Mb/s
     notification_gap_s: float = 4e-6  # tau
 
 

@@ -98,7 +98,8 @@ def test_threads_slices_pools_and_partitions_change_nothing(seed):
 def test_the_time_of_day_changes_nothing(seed):
     scenario = random_scenario(seed)
     later = copy.deepcopy(scenario)
-    for entry, key in [(flow, "start") for flow in later["flows"]] + [(job, "arrival") for job in later["jobs"]]:
+    for entry in later["flows"] + later["jobs"]:
+        key = "start" if "start" in entry else "arrival"
         entry[key] = f"{int(entry[key][:-2]) * 10**6 + 123_456_789_123}ps"
     first, second = fabric.run(scenario), fabric.run(later)
     assert first.messages["fct_s"].equals(second.messages["fct_s"])

@@ -179,7 +179,8 @@ def test_an_edit_anywhere_recompiles_the_policy_and_never_the_engine(tmp_path, m
         ("def on_start(conn):\n    conn.rate_bps = 1 / conn.now_s\n", r"on_start raised ZeroDivisionError"),
         ("def on_start(conn):\n    conn.start_timer(0, 0)\n", r"a timer's period must be from 1 ns"),
         (
-            "import numpy\nclass State:\n    past = numpy.zeros(2)\ndef on_start(conn):\n    conn.state.past[conn.hops] = 1\n",
+            "import numpy\nclass State:\n    past = numpy.zeros(2)\n"
+            "def on_start(conn):\n    conn.state.past[conn.hops] = 1\n",
             r"raised IndexError",
         ),
     ],

@@ -94,7 +94,7 @@ def test_lanes_keep_any_graph_free_of_deadlock():
 
 
 def test_a_file_keeps_its_node_numbers_as_names(tmp_path):
-    text = "4 1 3\r\n1\r\n\r\n0 1 10 Gbps 0.001ms 0\r\n2\t1 25Gbps 500ns 0.5\r\n1 3 1Gbps 1us\r\n9 9 more rows\r\nand prose"
+    text = "4 1 3\r\n1\r\n\r\n0 1 10 Gbps 0.001ms 0\r\n2\t1 25Gbps 500ns 0.5\r\n1 3 1Gbps 1us\r\n9 9 and prose"
     built = read_ns3_topology(tmp_path / write(tmp_path, "t.txt", text))
     assert list(built.names) == ["node0", "node2", "node3", "node1"]
     assert built.ports.rate_bps[:3].tolist() == [10e9, 25e9, 1e9]
