@@ -10,11 +10,11 @@ from tests.oracle.policies import FILES
 from tests.oracle.scenarios import COLLECTIVES, random_scenario
 from tests.oracle.simulator import COUNTERS, PORT_TOTALS, Simulator
 
-SEEDS = range(60)
+SEEDS = range(80)
 EVERYWHERE = [
     *COLLECTIVES,
     *("star", "spine-leaf", "fat-tree", "torus", "mesh", "graph"),
-    *("marks", "echoed marks", "cnps", "timers", "new paths", "stops", "cut short"),
+    *("marks", "echoed marks", "cnps", "timers", "receiver timers", "new paths", "stops", "cut short"),
     *("corrupt data", "corrupt ack", "naks", "duplicates", "timeouts", "retransmits"),
 ]
 MECHANISMS = {

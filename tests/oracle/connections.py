@@ -156,6 +156,11 @@ class Receiver:
         self.saw_mark = False
         self.policy = sim.new_policy()
 
+    def after(self, delay_ps, action):
+        self.sim.seen["receiver timers"] += 1
+        order = HOST, self.host, CONNECTION, top(self.sender.key, 61)
+        self.sim.clock.at(self.sim.clock.now_ps + delay_ps, order, action, self)
+
     def send_control(self, header):
         self.sim.counters["cnps"] += 1
         self.port.send_control(

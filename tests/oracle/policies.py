@@ -53,12 +53,19 @@ class Echo(Policy):
 class Notify(Policy):
     header_bytes = 4
     needs_marks = True
-    marks = 0
+    marks = reported = 0
+    holds_off = False
 
     def on_receive(self, receiver, packet):
-        if packet.marked:
-            self.marks += 1
+        self.marks += packet.marked
+        if packet.marked and not self.holds_off:
+            self._report(receiver)
+
+    def _report(self, receiver):
+        self.holds_off, self.reported = self.marks > self.reported, self.marks
+        if self.holds_off:
             receiver.send_control(header=self.marks)
+            receiver.after(quantity(self.gap), self._report)
 
     def on_notification(self, sender, packet):
         cut = 0.5 if packet.header % 2 else 0.75

@@ -3,7 +3,7 @@
 import math
 import random
 
-from tests.oracle.numbers import quantity
+from tests.oracle.numbers import quantity, wire_ps
 from tests.oracle.policies import FILES, POLICIES
 from tests.oracle.settings import Settings
 from tests.oracle.topology import build_topology
@@ -35,12 +35,18 @@ def random_scenario(seed, flow_control):
         "network": _network(rng, topology, flow_control, mtu_bytes),
         "policy": _policy(rng, mtu_bytes),
         **_traffic(rng, topology.hosts, mtu_bytes),
+        # Go-back-N can resend for ever into a full buffer, so a lossy run gets some 8,000 packet times.
+        **({"duration": f"{_packet_ps(topology_keys, mtu_bytes) * 8000}ps"} if flow_control == "none" else {}),
         **_maybe(rng, 0.1, duration=rng.choice(["2us", "11us", "50us"])),
     }
 
 
 def _maybe(rng, chance, **keys):
     return keys if rng.random() < chance else {}
+
+
+def _packet_ps(topology_keys, mtu_bytes):
+    return wire_ps(mtu_bytes, quantity(topology_keys["link_rate"]))
 
 
 def _topology(rng):
@@ -115,7 +121,7 @@ def _policy(rng, mtu_bytes):
                 "echo",
                 {"window": rng.randint(1, 60 * mtu_bytes), "step": mtu_bytes // 2, "reroutes": rng.random() < 0.5},
             ),
-            ("notify", {"period": rng.choice(["100ns", "1us", "5us"])}),
+            ("notify", {"period": rng.choice(["100ns", "1us", "5us"]), "gap": rng.choice(["1ns", "200ns", "4us"])}),
         ]
     )
     return {"name": name} if name == "none" else {"name": str(FILES / f"{name}.py"), name: params}

@@ -1,10 +1,11 @@
-"""The receiver reports each mark; the sender cuts its rate, and climbs back by a timer."""
+"""The receiver reports marks, at most once in each gap; the sender cuts its rate, and climbs back by a timer."""
 
 NEEDS = ["marks"]
 
 
 class Params:
     period_s: float = 1e-6
+    gap_s: float = 1e-6
 
 
 class Header:
@@ -13,12 +14,26 @@ class Header:
 
 class ReceiverState:
     marks: int
+    reported: int
+    holds_off: bool
 
 
 def on_receive(receiver, packet):
-    if packet.marked:
-        receiver.state.marks += 1
-        receiver.send_control().marks = receiver.state.marks
+    state = receiver.state
+    state.marks += packet.marked
+    if packet.marked and not state.holds_off:
+        receiver.send_control().marks = state.reported = state.marks
+        state.holds_off = True
+        receiver.start_timer(0, receiver.params.gap_s)
+
+
+def on_receiver_timer(receiver, timer):
+    state = receiver.state
+    if state.marks > state.reported:
+        receiver.send_control().marks = state.reported = state.marks
+    else:
+        state.holds_off = False
+        receiver.stop_timer(0)
 
 
 def on_notification(conn, packet):
