@@ -52,6 +52,14 @@ def test_a_window_that_never_opens_is_named(tmp_path, timer):
     assert "closed the window" in summary["waiting"][0]
 
 
+def test_endless_resending_is_named():
+    # At this loss, the first packet seldom gets through, and now and then a later one does and draws a NAK.
+    scenario = {"topology": star(2), "policy": "none", "flows": [flow(0, 1, "1GB")], "network": {"loss_rate": 0.9}}
+    summary = run_tuned(scenario, patience_events=1000, slice_events=1000).summary
+    assert summary["status"] == "stuck"
+    assert "flow 0 from host0 to host1 is lost each time" in summary["waiting"][0]
+
+
 def test_a_duration_ends_the_run_as_planned():
     summary = run(star(2), flows=[flow(0, 1, "1GB"), flow(1, 0, 1, start="1s")], duration="100us").summary
     assert (summary["status"], summary["makespan_s"]) == ("completed", 100e-6)

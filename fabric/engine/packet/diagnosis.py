@@ -67,12 +67,20 @@ def _cycle_of_ports(model: Model, arrays: Arrays) -> list[str]:
 
 def _stalled_connections(model: Model, arrays: Arrays, is_deadlock: bool) -> Iterator[str]:
     messages = arrays["messages"]
-    senders = arrays["senders"][np.unique(messages["connection"][messages["phase"] == OPEN])]
-    for sender in senders[np.lexsort((senders["queue_pair"], senders["dst"], senders["rank"]))]:
+    connections = np.unique(messages["connection"][messages["phase"] == OPEN])
+    senders = arrays["senders"][connections]
+    order = np.lexsort((senders["queue_pair"], senders["dst"], senders["rank"]))
+    for connection, sender in zip(connections[order], senders[order], strict=True):
         if sender["timeouts"] >= MOST_TIMEOUTS:
             yield f"No ACK came in {MOST_TIMEOUTS} timeouts, so {_connection(model, sender)} gave up."
         elif not is_deadlock and sender["next_byte"] - sender["acked_byte"] >= sender["window_bytes"]:
             yield f"The policy closed the window of {_connection(model, sender)}, and nothing opens it."
+        elif not is_deadlock and arrays["receivers"]["stray_packet"][connection] >= 0:
+            yield (
+                f"Packet {sender['acked_packet']:,} of {_connection(model, sender)} is lost each time it is sent "
+                "again; "
+                "flow control, or a policy that slows down, would let it through."
+            )
 
 
 def _wait(model: Model, arrays: Arrays, index: int) -> str:
