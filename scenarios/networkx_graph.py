@@ -11,4 +11,4 @@ graph.add_edges_from((f"host{number}", f"switch{number // 4}") for number in ran
 result = fabric.run({"topology": graph, "jobs": [{"ranks": 24, "collective": "alltoall", "size": "8MB"}]})
 
 print(f"The all-to-all takes {result.summary['makespan_s'] * 1e3:.2f} ms. The busiest ports:")
-print(result.ports.sort("utilization", descending=True).select("node", "peer", "utilization", "pauses").head(5))
+print(result.ports.sort("utilization", descending=True).select("node", "peer", "utilization", "paused_s").head(5))

@@ -21,7 +21,8 @@ def located(place: object) -> Iterator[None]:
 def suggest(word: object, known: Iterable[str]) -> str:
     """The fix for a name that is not among `known`: the nearest one, or else all of them."""
     names = list(known)
-    close = difflib.get_close_matches(str(word).lower(), names, n=1)
+    close = [name for name in names if name.startswith(f"{word}_")]  # a name less its unit
+    close += difflib.get_close_matches(str(word).lower(), names, n=1)
     if close:
         return f"did you mean {close[0]!r}?"
     shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -64,7 +64,7 @@ def parse_size_bytes(value: object) -> int:
     return round(number)
 
 
-def parse_rate_bps(value: object) -> float:
+def parse_rate_bps(value: object, least_bps: float = MIN_RATE_BPS) -> float:
     """A rate such as "100Gbps", "100G" or "12.5GB/s". Raises `ValueError` with the fix."""
     number, unit = _split(value, "100Gbps")
     if match := _RATE_UNIT.fullmatch(unit):
@@ -73,10 +73,10 @@ def parse_rate_bps(value: object) -> float:
         number *= _PREFIXES[match[1].lower()] * (8 if _is_bytes(match[2]) else 1)
     elif match := _ETHERNET_UNIT.fullmatch(unit):
         number *= _PREFIXES[match[1].lower()]
-    else:
+    elif number or unit:
         raise ValueError(f'{value!r} has no unit of rate; write it like "100Gbps" or "12.5GB/s"')
-    if not MIN_RATE_BPS <= number <= MAX_RATE_BPS:
-        limits = f"{format_rate(MIN_RATE_BPS)} to {format_rate(MAX_RATE_BPS)}"
+    if not least_bps <= number <= MAX_RATE_BPS:
+        limits = f"{format_rate(least_bps)} to {format_rate(MAX_RATE_BPS)}"
         raise ValueError(f"{value!r} is outside {limits}; check the unit")
     return float(number)
 

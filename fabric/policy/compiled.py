@@ -5,6 +5,7 @@ import inspect
 import pickle
 import types
 from collections.abc import Callable, Iterator
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from fabric.native.cache import Compiled, digest_of_module, load_function
 from fabric.policy.definition import Policy
 
-_VERSIONED_MODULES = ("numpy", "math", "numba")  # the cache's own key holds their versions
+LIBRARIES = ("numpy", "math", "numba")  # numba knows these, and the cache's own key holds their versions
 
 
 def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
@@ -27,6 +28,7 @@ def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
         return compile_hooks(policy)
 
     digest = hashlib.sha256(digest_of_module("fabric.policy.compiler").encode())
+    digest.update(policy.path.read_bytes())
     digest.update(repr([row.dtype.descr for row in policy.records.values()]).encode())
     for hook, function in policy.hooks.items():
         digest.update(b"\0".join([hook.name.encode(), *_fingerprint(function, (), set())]))
@@ -41,7 +43,7 @@ def names_used(code: types.CodeType) -> tuple[str, ...]:
 def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
     """Everything that compiling freezes: code, and the values that it names, in whichever file they are.
 
-    The file's text would not do, since a policy may import a helper or load its weights from elsewhere.
+    The file's text is not enough, since a policy may import a helper or load its weights from elsewhere.
     """
     value = getattr(value, "py_func", value)
     if isinstance(value, types.CodeType):
@@ -59,6 +61,11 @@ def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
         if (value, names) not in seen:
             seen.add((value, names))
             yield from _fingerprint_namespace(value, names, seen)
+    elif isinstance(value, Enum):
+        yield from _fingerprint(value.value, names, seen)
+    elif inspect.isclass(value):  # pickle would give only its name
+        members = tuple(value) if issubclass(value, Enum) else ()
+        yield repr((value, members, getattr(value, "_fields", None), getattr(value, "_field_defaults", None))).encode()
     elif isinstance(value, np.ndarray):
         yield repr((value.dtype, value.shape)).encode() + value.tobytes()
     else:
@@ -70,7 +77,7 @@ def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
 
 def _fingerprint_namespace(owner: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
     module = owner.__name__ if inspect.ismodule(owner) else owner.__module__ or ""
-    if module.partition(".")[0] in _VERSIONED_MODULES:
+    if module.partition(".")[0] in LIBRARIES:
         yield f"{module}.{owner.__name__}".encode()
         return
     namespace = vars(owner)

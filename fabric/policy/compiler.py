@@ -2,13 +2,13 @@
 
 import inspect
 import re
+import sys
 import types
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
-import numpy as np
 from numba.extending import intrinsic, overload_method
 
 from fabric.inputs.errors import InputError, suggest
@@ -18,7 +18,7 @@ from fabric.native.pointers import FrameType, Member, numba_type
 from fabric.native.records import dtype_of, fields_of
 from fabric.policy import api
 from fabric.policy.call import Call, Hook
-from fabric.policy.compiled import names_used
+from fabric.policy.compiled import LIBRARIES, names_used
 from fabric.policy.definition import Policy
 
 _ARGUMENTS: dict[Hook, tuple[type, ...]] = {
@@ -47,8 +47,14 @@ def compile_hooks(policy: Policy) -> Compiled:
             compiled.compile(views)
         except Exception as error:  # numba raises KeyError and others too
             raise InputError(_explain(policy, hook, views, error)) from None
+        if compiled.overloads[views].signature.return_type != numba.types.none:
+            place = f"{policy.path}, line {function.__code__.co_firstlineno}"
+            raise InputError(f"{place}: what {hook.function_name} returns would be ignored; set conn.rate_bps instead")
         entry = _with_hook(int(hook), compiled, views, entry)
-    return compile_callback(lambda call: entry(call), numba_type(Call))
+    callback = compile_callback(lambda call: entry(call), numba_type(Call))
+    if re.search(rb"numba_get_(np|py)_random_state", callback.object_code):
+        raise InputError(f"{policy.path}: a hook draws numbers that the seed does not fix; use conn.random()")
+    return callback
 
 
 @numba.njit
@@ -103,11 +109,23 @@ def _jit(function: Any, jitted: dict[Any, Any]) -> Any:
         namespace = dict(function.__globals__)
         copy = types.FunctionType(function.__code__, namespace, None, function.__defaults__, function.__closure__)
         jitted[function] = numba.njit(copy, boundscheck=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-        for name in names_used(function.__code__):
-            helper = namespace.get(name)
-            if inspect.isfunction(helper) and not helper.__module__.startswith(np.__name__):
-                namespace[name] = _jit(helper, jitted)
+        _jit_helpers(namespace, names_used(function.__code__), jitted)
     return jitted[function]
+
+
+def _jit_helpers(namespace: dict[str, Any], names: tuple[str, ...], jitted: dict[Any, Any]) -> None:
+    for name in names:
+        value = namespace.get(name)
+        if inspect.isfunction(value) and not _is_library(value.__module__):
+            namespace[name] = _jit(value, jitted)
+        elif inspect.ismodule(value) and not _is_library(value.__name__):
+            namespace[name] = copy = types.ModuleType(value.__name__)
+            vars(copy).update(vars(value))
+            _jit_helpers(vars(copy), tuple(other for other in names if other != name), jitted)
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in (*LIBRARIES, *sys.stdlib_module_names)
 
 
 @cache

@@ -1,9 +1,7 @@
 """Reads a policy file: its hooks, its records and what it needs of the fabric."""
 
+import difflib
 import inspect
-import sys
-import traceback
-import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from fabric.inputs.bundled import bundled
-from fabric.inputs.errors import InputError, suggest
-from fabric.inputs.files import read_text
+from fabric.inputs.errors import InputError, located, suggest
 from fabric.policy.call import Hook
+from fabric.policy.fields import starting_row
+from fabric.policy.source import run_file
 
 NEEDS = ("pfc", "marks")
 RECORDS = ("Params", "State", "ReceiverState", "HostState", "Header")
-_DTYPES = {float: np.float64, int: np.int64, bool: np.bool_}
+_NAMES = (*RECORDS, "NEEDS", "PRESETS", "HEADER_BYTES", "check_params", *(hook.function_name for hook in Hook))
 _WIRE_BYTES_PER_FIELD = 4
 
 
@@ -44,8 +43,11 @@ def load_policy(name: str) -> Policy:
     path = Path(name) if name.endswith(".py") else builtin_policies().get(name.lower())
     if path is None:
         raise InputError(f"no policy is called {name!r}; {suggest(name, builtin_policies())} (or name a .py file)")
-    names = vars(_run_file(path))
-    records = {record: _starting_row(path, record, names.get(record)) for record in RECORDS}
+    names = vars(run_file(path))
+    hooks = _hooks(path, names)
+    with located(path):
+        _refuse_strays(names, bool(hooks))
+        records = {record: starting_row(record, names.get(record)) for record in RECORDS}
     header = records["Header"].dtype
     header_fields = sum(int(np.prod(header[field].shape)) for field in header.names or ())
     return Policy(
@@ -53,7 +55,7 @@ def load_policy(name: str) -> Policy:
         path=path,
         description=(names["__doc__"] or "").strip().partition("\n")[0],
         needs=_needs(path, names.get("NEEDS", ())),
-        hooks=_hooks(path, names),
+        hooks=hooks,
         records=records,
         header_bytes=_header_bytes(path, names.get("HEADER_BYTES", header_fields * _WIRE_BYTES_PER_FIELD)),
         presets=names.get("PRESETS", {}),
@@ -61,20 +63,25 @@ def load_policy(name: str) -> Policy:
     )
 
 
-def _run_file(path: Path) -> types.ModuleType:
-    source = read_text(path)
-    module = types.ModuleType(f"_fabric_policy_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses and string annotations look their module up there
-    try:
-        exec(compile(source, str(path), "exec"), vars(module))
-    except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}; the policy is not valid Python") from None
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise InputError(f"{place}: loading the policy raised {type(error).__name__}: {error}") from None
-    return module
+def _refuse_strays(names: dict[str, Any], has_hooks: bool) -> None:
+    """Since everything in a file is optional, what is misnamed or misplaced would otherwise just be left out."""
+    missing = {_plain(name): name for name in _NAMES if name not in names}
+    for name, value in names.items():
+        is_own = getattr(value, "__module__", None) == names["__name__"]
+        if name in _NAMES or name.startswith("_") or ((callable(value) or inspect.ismodule(value)) and not is_own):
+            continue
+        is_class = inspect.isclass(value)
+        if is_class and any(member.startswith("on_") for member in vars(value)):
+            raise InputError(f"hooks are plain functions; move those of {name} out of the class")
+        for close in difflib.get_close_matches(_plain(name), missing, n=1, cutoff=0.75 if is_class else 1):
+            if is_class == (missing[close] in RECORDS):
+                raise InputError(f"{name} would be ignored; did you mean {missing[close]}? If not, name it _{name}")
+        if inspect.isfunction(value) and not has_hooks:
+            raise InputError(f"{name} would never run, as there are no hooks; name a function on_start, on_ack, ...")
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")
 
 
 def _needs(path: Path, declared: Any) -> tuple[str, ...]:
@@ -111,29 +118,3 @@ def _hooks(path: Path, names: dict[str, Any]) -> dict[Hook, Callable[..., None]]
             raise InputError(f"{place}: {name} must take {wanted}")
         hooks[known[name]] = function
     return hooks
-
-
-def _starting_row(path: Path, record: str, cls: Any) -> np.ndarray:
-    if cls is not None and not inspect.isclass(cls):
-        raise InputError(f"{path}: {record} must be a class with a field a line, such as `alpha: float = 1.0`")
-    values: dict[str, np.ndarray] = {}
-    for base in reversed(cls.__mro__[:-1] if cls else ()):
-        annotations = inspect.get_annotations(base, eval_str=True)
-        for field in [*annotations, *(name for name in vars(base) if not name.startswith("_"))]:
-            values[field] = _starting_value(f"{path}: {record}.{field}", annotations.get(field), getattr(cls, field, 0))
-    dtype = np.dtype([(field, value.dtype, value.shape) for field, value in values.items()], align=True)
-    row = np.zeros(1, dtype)
-    for field, value in values.items():
-        row[field] = value
-    return row
-
-
-def _starting_value(place: str, annotation: Any, default: Any) -> np.ndarray:
-    if isinstance(default, np.ndarray) and default.size and default.dtype.kind in "biuf":
-        return default
-    if annotation in _DTYPES and isinstance(default, int | float | np.number):
-        return np.array(default, _DTYPES[annotation])
-    raise InputError(
-        f"{place} must be annotated float, int or bool, as in `alpha: float = 1.0`, "
-        "or start as a numpy array of numbers"
-    )

@@ -1,7 +1,6 @@
 """A policy's parameters: its defaults, then a preset, then the scenario's own values."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,13 @@ import numpy as np
 from fabric.inputs.errors import InputError, suggest
 from fabric.inputs.units import PS_PER_S, parse_rate_bps, parse_size_bytes, parse_time_ps
 from fabric.policy.definition import Policy
+from fabric.policy.fields import holds_exactly
+from fabric.policy.source import blamed_on
 
 # A field with a unit in its name is set, like any other quantity, without it: `period_s` as period = "55us".
 _PARSERS: dict[str, Callable[[Any], float]] = {
     "_s": lambda text: parse_time_ps(text) / PS_PER_S,
-    "_bps": parse_rate_bps,
+    "_bps": lambda text: parse_rate_bps(text, least_bps=0),
     "_bytes": parse_size_bytes,
 }
 
@@ -22,13 +23,9 @@ def resolve_params(policy: Policy, given: Mapping[str, Any]) -> np.ndarray:
     """One row of the policy's `Params`."""
     table = f"policy.{policy.name}"
     row = policy.records["Params"].copy()
-    fields = {_key_of(row.dtype, field): field for field in row.dtype.names or ()}
-    for field, value in _preset(policy, given.get("preset")).items():
-        if field not in fields.values():
-            raise InputError(
-                f"{policy.path}: PRESETS sets {field!r}, which is not in Params; {suggest(field, fields.values())}"
-            )
-        row[field] = value
+    fields = _fields_by_key(policy)
+    with blamed_on(policy.path, "reading PRESETS"):
+        _apply_preset(policy, given.get("preset"), row)
     for key, value in given.items():
         if key == "preset":
             continue
@@ -36,50 +33,47 @@ def resolve_params(policy: Policy, given: Mapping[str, Any]) -> np.ndarray:
             raise InputError(f"{table}.{key}: {policy.name} has no such parameter; {suggest(key, fields)}")
         try:
             row[fields[key]] = _value(row.dtype[fields[key]], fields[key].removeprefix(key), value)
-        except (ValueError, OverflowError) as error:
+        except ValueError as error:
             raise InputError(f"{table}.{key}: {error}") from None
     if policy.check_params:
-        try:
-            policy.check_params(row.view(np.recarray)[0])
-        except ValueError as error:
-            raise InputError(f"{table}: {error}") from None
+        with blamed_on(policy.path, "check_params"):
+            try:
+                policy.check_params(row.view(np.recarray)[0])
+            except ValueError as error:
+                raise InputError(f"{table}: {error}") from None
     return row
 
 
-def params_as_keys(row: np.ndarray) -> dict[str, Any]:
-    """The scalar parameters as a scenario would give them, where that is exact."""
-    keys = {}
-    for field in row.dtype.names or ():
-        key, value = _key_of(row.dtype, field), row[field][0].tolist()
-        unit = field.removeprefix(key)
-        written = f"{value!r}{unit[1:]}" if unit in ("_s", "_bps") else value
-        with suppress(ValueError):
-            if not isinstance(value, list) and _value(row.dtype[field], unit, written) == value:
-                keys[key] = written
-    return keys
+def _fields_by_key(policy: Policy) -> dict[str, str]:
+    dtype, fields = policy.records["Params"].dtype, {"preset": "the choice of preset"}
+    for field in dtype.names or ():
+        unit = next((unit for unit in _PARSERS if field.endswith(unit) and not field.endswith(f"_per{unit}")), "")
+        key = field if dtype[field].shape else field.removesuffix(unit)
+        if fields.setdefault(key, field) != field:
+            raise InputError(f"{policy.path}: Params.{field} and {fields[key]} would both be set as {key}; rename one")
+    del fields["preset"]
+    return fields
 
 
-def _key_of(dtype: np.dtype, field: str) -> str:
-    suffix = next((suffix for suffix in _PARSERS if field.endswith(suffix)), "")
-    return field if dtype[field].shape else field.removesuffix(suffix)
-
-
-def _preset(policy: Policy, name: Any) -> dict[str, Any]:
+def _apply_preset(policy: Policy, name: Any, row: np.ndarray) -> None:
     if name is None:
-        return {}
+        return
     if not isinstance(name, str) or name not in policy.presets:
         raise InputError(f"policy.{policy.name}.preset: there is no {name!r}; {suggest(name, policy.presets)}")
-    return policy.presets[name]
+    fields = row.dtype.names or ()
+    for field, value in policy.presets[name].items():
+        if field not in fields:
+            raise InputError(f"{policy.path}: PRESETS sets {field!r}, which is not in Params; {suggest(field, fields)}")
+        if not holds_exactly(row.dtype[field], value):
+            raise InputError(f"{policy.path}: PRESETS sets {field} to {value!r}; give a plain value, as in Params")
+        row[field] = value
 
 
 def _value(dtype: np.dtype, unit: str, given: Any) -> Any:
-    if unit:
-        return _PARSERS[unit](given)
-    value = np.asarray(given)
-    kinds, wanted = {"b": ("b", "true or false"), "f": ("iuf", "a number")}.get(
-        dtype.base.kind, ("iu", "a whole number")
-    )
-    if value.dtype.kind not in kinds or value.shape != dtype.shape or np.isnan(value).any():
+    value = _PARSERS[unit](given) if unit else given
+    is_bool = np.asarray(value).dtype.kind == "b"
+    if not holds_exactly(dtype, value) or is_bool != (dtype.base.kind == "b") or np.isnan(value).any():
+        wanted = {"b": "true or false", "f": "a number"}.get(dtype.base.kind, "a whole number")
         shape = f"an array of shape {list(dtype.shape)}, each " if dtype.shape else ""
         raise ValueError(f"{given!r} will not do; give {shape}{wanted}")
     return value

@@ -90,7 +90,7 @@ def compare_observed(
 ) -> Comparison:
     tuning, cases = tuning_for(threads), plan_cases(scenarios, policies, seeds, settings)
     if out is not None:
-        check_folder(Path(out))
+        check_folder(Path(out), {case.scenario._source for case in cases})
     check_cases(cases[::seeds], observer)  # no input is good for one seed and bad for another
     comparison = Comparison(run_cases(cases, tuning, observer), len(cases))
     if out is not None:

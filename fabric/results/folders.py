@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _MANIFEST = ".fabricsim"  # the names that the last output left here, a line eac
 _LAST = "summary.json"  # while it is absent, nothing takes the folder for whole
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, scenario_files: Iterable[str] = ()) -> None:
     """Refuse now, rather than after a long run."""
     try:
         nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
@@ -21,6 +21,10 @@ def check_folder(folder: Path) -> None:
             raise InputError(f"{folder}: cannot be written, as {nearest} is not a writable folder; choose another")
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}; choose another folder") from None
+    replaced = [(folder / name).resolve() for name in _own_names(folder)]
+    for file in filter(None, scenario_files):
+        if any(Path(file).resolve().is_relative_to(path) for path in replaced):
+            raise InputError(f"{folder}: writing there would replace the scenario, {file}; choose another folder")
     strangers = sorted({path.name for path in folder.glob("[!.]*")} - _own_names(folder))
     if strangers and not (folder / _MANIFEST).exists():
         raise InputError(

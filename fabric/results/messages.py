@@ -60,8 +60,11 @@ class MessageLog:
             return
         self._all.add(messages, self._warmup_ps)
         tags, groups = self._tag_of_op[messages["op"]], list(self._tags.values())
-        for tag in np.unique(tags[tags >= 0]):
-            groups[tag].add(messages[tags == tag], self._warmup_ps)
+        order = np.argsort(tags, kind="stable")
+        numbers, starts = np.unique(tags[order], return_index=True)
+        for tag, rows in zip(numbers, np.split(order, starts[1:]), strict=True):
+            if tag >= 0:
+                groups[tag].add(messages.take(rows), self._warmup_ps)
         self._held.append(messages.compress(_hashes(messages) <= self._highest_hash))
         if self._max_rows is not None and sum(map(len, self._held)) > 2 * self._max_rows:
             self._thin()

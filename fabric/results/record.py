@@ -52,6 +52,8 @@ class Recorder:
         tables = {"collectives": self._jobs.collectives(), "iterations": self._jobs.iterations()}
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         summary = self._summary(outcome, [*assumptions, *self._notes_on_samples(outcome, counts)])
+        if summary["messages"]["completed"] and not summary["messages"]["fct_s"]["count"]:
+            summary["assumptions"].append("Every completed message began in the warmup, so none is in the statistics.")
         model = self._model
         return RunRecord(
             model.fabric, model.program, outcome, summary, self._messages.rows(), *map(self._sample, tables.values())

@@ -86,7 +86,8 @@ def ports(run: RunRecord) -> pl.DataFrame:
         rate_bps=run.fabric.ports.rate_bps,
         sent_bytes=totals["sent_bytes"],
         utilization=totals["busy_ps"] / max(run.makespan_ps, 1),
-        **{name: totals[name] for name in ("max_queue_bytes", "marks", "drops", "pauses")},
+        **{name: totals[name] for name in ("max_queue_bytes", "marks", "drops")},
+        pauses_sent=totals["pauses"],
         paused_s=totals["paused_ps"] / PS_PER_S,
     )
 
@@ -160,7 +161,4 @@ def _times(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _bin_times(run: RunRecord, bins: np.ndarray) -> dict[str, np.ndarray]:
     series = run.outcome.series
     start_ps = series.start_ps + bins * series.bin_ps
-    return {
-        "time_s": start_ps / PS_PER_S,
-        "interval_s": np.clip(run.outcome.end_ps - start_ps, 1, series.bin_ps) / PS_PER_S,
-    }
+    return {"time_s": start_ps / PS_PER_S, "interval_s": np.full(len(bins), series.bin_ps / PS_PER_S)}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, PlainValidator, PrivateAttr, model_validator
 
 from fabric.scenario.network import Network
-from fabric.scenario.section import Section, Time, Whole, refuse, time_ps
+from fabric.scenario.section import Section, Time, Whole, refuse, time_ps, without_numpy
 from fabric.scenario.topologies import Topology, keys_of_graph
 from fabric.scenario.traffic import Flow, Job
 
@@ -21,6 +21,11 @@ class Policy(Section):
     name: Annotated[
         str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))
     ] = "dcqcn"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_numpy(cls, keys: Any) -> Any:
+        return without_numpy(keys)
 
     @property
     def tables(self) -> dict[str, dict[str, Any]]:
@@ -81,6 +86,8 @@ class Scenario(Section):
             raise refuse("format_version", f"this fabricsim reads version {FORMAT_VERSION}; upgrade it")
         if isinstance(keys.get("policy"), str | os.PathLike):
             keys = keys | {"policy": {"name": keys["policy"]}}
+        if isinstance(keys.get("topology"), dict) and "preset" in keys["topology"]:
+            raise refuse("topology.preset", 'there are no presets; give a kind, as in kind = "spine-leaf"')
         if hasattr(keys.get("topology"), "is_directed"):
             keys = keys | {"topology": keys_of_graph(keys["topology"])}
         return keys
@@ -94,6 +101,9 @@ class Scenario(Section):
         for index, flow in enumerate(self.flows):
             if flow.size is None and flow.stop is None and self.duration is None:
                 raise refuse(f"flows.{index}.size", 'is missing; add it, as in size = "10MB", or give a stop')
+        starts = (*(flow.start for flow in self.flows), *(job.arrival for job in self.jobs))
+        if self.duration is not None and time_ps(self.duration) <= min(map(time_ps, starts)):
+            raise refuse("duration", "ends before any traffic starts; it counts from time zero, so lengthen it")
         names = self.job_names
         if len(set(names)) < len(names):
             index = next(index for index, name in enumerate(names) if name in names[:index])

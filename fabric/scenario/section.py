@@ -17,13 +17,17 @@ time_ps = lru_cache(maxsize=1024, typed=True)(parse_time_ps)
 rate_bps = lru_cache(maxsize=1024, typed=True)(parse_rate_bps)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
+def without_numpy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_numpy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_numpy(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _quantity(parse: Callable[[Any], float], keep_number: bool = False) -> PlainValidator:
     def check(value: Any) -> str | int:
-        value = _plain(value)
+        value = without_numpy(value)
         number = parse(value if isinstance(value, str | int | float) else str(value))
         return int(number) if keep_number and not isinstance(value, str) else str(value)
 
@@ -37,7 +41,7 @@ def _not_bool(value: Any) -> Any:
 
 
 def _host(value: Any) -> int | str:
-    value = _plain(value)
+    value = without_numpy(value)
     if isinstance(value, bool) or not isinstance(value, int | str):
         raise ValueError(f"{value!r} is not a host; give its number, from 0, or its name")
     return value

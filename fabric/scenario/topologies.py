@@ -59,22 +59,11 @@ class Torus(_Links):
 
     kind: Literal["torus", "mesh"] = "torus"
     shape: Annotated[list[Count], Field(min_length=1, max_length=16)]
-    wrap: list[bool] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spread_wrap(cls, keys: Any) -> Any:
-        if (
-            isinstance(keys, dict)
-            and isinstance(keys.get("wrap"), bool)
-            and isinstance(keys.get("shape"), list | tuple)
-        ):
-            return keys | {"wrap": [keys["wrap"]] * len(keys["shape"])}
-        return keys
+    wrap: bool | list[bool] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.wrap is not None and len(self.wrap) != len(self.shape):
+        if isinstance(self.wrap, list) and len(self.wrap) != len(self.shape):
             raise refuse("wrap", f"give true or false once, or once for each of the {len(self.shape)} axes")
         return self
 

@@ -41,7 +41,7 @@ class Job(Section):
     iterations: Count = 1
     compute: Time | None = None
     collective: Collective | None = None
-    algorithm: Literal["ring"] = "ring"
+    algorithm: Literal["ring"] | None = None
     size: Size | None = None
     trace: Path | None = None
 

@@ -15,7 +15,7 @@ from fabric.inputs.units import PS_PER_S
 from fabric.results.record import Recorder
 from fabric.results.result import Result, result_of
 from fabric.scenario.section import time_ps
-from fabric.study.prepare import assumptions_of, resolved
+from fabric.study.prepare import assumptions_of
 from fabric.workload.volume import estimate_volume
 
 MOST_THREADS = 256
@@ -65,7 +65,7 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
     }
     if interrupted.is_set() and record.summary["status"] != "interrupted":
         signal.raise_signal(signal.SIGINT)  # it came too late to stop this run, but must stop whatever follows
-    return result_of(record, resolved(model))
+    return result_of(record, model.scenario)
 
 
 @contextmanager
@@ -78,7 +78,12 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
     ):
         yield interrupted
         return
-    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+
+    def on_interrupt(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second one does not wait, as for an endless hook
+
+    signal.signal(signal.SIGINT, on_interrupt)
     try:
         yield interrupted
     finally:

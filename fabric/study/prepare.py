@@ -1,6 +1,7 @@
 """Checks a scenario against its fabric, traces and policy, and turns it into numbers, before anything runs."""
 
 import difflib
+import os
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from fabric.engine.packet.layout import Model
 from fabric.engine.packet.thresholds import derive_thresholds
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.units import format_size
 from fabric.policy.definition import Policy, builtin_policies, load_policy
-from fabric.policy.parameters import params_as_keys, resolve_params
+from fabric.policy.parameters import resolve_params
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes
 from fabric.topology.build import build_fabric
@@ -17,7 +19,7 @@ from fabric.workload.build import build_program
 from fabric.workload.volume import estimate_volume
 
 _MOST_PACKETS = 10**11  # days of CPU time
-_MOST_MESSAGES_AT_ONCE = 10**8  # each with a connection of its own: some 60 GB
+_BYTES_PER_CONNECTION = 1200  # with a message in progress, and room for the pools to grow
 _MOST_MEETINGS = 10**8
 
 
@@ -42,13 +44,6 @@ def assumptions_of(model: Model) -> list[str]:
         if name not in known
     ]
     return [*model.thresholds.warnings, *unused, *model.program.assumptions]
-
-
-def resolved(model: Model) -> Scenario:
-    """The scenario with its policy's parameters spelled out, so that it outlives a change of their defaults."""
-    scenario, table = model.scenario, params_as_keys(model.params) | _table_of(model.scenario, model.policy)
-    policy = type(scenario.policy)(**scenario.policy.model_dump() | ({model.policy.name: table} if table else {}))
-    return scenario.model_copy(update={"policy": policy})
 
 
 def _table_of(scenario: Scenario, policy: Policy) -> dict[str, Any]:
@@ -76,10 +71,11 @@ def _check_volume(model: Model) -> None:
             f"{_key(model, packets, 'size')}: the traffic comes to {packets.sum():.2g} packets, which would take days; "
             "check the size's unit and the iterations, or set a duration"
         )
-    if volume.fan_out.sum() > _MOST_MESSAGES_AT_ONCE:
+    needed_bytes = volume.fan_out.sum() * _BYTES_PER_CONNECTION
+    if needed_bytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise InputError(
-            f"{_key(model, volume.fan_out, 'ranks')}: needs {volume.fan_out.sum():,.0f} connections, "
-            "too many for memory; use fewer ranks"
+            f"{_key(model, volume.fan_out, 'ranks')}: {volume.fan_out.sum():,.0f} connections need about "
+            f"{format_size(needed_bytes)}, which is more than this machine's memory; use fewer ranks"
         )
     if volume.meetings.sum() > _MOST_MEETINGS:
         raise InputError(

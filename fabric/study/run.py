@@ -57,7 +57,7 @@ def run_observed(
     started_cpu_s, tuning = time.process_time(), tuning_for(threads)
     model = prepare(load_scenario(scenario, settings))
     if out is not None:
-        check_folder(Path(out))
+        check_folder(Path(out), [model.scenario._source])
     result = execute(model, tuning, observer, time.process_time() - started_cpu_s)
     if out is not None:
         result.save(out)

@@ -19,7 +19,9 @@ def torus(spec: Torus) -> Fabric:
     check_size(hosts, hosts * sum(size > 1 for size in spec.shape))
     axes = new_table(Axis, len(spec.shape))
     axes["size"] = spec.shape
-    axes["wraps"] = np.logical_and(spec.wrap or spec.kind == "torus", axes["size"] >= _SHORTEST_RING)
+    axes["wraps"] = np.logical_and(
+        spec.kind == "torus" if spec.wrap is None else spec.wrap, axes["size"] >= _SHORTEST_RING
+    )
     coordinates = np.stack(np.unravel_index(np.arange(hosts), spec.shape), axis=1)
     grid = np.arange(hosts).reshape(spec.shape)
     upwards = np.stack([np.roll(grid, -1, axis).ravel() for axis in range(len(axes))], axis=1)

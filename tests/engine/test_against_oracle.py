@@ -18,7 +18,7 @@ EVERYWHERE = [
     *("corrupt data", "corrupt ack", "naks", "duplicates", "timeouts", "retransmits"),
 ]
 MECHANISMS = {
-    "pfc": [*EVERYWHERE, "pauses", "paused_ps", "overflows", "upper lanes"],
+    "pfc": [*EVERYWHERE, "pauses_sent", "paused_ps", "overflows", "upper lanes"],
     "credit": [*EVERYWHERE, "credit stalls", "upper lanes"],
     "none": [*EVERYWHERE, "overflows"],
 }

@@ -1,7 +1,10 @@
 """Runs that end early, by plan or because they cannot go on."""
 
+import contextlib
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -50,6 +53,45 @@ def test_a_window_that_never_opens_is_named(tmp_path, timer):
     summary = run_tuned(scenario, patience_events=10_000, slice_events=1000).summary
     assert summary["status"] == "stuck"
     assert "closed the window" in summary["waiting"][0]
+
+
+@pytest.mark.parametrize("network", [{"flow_control": "credit"}, {"pfc": {"xoff": "10kB"}}])
+@pytest.mark.parametrize(("hops", "status"), [(3, "deadlock"), (1, "completed")])
+def test_a_duration_hides_no_deadlock_and_invents_none(network, hops, status):
+    ring = [{"src": 2 * at, "dst": 2 * ((at + hops) % 8)} for at in range(8)]
+    crowd = [{"src": src, "dst": 5} for src in (1, 3, 7, 9)]  # on the other ring, which keeps moving
+    for duration in ("300us", "333us"):
+        result = run(torus(8, 2), flows=ring + crowd, network=network | {"virtual_channels": 1}, duration=duration)
+        assert result.summary["status"] == status
+
+
+def test_a_duration_hides_no_job_that_waits_for_itself(tmp_path):
+    trace = write(tmp_path, "t.csv", "rank,op,size,peer\n0,recv,8,1\n0,send,8,1\n1,recv,8,0\n1,send,8,0\n")
+    jobs = [{"ranks": 2, "size": 8, "compute": "1s"}, {"trace": trace}]
+    summary = run(star(4), jobs=jobs, flows=[{"src": 0, "dst": 1}], duration="1ms").summary
+    assert summary["status"] == "stuck"
+    assert ["of job job1 waits" in line for line in summary["waiting"]] == [True, True]
+
+
+def test_a_slow_sender_with_a_quick_timer_is_not_stuck(tmp_path):
+    source = "def on_start(conn):\n    conn.rate_bps = 1e6\n    conn.start_timer(0, 1e-6)\n"
+    scenario = {"topology": star(2), "flows": [flow(0, 1, 8192)], "policy": write(tmp_path, "slow.py", source)}
+    assert run_tuned(scenario, patience_events=5000, slice_events=1000).summary["status"] == "completed"
+
+
+def test_a_second_ctrl_c_leaves_an_endless_hook(tmp_path):
+    source = "def on_start(conn):\n    print(1.0)\n    while conn.random() < 2:\n        pass\n"
+    command = [sys.executable, "-u", "-m", "fabric", "run", "incast", "--policy", write(tmp_path, "loop.py", source)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if line == "1.0\n")
+            for _ in range(30):
+                process.send_signal(signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+            assert process.returncode == 130
+        finally:
+            process.kill()
 
 
 def test_endless_resending_is_named():

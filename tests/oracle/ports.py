@@ -50,7 +50,7 @@ class Port:
         arrival_ps = max(self.clock.now_ps, self.data_ends_ps) + frame_ps + self.channel.delay_ps
         self.clock.at(arrival_ps, (SIGNAL,), lane.port._on_pause, lane, is_paused)
         self._book(PAUSE_BYTES)
-        self.totals["pauses"] += is_paused
+        self.totals["pauses_sent"] += is_paused
 
     def forward(self, packet):
         lane = self.lanes[packet.lane]

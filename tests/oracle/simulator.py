@@ -23,7 +23,7 @@ COUNTERS = (
     "timeouts",
     "cnps",
 )
-PORT_TOTALS = "sent_bytes", "max_queue_bytes", "marks", "drops", "pauses"
+PORT_TOTALS = "sent_bytes", "max_queue_bytes", "marks", "drops", "pauses_sent"
 
 
 class Simulator:

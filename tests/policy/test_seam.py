@@ -1,7 +1,9 @@
 """What hooks see, when they run, and what their mistakes get."""
 
 import shutil
+import sys
 
+import numpy as np
 import pytest
 
 import fabric
@@ -124,6 +126,31 @@ def test_a_hook_can_print(tmp_path, capsys):
     assert capsys.readouterr().out == "rate 100000000000.0 1\n"
 
 
+def test_helpers_beside_the_file_are_its_own_and_never_stale(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    source = """
+        from __future__ import annotations
+        from dataclasses import dataclass, field
+        import helper
+        from helper import Share
+
+        @dataclass(slots=True)
+        class Params:
+            gain_per_s: float = field(default_factory=lambda: 0.5)
+            step_bps: float = 1.0
+
+        def on_start(conn: NotImported):
+            conn.rate_bps = helper.scaled(conn.rate_bps) * conn.params.gain_per_s / Share.PARTS.value
+        """
+    for parts, factor in [(2, 1), (10, 1), (10, 2)]:
+        lines = f"import enum\nclass Share(enum.IntEnum):\n    PARTS = {parts}\n"
+        write(tmp_path, "helper.py", f"{lines}def scaled(x):\n    return x * {factor}\n")
+        assert run_policy(tmp_path, source).rate_series["rate_bps"][0] == 50e9 * factor / parts
+    policy = {"name": tmp_path / "mine.py", "mine": {"gain_per_s": np.float32(0.25), "step": 0}}
+    result = fabric.run({"topology": star(2), "flows": [flow(0, 1, 1)], "policy": policy}, out=tmp_path / "out")
+    assert result.rate_series["rate_bps"][0] == 5e9
+
+
 def test_an_edit_anywhere_recompiles_the_policy_and_never_the_engine(tmp_path, monkeypatch, capsys):
     run(star(2), flows=[flow(0, 1, 1)])
     monkeypatch.setenv("FABRICSIM_CACHE", str(tmp_path / "cache"))
@@ -169,6 +196,18 @@ def test_an_edit_anywhere_recompiles_the_policy_and_never_the_engine(tmp_path, m
             r"'alfa' is not declared.*'alpha'",
         ),
         ("class Params:\n    x: float\ndef on_start(conn):\n    conn.params.x = 2.0\n", r"params, which are read only"),
+        ("class Mine:\n    def on_ack(self, conn, ack):\n        pass\n", r"move those of Mine out of the class"),
+        ("def onStart(conn):\n    pass\n", r"onStart would be ignored; did you mean on_start"),
+        ("def update(conn):\n    pass\n", r"update would never run"),
+        ("needs = ['marks']\n", r"did you mean NEEDS"),
+        ("class Parameters:\n    x: float\n", r"did you mean Params"),
+        ("class State:\n    def __init__(self):\n        self.x = 1\n", r"State must be a plain class"),
+        ("class State:\n    share: int = 0.5\n", r"State\.share is annotated int, which cannot hold 0\.5"),
+        ("class Params:\n    target_s: float\n    target_bytes: int\n", r"would both be set as target"),
+        ("def check_params(params):\n    assert params.x\n", r"line 2: check_params raised AttributeError"),
+        ("def on_ack(conn, ack):\n    return conn.rate_bps / 2\n", r"what on_ack returns would be ignored"),
+        ("import random\ndef on_start(conn):\n    conn.rate_bps *= random.random()\n", r"use conn\.random"),
+        ("import numpy\ndef on_start(conn):\n    conn.rate_bps *= numpy.random.rand()\n", r"use conn\.random"),
         ("def on_start(conn):\n    open('x')\n", r"line 2: on_start does not compile"),
         (
             "def on_ack(conn, ack):\n    conn.rate_bps = 0\n",

@@ -19,7 +19,7 @@ def test_a_result_loads_back_and_its_scenario_repeats_it(tmp_path):
     result = fabric.run(SCENARIO, out=tmp_path / "a [b]*")
     assert_same_results(result, fabric.load(tmp_path / "a [b]*"))
     assert_same_results(result, fabric.run(tmp_path / "a [b]*" / "scenario.toml"))
-    assert fabric.load(tmp_path / "a [b]*").scenario.policy.tables["timely"]["beta"] == 0.8
+    assert fabric.load(tmp_path / "a [b]*").scenario.policy.tables["timely"] == {"low": "30us"}
 
 
 def test_only_earlier_output_is_replaced(tmp_path):
@@ -33,6 +33,20 @@ def test_only_earlier_output_is_replaced(tmp_path):
         with pytest.raises(fabric.InputError, match="choose a"):
             fabric.run(SCENARIO, out=tmp_path / out)
     assert (tmp_path / "other" / "scenario.toml").read_text() == "mine"
+
+
+def test_output_never_replaces_its_own_scenario(tmp_path):
+    fabric.run(SCENARIO, out=tmp_path)
+    for work in (fabric.run, fabric.compare):
+        with pytest.raises(fabric.InputError, match="would replace the scenario"):
+            work(tmp_path / "scenario.toml", out=tmp_path)
+
+
+@pytest.mark.parametrize("gbps", [1, 25, 100, 1600])
+def test_goodput_is_at_most_a_packet_over_the_line_rate(gbps):
+    for size_kb in range(600, 700, 11):
+        rates = run(star(2, link_rate=f"{gbps}G"), flows=[flow(0, 1, f"{size_kb}kB")]).rate_series["goodput_bps"]
+        assert 0.9 < rates.max() / (gbps * 1e9) < 1 + 1 / 16
 
 
 def test_tags_group_flows():
@@ -61,7 +75,7 @@ def test_series_add_up_to_the_totals(output):
     # Four senders share a link, so each is paused three quarters of the time.
     middle = result.port_series.filter(pl.col("time_s").is_between(0.2e-3, 0.8e-3), node="host0")
     assert middle["paused_s"].sum() / middle["interval_s"].sum() == pytest.approx(0.75, abs=0.02)
-    assert middle["interval_s"][0] == (700e-9 if output else 2e-6)
+    assert middle["interval_s"][0] == (700e-9 if output else 8e-6)
 
 
 def test_a_queue_shows_while_it_stands_still():

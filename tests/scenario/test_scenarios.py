@@ -119,6 +119,12 @@ def test_overrides_leave_the_original_alone():
         ({"network.loss_rate": 1}, r"network\.loss_rate: 1 will not do"),
         ({"network": 3}, r"network: must be a table"),
         ({"engine": "flow"}, r"engine: 'flow' is not offered; choose from packet"),
+        ({"topology.preset": "nec"}, r"topology\.preset: there are no presets"),
+        ({"duration": "1ms", "flows.0.start": "1ms", "jobs.0.arrival": "1s"}, r"duration: ends before any traffic"),
+        (
+            {"topology.leaves": 10**5, "jobs.0.ranks": 4 * 10**5, "jobs.0.collective": "alltoall", "duration": "1s"},
+            r"jobs\.0\.ranks: 159,999,600,001 connections need about 192 TB",
+        ),
         ({"format_version": 2}, r"format_version: .*upgrade"),
         ({"flows.0.dst": 8}, r"flows\.0\.dst: there is no host 8; this fabric's hosts are 0 to 7"),
         ({"flows.0.src": -1}, r"flows\.0\.src: there is no host -1"),

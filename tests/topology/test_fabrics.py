@@ -50,7 +50,7 @@ def test_a_torus_is_a_periodic_grid():
 
 
 def random_switches(seed, switches):
-    graph = nx.connected_watts_strogatz_graph(switches, 2 + 2 * (seed % 2), 0.3, seed=seed)
+    graph = nx.connected_watts_strogatz_graph(switches, 2 + 2 * (seed % 2), 0.15 * (seed % 3), seed=seed)
     graph.add_edges_from((f"h{switch}", switch) for switch in range(switches))
     return graph
 

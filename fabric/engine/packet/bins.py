@@ -5,27 +5,35 @@ from collections.abc import Callable
 import numpy as np
 
 from fabric.engine.outcome import Series
-from fabric.engine.packet.layout import Arrays
+from fabric.engine.packet.layout import Arrays, Model
 from fabric.engine.packet.state import PortBin, RateBin
+from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
 from fabric.native.records import grown, new_table
-from fabric.scenario.scenario import Output
 from fabric.scenario.section import time_ps
 
-_FINEST_PS, _COARSEST_START_PS = 10**6, 32 * 10**6
-_PORTS_AT_FINEST = 256
+_FINEST_PS = 10**6
+_PACKETS_PER_BIN = 16
+_PORTS_AT_FINEST, _MOST_DOUBLINGS_FOR_SIZE = 256, 5
 _FEWEST_BINS, _MOST_BINS = 8, 512
 _CELLS, _CELLS_WHEN_ASKED = 2**18, 2**25
 _WATCHED_RANKS = 256
 
 
-def first_width_ps(output: Output, ports: int) -> int:
-    if output.series_interval:
-        return time_ps(output.series_interval)
-    return min(_FINEST_PS << (ports // _PORTS_AT_FINEST).bit_length(), _COARSEST_START_PS)
+def first_width_ps(model: Model) -> int:
+    """Long enough for several packets, or a rate would be all noise; and on a large fabric, to save merges."""
+    if interval := model.scenario.output.series_interval:
+        return time_ps(interval)
+    ports = model.fabric.ports
+    slowest_bps = ports.rate_bps[ports.node < model.fabric.hosts].min(initial=np.inf)
+    packets_ps = int(_PACKETS_PER_BIN * 8 * model.thresholds.full_packet_bytes * PS_PER_S / slowest_bps)
+    doublings = min((len(ports) // _PORTS_AT_FINEST).bit_length(), _MOST_DOUBLINGS_FOR_SIZE)
+    return _FINEST_PS << max(doublings, (packets_ps // _FINEST_PS).bit_length())
 
 
 class Bins:
-    def __init__(self, arrays: Arrays, output: Output, start_ps: int) -> None:
+    def __init__(self, arrays: Arrays, model: Model) -> None:
+        output, start_ps = model.scenario.output, model.program.start_ps
         self._arrays, self._clock, self._start_ps = arrays, arrays["clock"][0], start_ps
         ranks, ports = len(arrays["ranks"]), len(arrays["ports"])
         watched = min(ranks, ranks if output.max_rows == "all" else _WATCHED_RANKS)
@@ -36,7 +44,7 @@ class Bins:
         self._most = max(fitting if output.series_interval else min(fitting, _MOST_BINS), _FEWEST_BINS)
         self._clock["first_bin_ps"], self._clock["bin_ps"], self._clock["columns"] = (
             start_ps,
-            first_width_ps(output, ports),
+            first_width_ps(model),
             watched,
         )
         arrays["port_bins"], arrays["rate_bins"] = new_table(PortBin, 0), new_table(RateBin, 0)
@@ -45,7 +53,8 @@ class Bins:
     @property
     def until_ps(self) -> int:
         """A window that starts before this has its bins."""
-        return self._start_ps + min(int(self._clock["bins"]) - self._spare(), self._most) * self._width_ps
+        bins = min(int(self._clock["bins"]) - self._spare(), self._most)
+        return min(self._start_ps + bins * self._width_ps, NEVER)
 
     def reach(self, time_ps: int) -> None:
         while time_ps >= self._start_ps + self._most * self._width_ps:

@@ -1,19 +1,18 @@
 """Says why a run stopped: what waits on what, or how its policy failed."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
 import numpy as np
 
+from fabric.engine.packet.deadlock import deadlocked_ports
 from fabric.engine.packet.kernels.sender import MOST_TIMEOUTS
 from fabric.engine.packet.layout import Arrays, Model
 from fabric.engine.packet.state import BAD_RATE, BAD_WINDOW
-from fabric.engine.state import OPEN, RUNNING, WAITING
+from fabric.engine.state import NEVER, OPEN, RUNNING, WAITING
 from fabric.inputs.units import PS_PER_S, format_time
-from fabric.native.records import NONE
 from fabric.policy.call import Hook
+from fabric.workload.trace import Kind
 
 _MOST_LINES = 8
 
@@ -31,38 +30,35 @@ def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException | N
     return f"{place}: at {format_time(worker['failed_ps'] / PS_PER_S)}, on {connection}, {hook.function_name} {fault}"
 
 
-def explain_standstill(model: Model, arrays: Arrays) -> tuple[str, list[str]]:
+def is_doomed(model: Model, arrays: Arrays, now_ps: int) -> bool:
+    """Whether some of the work could never finish, however long the rest ran on."""
+    has_given_up = (arrays["senders"]["timeouts"] >= MOST_TIMEOUTS).any()
+    return bool(has_given_up or _in_idle_job(arrays).any() or deadlocked_ports(model, arrays, now_ps))
+
+
+def explain_standstill(model: Model, arrays: Arrays, now_ps: int) -> tuple[str, list[str]]:
     """The status, and sentences from the cause down."""
-    cycle = _cycle_of_ports(model, arrays)
-    causes = [*cycle, *islice(_stalled_connections(model, arrays, bool(cycle)), _MOST_LINES)]
-    running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
-    waits = [_wait(model, arrays, op) for op in running[:_MOST_LINES]]
-    rest = [f"{len(running) - _MOST_LINES:,} more operations wait."] if len(running) > _MOST_LINES else []
+    cycle = ", ".join(map(model.fabric.port_name, deadlocked_ports(model, arrays, now_ps)))
+    causes = list(islice(_stalled_connections(model, arrays, bool(cycle)), _MOST_LINES))
+    if cycle:
+        fix = "More virtual channels would break the cycle."
+        causes.insert(0, f"Each of these ports waits for the next, and the last for the first: {cycle}. {fix}")
+    is_idle = _in_idle_job(arrays)
+    waiting = np.flatnonzero(is_idle if is_idle.any() else _is_communicating(arrays))
+    waits = [_wait(model, arrays, op) for op in waiting[:_MOST_LINES]]
+    rest = [f"{len(waiting) - _MOST_LINES:,} more operations wait."] if len(waiting) > _MOST_LINES else []
     return "deadlock" if cycle else "stuck", causes + waits + rest
 
 
-def _cycle_of_ports(model: Model, arrays: Arrays) -> list[str]:
-    """A blocked lane waits for every queue that holds a packet which came over it."""
-    lanes, packets, ports = arrays["lanes"], arrays["queued"], arrays["ports"]
-    count, waits_for = model.thresholds.lanes, defaultdict(set)
-    following = packets["node"].tolist()
-    came_over = (
-        (ports["peer"].take(packets["subject"], mode="clip") * count + packets["lane"]).tolist() if len(ports) else []
-    )
-    for queue in np.flatnonzero(lanes["first_queued"] != NONE).tolist():
-        slot = lanes["first_queued"][queue] if ports["blocked"][queue // count] >> queue % count & 1 else NONE
-        while slot != NONE:
-            waits_for[came_over[slot]].add(queue)
-            slot = following[slot]
-    try:
-        TopologicalSorter(waits_for).prepare()
-    except CycleError as error:
-        cycle = ", ".join(model.fabric.port_name(queue // count) for queue in reversed(error.args[1][1:]))
-        return [
-            f"Each of these ports waits for the next, and the last for the first: {cycle}. "
-            "More virtual channels would break the cycle."
-        ]
-    return []
+def _is_communicating(arrays: Arrays) -> np.ndarray:
+    return (arrays["op_states"]["phase"] == RUNNING) & (arrays["ops"]["kind"] >= Kind.SEND)
+
+
+def _in_idle_job(arrays: Arrays) -> np.ndarray:
+    """By op: it waits, and nothing of its job is in the fabric or due to happen."""
+    jobs = arrays["ranks"]["job"][arrays["ops"]["rank"]]
+    is_active = (arrays["op_states"]["unacknowledged"] > 0) | (arrays["alarms"]["due_ps"][: len(jobs)] != NEVER)
+    return _is_communicating(arrays) & ~np.isin(jobs, jobs[is_active])
 
 
 def _stalled_connections(model: Model, arrays: Arrays, is_deadlock: bool) -> Iterator[str]:
@@ -76,11 +72,8 @@ def _stalled_connections(model: Model, arrays: Arrays, is_deadlock: bool) -> Ite
         elif not is_deadlock and sender["next_byte"] - sender["acked_byte"] >= sender["window_bytes"]:
             yield f"The policy closed the window of {_connection(model, sender)}, and nothing opens it."
         elif not is_deadlock and arrays["receivers"]["stray_packet"][connection] >= 0:
-            yield (
-                f"Packet {sender['acked_packet']:,} of {_connection(model, sender)} is lost each time it is sent "
-                "again; "
-                "flow control, or a policy that slows down, would let it through."
-            )
+            packet = f"Packet {sender['acked_packet']:,} of {_connection(model, sender)}"
+            yield f"{packet} is lost each time it is sent; flow control, or a policy that slows down, would let it by."
 
 
 def _wait(model: Model, arrays: Arrays, index: int) -> str:

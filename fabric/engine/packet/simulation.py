@@ -7,7 +7,7 @@ import numpy as np
 
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.bins import Bins, first_width_ps
-from fabric.engine.packet.diagnosis import explain_failure, explain_standstill
+from fabric.engine.packet.diagnosis import explain_failure, explain_standstill, is_doomed
 from fabric.engine.packet.layout import Model, lay_out, rows_per_slot
 from fabric.engine.packet.partitions import partition
 from fabric.engine.packet.state import MAIL_CHUNKS, POOLS
@@ -42,17 +42,17 @@ class Simulation:
         policy_address = hooks_address(model.policy, announce)
         engine = load_engine(announce)
         partitions = partition(model.fabric, tuning.partition_ports)
-        longest_ps = _MOST_BINS_PER_WINDOW * first_width_ps(model.scenario.output, len(model.fabric.ports))
+        longest_ps = _MOST_BINS_PER_WINDOW * first_width_ps(model)
         self.arrays = lay_out(
             model, replace(partitions, lookahead_ps=min(partitions.lookahead_ps, longest_ps)), policy_address
         )
         self._clock = self.arrays["clock"][0]
-        self._bins = Bins(self.arrays, model.scenario.output, model.program.start_ps)
+        self._bins = Bins(self.arrays, model)
         self._pools = Pools(self.arrays, rows_per_slot(self.arrays), tuning.threads)
         self._pools.restock(dict.fromkeys(range(POOLS), tuning.pool_slots) | {MAIL_CHUNKS: tuning.pool_slots // 8})
         self._threads = Threads(engine, self.arrays, self._pools.stocks, tuning.pool_slots // 8)
         self._limit_ps = int(self._clock["stop_ps"])
-        self._progress = self._events_at_progress = self._last_done_ps = 0
+        self._progress = self._events_at_progress = self._sent_at_progress = self._last_done_ps = 0
         self.is_over = False
 
     @property
@@ -127,23 +127,39 @@ class Simulation:
         return self.arrays["statuses"]["finished_ranks"].sum() == len(self.arrays["ranks"])
 
     def _has_stalled(self) -> bool:
-        """A policy's timers or control packets can keep a run busy though nothing moves."""
+        """Timers, control packets or resending can keep a run busy though nothing gets through."""
         progress = self._total("delivered_packets") + int(self.arrays["statuses"]["finished_ops"].sum())
-        if progress > self._progress:
-            self._progress, self._events_at_progress = progress, self._total("events")
-        return self._total("events") - self._events_at_progress > self._tuning.patience_events
+        events, sent = self._total("events"), self._total("sent_packets")
+        if progress == self._progress and events - self._events_at_progress <= self._tuning.patience_events:
+            return False
+        if progress == self._progress and (sent > self._sent_at_progress or not self._is_pacing()):
+            return True
+        self._progress, self._events_at_progress, self._sent_at_progress = progress, events, sent
+        return False
+
+    def _is_pacing(self) -> bool:
+        """Whether some connection waits for nothing but its own slow rate."""
+        senders = self.arrays["senders"]
+        has_room = senders["next_byte"] - senders["acked_byte"] < senders["window_bytes"]
+        is_early = senders["last_sent_ps"] + senders["last_wire_bytes"] * senders["ps_per_byte"] > self.now_ps
+        return bool((has_room & is_early & (senders["next_packet"] < senders["end_packet"])).any())
 
     def _verdict(self) -> tuple[str, list[str], int]:
-        next_ps = self._clock["next_ps"]
+        next_ps, last_ps = self._clock["next_ps"], self._limit_ps - 1
         if self._is_finished():
             return "completed", [], self._last_done_ps
         if not self.is_over:
             return "interrupted", [], self.now_ps
         if self._limit_ps <= next_ps < NEVER or self.arrays["workers"]["was_cut_short"].any():
-            return "completed", [], self._limit_ps - 1
+            if is_doomed(self._model, self.arrays, last_ps):
+                return *explain_standstill(self._model, self.arrays, last_ps), last_ps
+            return "completed", [], last_ps
         if _LAST_PS <= next_ps < NEVER:
             return "stuck", ["Simulated time ran past its limit of 45 days."], self.now_ps
-        return *explain_standstill(self._model, self.arrays), self.now_ps
+        status, waiting = explain_standstill(self._model, self.arrays, self.now_ps)
+        if next_ps != NEVER:
+            waiting.append(f"The run was stopped after {self._tuning.patience_events:,} events that delivered nothing.")
+        return status, waiting, self.now_ps
 
     def _open_messages(self) -> np.ndarray:
         messages = self.arrays["messages"][self.arrays["messages"]["phase"] == OPEN]

@@ -9,8 +9,8 @@ import numpy as np
 
 from fabric.engine.packet.kernels.agenda import NO_EVENT, SPARE_EVENTS
 from fabric.engine.packet.layout import Arrays
-from fabric.engine.packet.state import DONE_TICKETS, IS_RUNNING, MAILBOXES, Event, Sim, Worker
-from fabric.engine.state import NEVER, Status
+from fabric.engine.packet.state import IS_RUNNING, MAILBOXES, Event, Sim, Worker
+from fabric.engine.state import Status
 from fabric.native.cache import Compiled, digest_of_module, load_function
 from fabric.native.records import NONE, aligned_zeros, bind, grown, new_table
 from fabric.policy.call import Call
@@ -56,26 +56,27 @@ class Threads:
     def run_slice(self) -> None:
         for own in self._own:
             _make_room_for_events(own)
-        leader, *others = [bind(Sim, self._arrays | own) for own in self._own]
-        shared, returned = self._arrays["shared"], [1] * len(self._own)
+        frames = [bind(Sim, self._arrays | own) for own in self._own]
+        shared, returned = self._arrays["shared"], [1] * len(frames)
 
-        def run(thread: int, frame: np.ndarray) -> None:
-            returned[thread] = self._engine(frame.ctypes.data)
+        def run(thread: int) -> None:
+            returned[thread] = self._engine(frames[thread].ctypes.data)
             if not returned[thread]:
-                self._arrays["statuses"]["must_return"], shared[DONE_TICKETS] = 1, NEVER  # or the leader would wait
+                self._arrays["statuses"]["must_return"] = 1  # or the leader would wait for this thread's claim
+            if thread == 0:
+                shared[IS_RUNNING] = 0
 
-        helpers = [threading.Thread(target=run, args=numbered) for numbered in enumerate(others, start=1)]
+        # Even the leader is not the main thread, which must stay free to hear Ctrl-C.
+        threads = [threading.Thread(target=run, args=[thread], daemon=True) for thread in range(len(frames))]
         self._arrays["statuses"]["must_return"], shared[IS_RUNNING] = 0, 1
         hook, sys.unraisablehook = sys.unraisablehook, lambda report: self.raised.append(report.exc_value)
         try:
-            for helper in helpers:
-                helper.start()
-            run(0, leader)
+            for thread in reversed(threads):
+                thread.start()
+            for thread in threads:
+                thread.join()
         finally:
-            shared[IS_RUNNING] = 0
-            for helper in filter(threading.Thread.is_alive, helpers):
-                helper.join()
-            sys.unraisablehook = hook
+            shared[IS_RUNNING], sys.unraisablehook = 0, hook
         if not all(returned):
             raise RuntimeError("the packet engine failed; please report this") from next(iter(self.raised), None)
 

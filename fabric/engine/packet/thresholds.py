@@ -99,6 +99,8 @@ class _Derivation:
             raise InputError('network.routing: "dimension-order" is for a torus or mesh; use "ecmp", or leave it out')
         if network.routing == "ecmp" and is_torus:
             self.warnings.append("A torus is routed in dimension order, which leaves ECMP one path to choose from.")
+        if network.flow_control != "pfc" and any(tier.pfc for tier in (network, *network.tiers.values())):
+            self.warnings.append(f"The pfc settings are unused, as network.flow_control is {network.flow_control!r}.")
         if "pfc" in self.policy.needs and network.flow_control != "pfc":
             self.warnings.append(
                 f"{self.policy.name} asks for PFC, but network.flow_control is {network.flow_control!r}."
