@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that the others start quickly."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,10 +24,12 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key, as in jobs.0.size=64MB. Repeatable."),
 ]
+_OBJECTS_PER_COLLECTION = 200_000  # importing and compiling make many objects and little garbage
 _SCENARIO_HELP = "A TOML file, or a name from `fabricsim list`."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     app(arguments, prog_name="fabricsim")
 
 

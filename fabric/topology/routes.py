@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fabric.native.records import Record, flag, i32, new_table, u8
+from fabric.native.records import Record, flag, i32, i64, new_table, u8
 
 MAX_LANES = 7  # Ethernet's eight priorities, less the one for ACKs
+HOST_RECIPROCAL_BITS = 40  # exact for up to 2^20 hosts
 UNREACHABLE = 2**16 - 1
 
 
@@ -23,8 +24,8 @@ class Branch(Record):
 
     first_host: i32
     hosts: i32
-    hosts_per_port: i32
     down_ports: i32
+    reciprocal: i64  # of the number of hosts under a port, to divide by multiplying
 
 
 class Axis(Record):

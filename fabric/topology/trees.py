@@ -8,7 +8,7 @@ from fabric.native.records import new_table
 from fabric.scenario.section import rate_bps, time_ps
 from fabric.scenario.topologies import FatTree, SpineLeaf, Star
 from fabric.topology.fabric import HOST_TIER, Fabric, check_size, join
-from fabric.topology.routes import Branch, Method, Routes, Turn
+from fabric.topology.routes import HOST_RECIPROCAL_BITS, Branch, Method, Routes, Turn
 
 
 def star(spec: Star) -> Fabric:
@@ -61,7 +61,8 @@ def _links(lower: np.ndarray, upper: np.ndarray | int) -> np.ndarray:
 def _tier(first_hosts: np.ndarray, down_ports: int, hosts_per_port: int) -> np.ndarray:
     branches = new_table(Branch, len(first_hosts))
     branches["first_host"], branches["hosts"] = first_hosts, down_ports * hosts_per_port
-    branches["down_ports"], branches["hosts_per_port"] = down_ports, hosts_per_port
+    branches["down_ports"] = down_ports
+    branches["reciprocal"] = -(-(2**HOST_RECIPROCAL_BITS) // hosts_per_port)
     return branches
 
 

@@ -1,4 +1,4 @@
 """The compiled half of the packet engine. Each module uses only those after it in this list:
 
-windows, events, switch and receiver, ports, sender, connections, hooks, buffers, links, mail, series, routing, agenda.
+windows, events, switch, receiver, ports, sender, connections, hooks, buffers, links, mail, series, routing, agenda.
 """

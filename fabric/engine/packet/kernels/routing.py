@@ -4,7 +4,7 @@ from fabric.engine.hashing import pick
 from fabric.engine.packet.state import Port, Sim
 from fabric.native.kernel import choose, inline, kernel
 from fabric.native.records import NONE
-from fabric.topology.routes import UNREACHABLE, Method
+from fabric.topology.routes import HOST_RECIPROCAL_BITS, UNREACHABLE, Method
 
 TREE, TORUS = int(Method.TREE), int(Method.TORUS)
 
@@ -35,7 +35,7 @@ def _ecmp(node: int, path: int, choices: int) -> int:
 def _route_in_tree(sim: Sim, node: int, dst: int, path: int) -> int:
     here, branch = sim.nodes[node], sim.branches[node]
     below = dst - branch.first_host
-    down = int(below / max(branch.hosts_per_port, 1))  # exact, and quicker than integer division
+    down = below * branch.reciprocal >> HOST_RECIPROCAL_BITS
     up = branch.down_ports + _ecmp(node, path, here.ports - branch.down_ports)
     return here.first_port + choose((below >= 0) & (below < branch.hosts), down, up)
 

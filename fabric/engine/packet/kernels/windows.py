@@ -14,7 +14,7 @@ from fabric.engine.state import NEVER
 from fabric.native.kernel import atomic_add, atomic_load, atomic_replace, call_function, inline, kernel, lowest_bit
 
 _SPINS_BEFORE_YIELD = 2000
-_CLAIMS_PER_THREAD = 8
+_CLAIMS_PER_HELPER = 15
 _FEWEST_PER_CLAIM = 4
 
 
@@ -116,9 +116,8 @@ def _claim_and_run(sim: Sim) -> bool:
         ticket, last_ticket = atomic_load(sim.shared, NEXT_TICKET), atomic_load(sim.shared, LAST_TICKET)
         if ticket >= last_ticket:
             return False
-        count = min(
-            last_ticket - ticket, max(sim.clock.due // (_CLAIMS_PER_THREAD * len(sim.workers)), _FEWEST_PER_CLAIM)
-        )
+        claims = 1 + _CLAIMS_PER_HELPER * (len(sim.workers) - 1)
+        count = min(last_ticket - ticket, max(sim.clock.due // claims, _FEWEST_PER_CLAIM))
         if not atomic_replace(sim.shared, NEXT_TICKET, ticket, ticket + count):
             return True
         worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
