@@ -1,6 +1,8 @@
 """The commands and their options. Each imports what it needs, so that the others start quickly."""
 
+import atexit
 import gc
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +31,10 @@ _SCENARIO_HELP = "A TOML file, or a name from `fabricsim list`."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Most of a small run is starting and stopping Python.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(arguments, prog_name="fabricsim")
 
 

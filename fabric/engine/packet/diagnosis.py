@@ -6,9 +6,8 @@ from itertools import islice
 import numpy as np
 
 from fabric.engine.packet.deadlock import deadlocked_ports
-from fabric.engine.packet.kernels.sender import MOST_TIMEOUTS
 from fabric.engine.packet.layout import Arrays, Model
-from fabric.engine.packet.state import BAD_RATE, BAD_WINDOW
+from fabric.engine.packet.state import BAD_RATE, BAD_WINDOW, MOST_TIMEOUTS
 from fabric.engine.state import NEVER, OPEN, RUNNING, WAITING
 from fabric.inputs.units import PS_PER_S, format_time
 from fabric.policy.call import Hook

@@ -19,6 +19,7 @@ RAISED, BAD_RATE, BAD_WINDOW = 1, 2, 3
 NEXT_TICKET, LAST_TICKET, DONE_TICKETS, IS_RUNNING, SHARED_CELLS = range(0, 40, 8)
 
 
+MOST_TIMEOUTS = 16  # in a row; then the connection gives up
 MAILBOXES = 16  # for as many windows, this one included
 CHUNK_BITS = 4
 CHUNK_MAIL = 1 << CHUNK_BITS

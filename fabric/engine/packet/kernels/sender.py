@@ -19,13 +19,12 @@ from fabric.engine.packet.kernels.hooks import (
 )
 from fabric.engine.packet.kernels.links import discard, time_for, wake_port
 from fabric.engine.packet.kernels.series import record_rate
-from fabric.engine.packet.state import ACKNOWLEDGES, CONTENTS, REPORTS_GAP, Contents, Mail, Sender, Sim
+from fabric.engine.packet.state import ACKNOWLEDGES, CONTENTS, MOST_TIMEOUTS, REPORTS_GAP, Contents, Mail, Sender, Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER, Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
-MOST_TIMEOUTS = 16  # in a row; then the connection gives up
 _MOST_DOUBLINGS = 6  # of the timeout
 
 
