@@ -41,16 +41,20 @@ def cases(pairs: Pairs) -> dict[str, fabric.Scenario]:
             flows=flows(pairs, FLOW_BYTES),
         )
 
+    def on_torus(**traffic: Any) -> fabric.Scenario:
+        return fabric.Scenario(
+            topology=fabric.Torus(shape=[16, 16, 16], link_delay="100ns"),
+            network=fabric.Network(flow_control="credit"),
+            policy=fabric.Policy(name="none"),
+            **traffic,
+        )
+
     return {
         "perm1024": on_fat_tree("pfc", pfc=fabric.Pfc(xoff=61_440, xon=49_152)),
         "perm1024, dcqcn": on_fat_tree("dcqcn"),
         "perm1024, timely": on_fat_tree("timely"),
-        "torus4096": fabric.Scenario(
-            topology=fabric.Torus(shape=[16, 16, 16], link_delay="100ns"),
-            network=fabric.Network(flow_control="credit"),
-            policy=fabric.Policy(name="none"),
-            flows=flows(permutation(4096), 256 * 2**10),
-        ),
+        "torus4096": on_torus(flows=flows(permutation(4096), 256 * 2**10)),
+        "torus4096, ring": on_torus(jobs=[fabric.Job(ranks=4096, size="64MiB")], duration="150us"),
         "ring128": fabric.Scenario(
             topology=fabric.FatTree(k=8, link_rate="200Gbps"),
             policy=fabric.Policy(name="pfc"),
