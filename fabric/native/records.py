@@ -8,7 +8,6 @@ import numpy as np
 
 i64 = Annotated[int, np.int64]
 i32 = Annotated[int, np.int32]
-u32 = Annotated[int, np.uint32]
 u16 = Annotated[int, np.uint16]
 u8 = Annotated[int, np.uint8]
 f64 = Annotated[float, np.float64]
