@@ -85,8 +85,8 @@ class JobLog:
         columns["start_ps"] = np.where(columns["iteration"] > 0, np.roll(columns["end_ps"], 1), columns["start_ps"])
         return columns | {"job": columns["which"]}
 
-    def collective_summary(self, open_collectives: np.ndarray) -> dict[str, Any]:
-        columns = self.collectives()
+    def collective_summary(self, columns: Columns, open_collectives: np.ndarray) -> dict[str, Any]:
+        """Of what `collectives` returned."""
         keys, groups = np.unique(
             np.stack([columns[key] for key in ("job", "kind", "size_bytes")], axis=1), axis=0, return_inverse=True
         )
@@ -104,8 +104,9 @@ class JobLog:
             ],
         }
 
-    def job_summaries(self, run_end_ps: int) -> list[dict[str, Any]]:
-        columns, summaries = self.iterations(), []
+    def job_summaries(self, columns: Columns, run_end_ps: int) -> list[dict[str, Any]]:
+        """Of what `iterations` returned."""
+        summaries = []
         for index, job in enumerate(self._program.jobs):
             rows = np.arange(*np.searchsorted(columns["job"], [index, index + 1]))
             end_ps = int(columns["end_ps"][rows[-1]]) if len(rows) == job.iterations else None

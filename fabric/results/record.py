@@ -51,7 +51,7 @@ class Recorder:
         self._messages.add(outcome.open_messages)
         tables = {"collectives": self._jobs.collectives(), "iterations": self._jobs.iterations()}
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
-        summary = self._summary(outcome, [*assumptions, *self._notes_on_samples(outcome, counts)])
+        summary = self._summary(outcome, tables, [*assumptions, *self._notes_on_samples(outcome, counts)])
         if summary["messages"]["completed"] and not summary["messages"]["fct_s"]["count"]:
             summary["assumptions"].append("Every completed message began in the warmup, so none is in the statistics.")
         model = self._model
@@ -90,7 +90,7 @@ class Recorder:
             )
         return notes
 
-    def _summary(self, outcome: Outcome, assumptions: list[str]) -> dict[str, Any]:
+    def _summary(self, outcome: Outcome, tables: dict[str, Columns], assumptions: list[str]) -> dict[str, Any]:
         model, ports = self._model, outcome.ports
         makespan_ps = outcome.end_ps - model.program.start_ps
         return {
@@ -106,8 +106,8 @@ class Recorder:
             "makespan_s": makespan_ps / PS_PER_S,
             "messages": self._messages.summary() | {"delivered_bytes": outcome.delivered_bytes},
             "tags": self._messages.summaries_by_tag(),
-            "collectives": self._jobs.collective_summary(outcome.open_collectives),
-            "jobs": self._jobs.job_summaries(outcome.end_ps),
+            "collectives": self._jobs.collective_summary(tables["collectives"], outcome.open_collectives),
+            "jobs": self._jobs.job_summaries(tables["iterations"], outcome.end_ps),
             "network": {
                 "hosts": model.fabric.hosts,
                 **outcome.counters,

@@ -102,10 +102,8 @@ def _flows(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
 
 
 def _host(index: int, key: str, host: int | str, fabric: Fabric) -> int:
-    try:
+    with located(f"flows.{index}.{key}"):
         return fabric.host_number(host)
-    except InputError as error:
-        raise InputError(f"flows.{index}.{key}: {error}") from None
 
 
 def _joined(

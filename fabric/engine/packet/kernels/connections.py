@@ -2,12 +2,13 @@
 
 from fabric.engine.hashing import mix, top_bits
 from fabric.engine.heap import clear
-from fabric.engine.packet.kernels.hooks import PS_PER_S, copy_record, path_for
+from fabric.engine.packet.kernels.hooks import copy_record, path_for
 from fabric.engine.packet.kernels.links import time_for
 from fabric.engine.packet.kernels.routing import route
 from fabric.engine.packet.state import CONNECTIONS, Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 from fabric.policy.call import TIMERS
@@ -73,6 +74,7 @@ def _open(sim: Sim, connection: int, op: Op, dst: int, now: int) -> None:
 
 @kernel
 def _first_port(sim: Sim, node: int, dst: int, path: int) -> int:
+    """`route`, compiled once rather than copied into each caller here."""
     return route(sim, node, dst, path)
 
 
@@ -107,5 +109,5 @@ def time_alone(sim: Sim, connection: int, size_bytes: int) -> tuple[int, int]:
 
 @inline
 def _next_port(sim: Sim, index: int, dst: int, path: int) -> int:
-    node = sim.ports[sim.ports[index].peer].node
+    node = sim.ports[index].peer_node
     return NONE if node == dst else _first_port(sim, node, dst, path)

@@ -14,6 +14,7 @@ from fabric.engine.packet.state import (
 )
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import address_of, call_function, inline, kernel
 from fabric.native.records import Table, i64
 from fabric.policy.call import ENTROPIES, TIMERS, Hook
@@ -21,7 +22,6 @@ from fabric.policy.call import ENTROPIES, TIMERS, Hook
 ON_START, ON_SEND, ON_ACK, ON_LOSS = int(Hook.START), int(Hook.SEND), int(Hook.ACK), int(Hook.LOSS)
 ON_NOTIFICATION, ON_RECEIVE = int(Hook.NOTIFICATION), int(Hook.RECEIVE)
 ON_TIMER, ON_RECEIVER_TIMER = int(Hook.TIMER), int(Hook.RECEIVER_TIMER)
-PS_PER_S = 1e12
 _LOWEST_RATE_BPS = 1.0
 
 

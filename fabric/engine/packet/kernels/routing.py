@@ -92,7 +92,7 @@ def _nearest_port(sim: Sim, host: int, target: int, row: int, path: int) -> int:
 
 @inline
 def _distance(sim: Sim, port: int, target: int, row: int) -> int:
-    neighbour = sim.ports[sim.ports[port].peer].node
+    neighbour = sim.ports[port].peer_node
     if neighbour == target:
         return -1
     hosts = sim.settings.hosts

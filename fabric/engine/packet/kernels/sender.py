@@ -10,7 +10,6 @@ from fabric.engine.packet.kernels.hooks import (
     ON_NOTIFICATION,
     ON_SEND,
     ON_START,
-    PS_PER_S,
     catch_up_timers,
     copy_record,
     has_hook,
@@ -22,6 +21,7 @@ from fabric.engine.packet.kernels.series import record_rate
 from fabric.engine.packet.state import ACKNOWLEDGES, CONTENTS, MOST_TIMEOUTS, REPORTS_GAP, Contents, Mail, Sender, Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER, Message
+from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
