@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from fabric.scenario.faults import Fault
     from fabric.scenario.models import Model
     from fabric.scenario.network import Ecn, Network, Pfc, Tier
-    from fabric.scenario.scenario import Output, Policy, Scenario
+    from fabric.scenario.output import Output
+    from fabric.scenario.policy import Policy
+    from fabric.scenario.scenario import Scenario
     from fabric.scenario.servers import Server
     from fabric.scenario.topologies import (
         Cluster,
@@ -79,7 +81,9 @@ _HOMES = {
     "scenario.faults": ["Fault"],
     "scenario.models": ["Model"],
     "scenario.network": ["Ecn", "Network", "Pfc", "Tier"],
-    "scenario.scenario": ["Output", "Policy", "Scenario"],
+    "scenario.output": ["Output"],
+    "scenario.policy": ["Policy"],
+    "scenario.scenario": ["Scenario"],
     "scenario.servers": ["Server"],
     "scenario.topologies": [
         "Cluster",

@@ -1,6 +1,7 @@
 """What an engine hands to the results, beside its messages and spans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -26,3 +27,5 @@ class Outcome:
     ports: dict[str, np.ndarray]  # totals, by port
     series: Series
     pause_log: np.ndarray  # time_ps, port, is_pause: the frames that ports received, if the scenario asks for them
+    notes: list[str] = field(default_factory=list)  # the engine's own assumptions
+    extras: dict[str, Any] = field(default_factory=dict)  # and its own parts of the summary

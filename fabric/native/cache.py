@@ -1,12 +1,13 @@
 """Machine code on disk, named by a hash of everything that shaped it, so that it is never stale."""
 
+import fcntl
 import hashlib
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,13 +55,25 @@ def load_function(key: str, build: Callable[[], Compiled]) -> int:
     """The address of the function that `build` compiles. `key` must change whenever its source does."""
     if key not in _loaded:
         path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
+        compiled = _read(path) or _build_once(path, build)
+        _loaded[key] = _link(compiled) if compiled.live is None else (compiled.live.address, compiled.live)
+    return _loaded[key][0]
+
+
+def _build_once(path: Path, build: Callable[[], Compiled]) -> Compiled:
+    """Of several processes that start together, one compiles and the others wait for its code."""
+    with ExitStack() as held:
+        with suppress(OSError):  # with nowhere to write, or no locks, each compiles its own
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            fcntl.flock(held.enter_context(path.with_suffix(".lock").open("ab")), fcntl.LOCK_EX)
         compiled = _read(path)
         if compiled is None:
             compiled = build()
             if compiled.live is None:
                 _write(path, compiled)
-        _loaded[key] = _link(compiled) if compiled.live is None else (compiled.live.address, compiled.live)
-    return _loaded[key][0]
+        with suppress(OSError):
+            path.with_suffix(".lock").unlink()
+        return compiled
 
 
 @cache
@@ -91,7 +104,6 @@ def _write(path: Path, compiled: Compiled) -> None:
     """Write whole or not at all, since other processes may be reading. With nowhere to write, do without."""
     body = compiled.symbol.encode() + b"\0" + compiled.object_code
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.write(hashlib.sha256(body).digest() + body)
         Path(draft.name).replace(path)

@@ -62,7 +62,7 @@ class Recorder:
         }
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         summary = self._summary(
-            outcome, tables, [*assumptions, *self._notes_on_samples(outcome, counts), *goodput.notes()]
+            outcome, tables, [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
         )
         for tag, figures in zip(summary["tags"], goodput.summaries(time_ps(model.scenario.warmup)), strict=True):
             tag |= figures
@@ -128,4 +128,4 @@ class Recorder:
                 "max_queue_bytes": int(ports["max_queue_bytes"].max(initial=0)),
                 "max_link_utilization": float(ports["busy_ps"].max(initial=0)) / max(makespan_ps, 1),
             },
-        }
+        } | outcome.extras

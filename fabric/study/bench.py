@@ -14,9 +14,10 @@ from fabric.inputs.errors import InputError
 from fabric.inputs.nccl_tests import bus_factor
 from fabric.inputs.units import PS_PER_S
 from fabric.scenario.collectives import CollectiveKeys
+from fabric.scenario.output import Output
 from fabric.scenario.overrides import as_keys
 from fabric.scenario.presets import apply_preset
-from fabric.scenario.scenario import Output, Scenario
+from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes as bytes_of
 from fabric.scenario.traffic import Job
 from fabric.study.execute import Observer, execute

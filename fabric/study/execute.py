@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 from fabric.engine.packet.plan.model import Model
-from fabric.engine.packet.simulation import Simulation, Tuning
+from fabric.engine.packet.simulation import Tuning
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
 from fabric.results.record import Recorder
@@ -45,7 +46,8 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
     started_cpu_s = time.process_time()
     for warning in model.warnings:
         observer.announce(f"Warning: {warning}")
-    simulation, recorder = Simulation(model, tuning, observer.announce), Recorder(model)
+    engine = import_module(f"fabric.engine.{model.scenario.engine}.simulation")
+    simulation, recorder = engine.Simulation(model, tuning, observer.announce), Recorder(model)
     total_bytes = max(estimate_volume(model.program, model.fabric).size_bytes.sum(), 1)
     duration_ps = time_ps(model.scenario.duration) if model.scenario.duration else float("inf")
     engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()

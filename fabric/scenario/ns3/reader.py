@@ -17,7 +17,7 @@ from fabric.scenario.ns3.network import network_keys, payload_of
 from fabric.scenario.ns3.paths import Paths
 from fabric.scenario.ns3.policy import policy_keys
 from fabric.scenario.ns3.traffic import check_hosts, flows_of, pinned_routes
-from fabric.scenario.scenario import Output
+from fabric.scenario.output import Output
 
 _LINK_DOWN_FROM_S = 2.0
 _CONWEAVE_LINGERS_S = 10.0

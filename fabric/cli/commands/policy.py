@@ -1,0 +1,5 @@
+"""Commands for writing a policy."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,37 @@
+"""`run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fabric.cli.answer import Answer, respond
+from fabric.cli.options import SCENARIO_HELP, Json, Policy, Settings, Threads, parsed
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)],
+    policy: Policy = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="The engine.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of every random choice.")] = None,
+    threads: Threads = 1,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the summary and tables here.")] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Run a scenario, and print its times and its tail."""
+
+    def work() -> Answer:
+        from fabric.cli.progress import watching
+        from fabric.report.run_page import run_page
+        from fabric.study.run import overrides, run_observed
+
+        changes = overrides(parsed(settings), policy, engine, seed)
+        with watching() as observer:
+            summary = run_observed(scenario, changes, threads, out, observer).summary
+        return Answer(summary, run_page, [f"Results: {out}"] if out else [])
+
+    respond(work, as_json)

@@ -1,0 +1,5 @@
+"""`tune`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Jobs that arrive, queue, run and leave."""

@@ -1,0 +1,7 @@
+"""The [hybrid] table."""
+
+from fabric.scenario.section import Section
+
+
+class Hybrid(Section):
+    """Settings of the hybrid engine."""

@@ -1,0 +1,1 @@
+"""Tools for writing, training and tuning a policy."""
