@@ -1,5 +1,64 @@
 """Commands for writing a policy."""
 
+import shlex
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from fabric.cli.answer import Answer, respond
+from fabric.cli.options import Json, Settings, parsed
+
 app = typer.Typer()
+commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(commands, name="policy", help="Start a congestion policy, or check one.")
+
+
+@commands.command()
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The file is NAME.py.")], as_json: Json = False
+) -> None:
+    """Write a short, working policy to start from."""
+
+    def work() -> Answer:
+        from fabric.report.terminal import text
+        from fabric.workbench.template import new_policy
+
+        path = str(new_policy(name))
+        advice = f"Next: fabricsim policy check {shlex.quote(path)}"
+        return Answer({"path": path}, lambda _: text(f"Wrote {path}"), [advice])
+
+    respond(work, as_json)
+
+
+@commands.command()
+def check(
+    policy: Annotated[str, typer.Argument(metavar="FILE.py|NAME", help="Your file, or a built-in policy.")],
+    cases: Annotated[
+        list[str] | None,
+        typer.Option("--case", metavar="NAME", help="Just alone, fairness, incast, victim or allreduce. Repeatable."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the plots and runs. By default, out/check-NAME.")
+    ] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Compile a policy, and score it beside DCQCN on five standard cases."""
+
+    def work() -> Answer:
+        from fabric.cli.progress import watching
+        from fabric.report.scorecard import scorecard
+        from fabric.results.folders import check_folder
+        from fabric.workbench.battery import check_policy
+
+        folder = out or Path("out", f"check-{Path(policy).stem}")
+        check_folder(folder, [policy])
+        with watching() as observer:
+            checked = check_policy(policy, cases or [], parsed(settings), observer)
+        from fabric.report.check import PLOT_FILE, save_check
+
+        save_check(checked, folder)
+        return Answer(checked.summary, scorecard, [f"Results: {folder}", f"Plots: {folder / PLOT_FILE}"])
+
+    respond(work, as_json)
