@@ -1,0 +1,20 @@
+"""Events to come. One that has become needless stays, and is ignored when it is due."""
+
+from fabric.engine.flow.queue import push
+from fabric.engine.flow.state import DRAINED, KIND_BITS, Flows
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline
+
+
+@inline
+def schedule(sim: Flows, due_ps: int, kind: int, subject: int) -> None:
+    push(sim.agenda, due_ps, subject << KIND_BITS | kind)
+
+
+@inline
+def expect_drained(sim: Flows, link: int, due_ps: int) -> None:
+    """One event for each bottleneck, rather than each flow, since its flows all change their rates together."""
+    wire = sim.wires[link]
+    if due_ps < (wire.drained_ps if wire.drained_ps else NEVER):
+        wire.drained_ps = due_ps
+        schedule(sim, due_ps, DRAINED, link)

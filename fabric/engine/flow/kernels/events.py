@@ -1,0 +1,113 @@
+"""Runs events in order. Links are shared anew once an instant's events have all run."""
+
+from fabric.engine.alarms import next_alarm_ps, pop_alarm
+from fabric.engine.executor.messages import advance_op
+from fabric.engine.executor.ranks import start_iteration
+from fabric.engine.flow.kernels.agenda import schedule
+from fabric.engine.flow.kernels.messages import on_acknowledgement, on_arrival, on_stop, post_message
+from fabric.engine.flow.kernels.series import count_all_sent, find_bin, pass_time
+from fabric.engine.flow.kernels.streams import on_drained, share_links, start_stream, stop_stream, update_capacity
+from fabric.engine.flow.maxmin.changes import is_stale
+from fabric.engine.flow.maxmin.state import Sharing
+from fabric.engine.flow.queue import first_key, pop, size_of
+from fabric.engine.flow.state import ALARM, ARRIVAL, DRAINED, KIND_BITS, READY, STOP, Flows
+from fabric.engine.packet.kernels.paths import find_paths
+from fabric.engine.pools import RESERVE_SLOTS
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline, kernel
+from fabric.native.records import NONE
+
+
+@kernel
+def run_slice(sim: Flows, sharing: Sharing) -> int:
+    """It can return after any event, and go on when called again. Returns zero only if it fails."""
+    run = sim.run
+    find_bin(sim)
+    _take_news(sim, sharing)
+    run.next_ps = run.now_ps
+    while run.now_ps < run.stop_ps and sim.status.finished_ranks < len(sim.ranks):
+        if run.events_left <= 0 or not _has_room(sim, sharing):
+            return 1
+        run.events_left -= 1
+        if run.host != NONE:
+            _ring_alarm(sim, sharing)
+        elif first_key(sim.agenda) <= run.now_ps:
+            _run_event(sim, sharing, pop(sim.agenda))
+        elif is_stale(sharing):
+            share_links(sim, sharing)
+            run.events_left -= sharing.progress.changed_flows
+        else:
+            run.next_ps = min(first_key(sim.agenda), run.stop_ps)
+            if run.next_ps >= run.until_ps:
+                return 1
+            pass_time(sim, sharing, run.next_ps)
+    count_all_sent(sim, sharing, run.now_ps)
+    return 1
+
+
+@inline
+def _has_room(sim: Flows, sharing: Sharing) -> bool:
+    return (
+        not sim.status.must_return
+        and size_of(sim.agenda) + 2 * len(sim.streams) + 2 * RESERVE_SLOTS < len(sim.agenda)
+        and sim.run.crossings + sim.run.spare_crossings < len(sharing.crossings)
+    )
+
+
+@inline
+def _run_event(sim: Flows, sharing: Sharing, event: int) -> None:
+    kind, subject, run = event & (1 << KIND_BITS) - 1, event >> KIND_BITS, sim.run
+    if kind == DRAINED:
+        on_drained(sim, sharing, subject)
+        return
+    run.last_event_ps = run.now_ps
+    if kind == ALARM:
+        if sim.nodes[subject].alarm_ps == run.now_ps:
+            run.host, sim.nodes[subject].alarm_ps = subject, NEVER
+    elif kind == READY:
+        start_stream(sim, sharing, subject)
+    elif kind == STOP:
+        on_stop(sim, sharing, subject)
+    elif kind == ARRIVAL:
+        on_arrival(sim, subject)
+    else:
+        on_acknowledgement(sim, subject)
+
+
+@inline
+def _ring_alarm(sim: Flows, sharing: Sharing) -> None:
+    run = sim.run
+    if next_alarm_ps(sim, run.host) > run.now_ps:
+        _expect_alarm(sim, run.host)
+        run.host = NONE
+        return
+    message = advance_op(sim, pop_alarm(sim, run.host), run.now_ps)
+    if message != NONE:
+        post_message(sim, sharing, message)
+
+
+@inline
+def _expect_alarm(sim: Flows, host: int) -> None:
+    if next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
+        sim.nodes[host].alarm_ps = next_alarm_ps(sim, host)
+        schedule(sim, sim.nodes[host].alarm_ps, ALARM, host)
+
+
+@kernel
+def _take_news(sim: Flows, sharing: Sharing) -> None:
+    """The start of the run, and what faults have changed."""
+    run = sim.run
+    for rank in range(0 if run.has_started else len(sim.ranks)):
+        start_iteration(sim, rank, sim.ranks[rank].start_ps)
+    for host in range(0 if run.has_started else sim.settings.hosts):
+        _expect_alarm(sim, host)
+    for link in range(run.first_window if run.has_new_rates else 0):
+        update_capacity(sim, sharing, link)
+    for connection in range(len(sim.senders) if run.has_new_routes else 0):
+        if sharing.flows[connection].is_running:
+            stop_stream(sim, sharing, connection)
+        if sim.senders[connection].is_open:
+            find_paths(sim, connection)
+            sim.streams[connection].is_traced = False
+            schedule(sim, run.now_ps, READY, connection)
+    run.has_started, run.has_new_rates, run.has_new_routes = True, False, False

@@ -1,0 +1,150 @@
+"""The links that a connection crosses, by the packet engine's own routing; and its latency."""
+
+from fabric.engine.flow.maxmin.state import Sharing
+from fabric.engine.flow.state import Flows
+from fabric.engine.packet.kernels.connections import measure_path
+from fabric.engine.packet.kernels.links import lag_ps, new_packet, time_for
+from fabric.engine.packet.kernels.paths import time_alone
+from fabric.engine.packet.kernels.routing.choice import TABLE, TOFU, TREE, next_port
+from fabric.engine.packet.kernels.routing.tables import cell_of, is_switch
+from fabric.native.kernel import inline, kernel
+from fabric.native.records import NONE
+from fabric.topology.routes import TOFU_UNIT_NODES
+
+
+@inline
+def count_packets(sim: Flows, size_bytes: int) -> int:
+    return max(size_bytes - 1, 0) // sim.settings.mtu_bytes + 1
+
+
+@inline
+def count_wire_bytes(sim: Flows, size_bytes: int) -> int:
+    return size_bytes + count_packets(sim, size_bytes) * sim.settings.header_bytes
+
+
+@kernel
+def trace(sim: Flows, sharing: Sharing, connection: int) -> None:
+    """Write its crossings, then those of its ACKs. It must have a path."""
+    run, sender, receiver = sim.run, sim.senders[connection], sim.receivers[connection]
+    stream, flow, first = sim.streams[connection], sharing.flows[connection], run.crossings
+    if not sender.rate_bps:
+        measure_path(sim, connection)
+    splits = run.splits and sender.target >= 0
+    stream.hops = _follow(sim, sharing, sender.port, sender.target, sender.path, 1.0)[0]
+    if splits and sim.settings.routing == TOFU:
+        _split_by_waypoint(sim, sharing, sender.src, sender.dst, first)
+    elif splits:
+        _split(sim, sharing, sender.dst, sender.path, first)
+    _add_limits(sim, sharing, connection)
+    flow.crossings, acks_at = run.crossings - first, run.crossings
+    path = receiver.path if sim.settings.routing == TOFU else sender.path
+    stream.ack_ps = _follow(sim, sharing, receiver.port, receiver.target, path, 1.0)[1]
+    if run.splits and receiver.target >= 0 and sim.settings.routing != TOFU:
+        _split(sim, sharing, sender.src, path, acks_at)
+    stream.ack_crossings, stream.timed_bytes, stream.is_traced = run.crossings - acks_at, -1, True
+    count = run.crossings - first
+    if count > stream.room:
+        flow.first_crossing, stream.room = first, count
+        return
+    for at in range(count):  # a new flowlet takes the room of the old
+        old, new = sharing.crossings[flow.first_crossing + at], sharing.crossings[first + at]
+        old.link, old.share = new.link, new.share
+    run.crossings = first
+
+
+@kernel
+def time_message(sim: Flows, connection: int, size_bytes: int) -> None:
+    """Alone, it takes as long as its packets would. What is not time on the slowest link is its lag."""
+    stream = sim.streams[connection]
+    if stream.timed_bytes != size_bytes:
+        alone_ps, _, packet_ps = time_alone(sim, connection, size_bytes)
+        wire_ps = int(count_wire_bytes(sim, size_bytes) / sim.settings.full_packet_bytes * packet_ps + 0.5)
+        stream.timed_bytes, stream.alone_ps = size_bytes, alone_ps
+        stream.lag_ps = max(alone_ps - stream.ack_ps - wire_ps, 0)
+
+
+@inline
+def _cross(sim: Flows, sharing: Sharing, link: int, share: float) -> None:
+    crossing = sharing.crossings[sim.run.crossings]
+    crossing.link, crossing.share = link, share
+    sim.run.crossings += 1
+
+
+@kernel
+def _follow(sim: Flows, sharing: Sharing, index: int, target: int, path: int, share: float) -> tuple[int, int]:
+    """Cross the links from that port on. Returns how many they are, and an ACK's time along them."""
+    scout, hops, ack_ps = new_packet(sim, sim.settings.ack_bytes, 0, target, path, NONE), 0, 0
+    while index != NONE:
+        port = sim.ports[index]
+        _cross(sim, sharing, index, share)
+        ack_ps += time_for(sim, scout.wire_bytes, port.healthy_ps_per_byte) + port.delay_ps
+        ack_ps += 0 if port.is_plain else lag_ps(sim, port, scout, port.healthy_ps_per_byte)
+        scout.node, hops = port.peer_node, hops + 1
+        index = next_port(sim, scout)
+    return hops, ack_ps
+
+
+@kernel
+def _split(sim: Flows, sharing: Sharing, dst: int, path: int, first: int) -> None:
+    """Keep the crossing at `first`, and go on from it breadth first: each switch shares out evenly what comes to it."""
+    sim.run.crossings, at = first + 1, first
+    while at < sim.run.crossings:
+        end = sim.run.crossings
+        for came in range(at, end):
+            sim.node_shares[sim.ports[sharing.crossings[came].link].peer_node] += sharing.crossings[came].share
+        for came in range(at, end):
+            node = sim.ports[sharing.crossings[came].link].peer_node
+            if sim.node_shares[node] and node != dst:
+                _share_out(sim, sharing, node, dst, path)
+            sim.node_shares[node] = 0.0
+        at = end
+
+
+@inline
+def _share_out(sim: Flows, sharing: Sharing, node: int, dst: int, path: int) -> None:
+    scout, here = new_packet(sim, 0, 0, dst, path, NONE), sim.nodes[node]
+    scout.node = node
+    port, count, listed_at = next_port(sim, scout), 1, 0
+    if sim.settings.routing == TREE and port >= here.first_port + sim.branches[node].down_ports:
+        port, count = here.first_port + sim.branches[node].down_ports, here.ports - sim.branches[node].down_ports
+    elif sim.settings.routing == TABLE and is_switch(sim, node):
+        at = sim.hop_sets[cell_of(sim, node, dst)]
+        if sim.hop_ports[at]:
+            count, listed_at = sim.hop_ports[at], at + 1
+    for nth in range(count if port != NONE else 0):
+        link = sim.hop_ports[listed_at + nth] if listed_at else port + nth
+        _cross(sim, sharing, link, sim.node_shares[node] / count)
+
+
+@kernel
+def _split_by_waypoint(sim: Flows, sharing: Sharing, src: int, dst: int, first: int) -> None:
+    """Among those that get through. Within a unit there is no choice."""
+    if src // TOFU_UNIT_NODES == dst // TOFU_UNIT_NODES:
+        return
+    sim.run.crossings, ways = first, 0
+    for place in range(TOFU_UNIT_NODES):
+        path, start = 0 if place == src % TOFU_UNIT_NODES else place + 1, sim.run.crossings
+        scout = new_packet(sim, 0, 0, dst, path, NONE)
+        scout.node = src
+        hops = _follow(sim, sharing, next_port(sim, scout), dst, path, 1.0)[0]
+        if hops and sim.ports[sharing.crossings[start + hops - 1].link].peer_node == dst:
+            ways += 1
+        else:
+            sim.run.crossings = start
+    for at in range(first, sim.run.crossings):
+        sharing.crossings[at].share = 1 / ways
+
+
+@inline
+def _add_limits(sim: Flows, sharing: Sharing, connection: int) -> None:
+    """A host's interfaces, and a window, act as further links."""
+    run, settings, sender = sim.run, sim.settings, sim.senders[connection]
+    if settings.interfaces:
+        _cross(sim, sharing, run.first_interface + 2 * sender.src, 1.0)
+        _cross(sim, sharing, run.first_interface + 2 * sender.dst + 1, 1.0)
+    if sender.network_window_bytes < float("inf"):
+        packets = -(-sender.network_window_bytes // settings.mtu_bytes)
+        window_bps = 8 * packets * settings.full_packet_bytes / sim.ends[2 * connection].base_rtt_s
+        if window_bps < sender.rate_bps:
+            sharing.links[run.first_window + connection].capacity_bps = window_bps
+            _cross(sim, sharing, run.first_window + connection, 1.0)

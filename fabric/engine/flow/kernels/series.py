@@ -1,0 +1,73 @@
+"""Counts what flows have sent: when a message drains, and at the end of each bin."""
+
+from fabric.engine.flow.kernels.paths import count_packets
+from fabric.engine.flow.maxmin.state import Sharing
+from fabric.engine.flow.state import Flows, Stream
+from fabric.engine.state import CLEARANCE
+from fabric.inputs.units import PS_PER_S
+from fabric.native.kernel import inline, kernel
+from fabric.native.records import NONE
+
+BIT_PS_PER_BYTE_S = 8.0 * PS_PER_S  # over a rate, a byte's time
+
+
+@inline
+def sent_by(stream: Stream, time_ps: int) -> float:
+    return min(stream.sent_bytes + stream.rate_bps * (time_ps - stream.since_ps) / BIT_PS_PER_BYTE_S, stream.wire_bytes)
+
+
+@inline
+def payload_in(sim: Flows, wire_bytes: int) -> int:
+    """Of a message's first bytes on the wire."""
+    packets, rest = divmod(wire_bytes, sim.settings.full_packet_bytes)
+    return packets * sim.settings.mtu_bytes + max(rest - sim.settings.header_bytes, 0)
+
+
+@kernel
+def count_sent(sim: Flows, sharing: Sharing, connection: int, wire_bytes: int) -> None:
+    """Its oldest message has got this far."""
+    stream, sender, flow, run = sim.streams[connection], sim.senders[connection], sharing.flows[connection], sim.run
+    before, after = payload_in(sim, stream.counted_bytes) if stream.counted_bytes else 0, payload_in(sim, wire_bytes)
+    packets = count_packets(sim, after) * (wire_bytes > 0)
+    packets -= count_packets(sim, before) if stream.counted_bytes else 0
+    data_bytes, stream.counted_bytes = wire_bytes - stream.counted_bytes, wire_bytes
+    ack_bytes = packets * sim.settings.ack_bytes / sim.settings.ack_every
+    run.sent_bytes += after - before
+    run.sent_packets += packets
+    run.data_packet_hops += packets * stream.hops
+    acks_at, ports = flow.first_crossing + flow.crossings, len(sim.ports)
+    for at in range(flow.first_crossing, acks_at + stream.ack_crossings):
+        crossing = sharing.crossings[at]
+        if crossing.link < ports:
+            carried_bytes = crossing.share * (data_bytes if at < acks_at else ack_bytes)
+            sim.port_bins[run.bin * ports + crossing.link].sent_bytes += int(carried_bytes + 0.5)
+    if sender.column != NONE and sim.messages[sender.first_message].phase != CLEARANCE:
+        cell = sim.rate_bins[run.bin * sim.clock.columns + sender.column]
+        cell.acked_bytes += after - before
+        if cell.lowest_rate_bps == 0 or 0 < stream.rate_bps < cell.lowest_rate_bps:
+            cell.lowest_rate_bps = stream.rate_bps
+
+
+@kernel
+def count_all_sent(sim: Flows, sharing: Sharing, time_ps: int) -> None:
+    for place in range(sim.run.senders):
+        connection = sim.sending[place]
+        count_sent(sim, sharing, connection, int(sent_by(sim.streams[connection], time_ps)))
+
+
+@kernel
+def pass_time(sim: Flows, sharing: Sharing, until_ps: int) -> None:
+    run, clock = sim.run, sim.clock
+    while run.senders and run.bin_end_ps <= until_ps:
+        count_all_sent(sim, sharing, run.bin_end_ps)
+        run.bin, run.bin_end_ps = run.bin + 1, run.bin_end_ps + clock.bin_ps
+    run.now_ps = until_ps
+    if run.bin_end_ps <= until_ps:
+        find_bin(sim)
+
+
+@inline
+def find_bin(sim: Flows) -> None:
+    run, clock = sim.run, sim.clock
+    run.bin = (run.now_ps - clock.first_bin_ps) // clock.bin_ps
+    run.bin_end_ps = clock.first_bin_ps + (run.bin + 1) * clock.bin_ps

@@ -1,0 +1,136 @@
+"""A connection drains its messages in order, and is a flow for as long as it has one that is ready."""
+
+from fabric.engine.flow.kernels.agenda import expect_drained, schedule
+from fabric.engine.flow.kernels.paths import count_wire_bytes, time_message, trace
+from fabric.engine.flow.kernels.series import BIT_PS_PER_BYTE_S, count_sent, sent_by
+from fabric.engine.flow.maxmin.changes import first_crossing, set_capacity, start_flow, stop_flow
+from fabric.engine.flow.maxmin.solver import solve
+from fabric.engine.flow.maxmin.state import Sharing
+from fabric.engine.flow.state import ARRIVAL, READY, Flows
+from fabric.engine.packet.kernels.paths import start_flowlet
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline, kernel
+from fabric.native.records import NONE
+
+_AGES_PS = 2.0**61  # past the end of any run
+
+
+@inline
+def ready_ps(sim: Flows, slot: int) -> int:
+    return sim.messages[slot].posted_ps + sim.settings.host_latency_ps
+
+
+@kernel
+def start_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
+    """If it is idle, and has a path and a message that is ready."""
+    sender, stream, now = sim.senders[connection], sim.streams[connection], sim.run.now_ps
+    if sharing.flows[connection].is_running or sender.is_cut_off or sender.first_message == NONE:
+        return
+    if ready_ps(sim, sender.first_message) > now:
+        schedule(sim, ready_ps(sim, sender.first_message), READY, connection)
+        return
+    if 0 <= sim.settings.flowlet_gap_ps <= now - sender.last_sent_ps:
+        start_flowlet(sim, connection)
+        stream.is_traced = False
+    if not stream.is_traced:
+        trace(sim, sharing, connection)
+    stream.wire_bytes = count_wire_bytes(sim, sim.messages[sender.first_message].size_bytes)
+    stream.since_ps, stream.drained_ps = now, NEVER
+    stream.place, sim.sending[sim.run.senders] = sim.run.senders, connection
+    sim.run.senders += 1
+    start_flow(sharing, connection)
+    _carry_acks(sim, sharing, connection, 1)
+
+
+@kernel
+def stop_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
+    stream = sim.streams[connection]
+    catch_up(sim, connection)
+    stream.rate_bps, sim.senders[connection].last_sent_ps = 0.0, sim.run.now_ps
+    sim.run.senders -= 1
+    last = sim.sending[sim.run.senders]
+    sim.streams[last].place, sim.sending[stream.place] = stream.place, last
+    stop_flow(sharing, connection)
+    _carry_acks(sim, sharing, connection, -1)
+
+
+@kernel
+def share_links(sim: Flows, sharing: Sharing) -> None:
+    solve(sharing)
+    for at in range(sharing.progress.changed_flows):
+        connection = sharing.changed_flows[at]
+        catch_up(sim, connection)
+        sim.streams[connection].rate_bps = sharing.flows[connection].rate_bps
+        foresee(sim, sharing, connection)
+
+
+@inline
+def catch_up(sim: Flows, connection: int) -> None:
+    stream = sim.streams[connection]
+    stream.sent_bytes, stream.since_ps = sent_by(stream, sim.run.now_ps), sim.run.now_ps
+
+
+@inline
+def foresee(sim: Flows, sharing: Sharing, connection: int) -> None:
+    stream = sim.streams[connection]
+    stream.drained_ps = NEVER
+    if stream.rate_bps:
+        left_ps = min((stream.wire_bytes - stream.sent_bytes) * BIT_PS_PER_BYTE_S / stream.rate_bps, _AGES_PS)
+        stream.drained_ps = stream.since_ps + max(int(left_ps + 0.5), 1)
+        expect_drained(sim, sharing.flows[connection].bottleneck, stream.drained_ps)
+
+
+@kernel
+def on_drained(sim: Flows, sharing: Sharing, link: int) -> None:
+    if sim.wires[link].drained_ps != sim.run.now_ps:
+        return
+    sim.wires[link].drained_ps, next_ps, at = 0, NEVER, first_crossing(sharing, link)
+    while at != NONE:
+        connection, at = sharing.crossings[at].flow, sharing.crossings[at].next
+        if sharing.flows[connection].bottleneck == link:
+            if sim.streams[connection].drained_ps <= sim.run.now_ps:
+                _finish_message(sim, sharing, connection)
+            else:
+                next_ps = min(next_ps, sim.streams[connection].drained_ps)
+    expect_drained(sim, link, next_ps)
+
+
+@kernel
+def let_fly(sim: Flows, connection: int, slot: int, drained_ps: int) -> None:
+    stream, message = sim.streams[connection], sim.messages[slot]
+    time_message(sim, connection, message.size_bytes)
+    stream.last_arrival_ps = max(stream.last_arrival_ps, drained_ps + stream.lag_ps)
+    schedule(sim, stream.last_arrival_ps, ARRIVAL, slot)
+
+
+@inline
+def update_capacity(sim: Flows, sharing: Sharing, link: int) -> None:
+    """A link that carries any ACKs leaves room for those of a flow at its own rate."""
+    wire = sim.wires[link]
+    set_capacity(sharing, link, wire.rate_bps / (1 + sim.run.ack_share) if wire.acknowledged else wire.rate_bps)
+
+
+@inline
+def _finish_message(sim: Flows, sharing: Sharing, connection: int) -> None:
+    sender, stream, now = sim.senders[connection], sim.streams[connection], sim.run.now_ps
+    count_sent(sim, sharing, connection, stream.wire_bytes)
+    let_fly(sim, connection, sender.first_message, now)
+    sender.first_message = following = sim.messages[sender.first_message].next
+    stream.sent_bytes, stream.counted_bytes, stream.since_ps, sim.run.last_event_ps = 0.0, 0, now, now
+    if following != NONE and ready_ps(sim, following) <= now:
+        stream.wire_bytes = count_wire_bytes(sim, sim.messages[following].size_bytes)
+        foresee(sim, sharing, connection)
+        return
+    stop_stream(sim, sharing, connection)
+    if following != NONE:
+        schedule(sim, ready_ps(sim, following), READY, connection)
+
+
+@kernel
+def _carry_acks(sim: Flows, sharing: Sharing, connection: int, change: int) -> None:
+    first = sharing.flows[connection].first_crossing + sharing.flows[connection].crossings
+    for at in range(first, first + sim.streams[connection].ack_crossings):
+        link = sharing.crossings[at].link
+        sim.wires[link].acknowledged += change
+        if sim.wires[link].acknowledged == (change > 0):
+            update_capacity(sim, sharing, link)

@@ -1,0 +1,44 @@
+"""What flows cannot express, which is refused; and what they cannot see, which is said."""
+
+from fabric.engine.packet.plan.model import Model
+from fabric.inputs.errors import InputError
+from fabric.topology.routes import Method
+
+_FIX = 'remove it, or use engine = "packet"'
+
+
+def refuse_what_needs_packets(model: Model) -> None:
+    scenario = model.scenario
+    if model.wires.loss_rate.any():
+        key = "network.loss_rate" if scenario.network.loss_rate else "topology"
+        raise InputError(f"{key}: the flow engine has no packets for a loss rate to lose; {_FIX}")
+    for index, fault in enumerate(scenario.faults):
+        if fault.loss_rate:
+            raise InputError(f"faults.{index}.loss_rate: the flow engine has no packets to lose; {_FIX}")
+        if fault.pause_storm:
+            raise InputError(f"faults.{index}.pause_storm: the flow engine has no pauses; {_FIX}")
+    if len(model.lanes) > model.lanes.channels:
+        raise InputError(
+            "network.classes: the flow engine shares links evenly, whatever the class; put all traffic in one "
+            'traffic_class, or use engine = "packet"'
+        )
+
+
+def splits_paths(model: Model) -> bool:
+    return model.scenario.network.routing in ("spray", "adaptive") and model.fabric.routes.method is not Method.TORUS
+
+
+def blind_spots(model: Model) -> list[str]:
+    network = model.scenario.network
+    ways = "the waypoints" if model.fabric.hosts_forward else "its shortest paths"
+    notes = {
+        "The flow engine shares links max-min fairly. It sees no queues, pauses, marks or drops, so those count as "
+        f"zero, and the policy ({model.policy.name}) does not run.": True,
+        f'With routing = "{network.routing}", each connection is split evenly over {ways}, whatever their load.': (
+            splits_paths(model)
+        ),
+        "Flows on a link that goes down wait for new routes; nothing is lost or sent again.": any(
+            fault.goes_down for fault in model.scenario.faults
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,77 @@
+"""The flow engine's records. Its frame extends the packet engine's, whose kernels open and route its connections."""
+
+from fabric.engine.flow.queue import Entry
+from fabric.engine.packet.state.sim import Sim
+from fabric.native.records import Record, Table, f64, flag, i32, i64, link
+
+# Kinds of event. Each has a subject: a host, a connection twice, a link, and a message twice.
+ALARM, READY, STOP, DRAINED, ARRIVAL, ACKNOWLEDGEMENT = range(6)
+KIND_BITS = 3
+
+
+class Run(Record):
+    now_ps: i64
+    last_event_ps: i64
+    stop_ps: i64  # no event runs from here on, until Python moves it
+    until_ps: i64  # the series have bins before this
+    next_ps: i64  # where a slice that needed more would have gone on
+    bin: i64
+    bin_end_ps: i64
+    events_left: i64  # in this slice
+
+    host: link  # whose alarms are ringing
+    has_started: flag
+    has_new_rates: flag
+    has_new_routes: flag
+    splits: flag  # a connection takes all its shortest paths at once
+    ack_share: f64  # bytes of ACKs for each byte of full packets
+
+    first_interface: i64  # links are the ports, then two for each host if interfaces are few, then one a connection
+    first_window: i64
+    crossings: i64  # in use
+    spare_crossings: i64  # as many as one connection may need
+    senders: i64  # in `sending`
+
+    sent_bytes: i64  # of payload
+    sent_packets: i64
+    data_packet_hops: i64
+
+
+class Wire(Record):
+    """What the engine adds to a link."""
+
+    rate_bps: f64
+    drained_ps: i64  # its event, for the first of the flows that it limits to finish a message; 0 for none
+    acknowledged: i64  # connections whose ACKs it carries
+
+
+class Stream(Record):
+    """What the engine adds to a connection, and how far it is with its oldest message."""
+
+    rate_bps: f64
+    since_ps: i64
+    sent_bytes: f64  # on the wire, by then
+    wire_bytes: i64
+    drained_ps: i64
+    counted_bytes: i64  # of `wire_bytes`, in the series
+
+    # The path, if `is_traced`.
+    hops: i32
+    ack_crossings: i32  # they follow the flow's own
+    room: i32  # for crossings
+    place: i32  # in `sending`
+    ack_ps: i64
+    timed_bytes: i64  # the size that the next two are for
+    alone_ps: i64
+    lag_ps: i64  # from draining to arriving
+    last_arrival_ps: i64
+    is_traced: flag
+
+
+class Flows(Sim):
+    run: Run
+    agenda: Table[Entry]
+    wires: Table[Wire]  # by link
+    streams: Table[Stream]  # by connection, which is also its flow's number
+    sending: Table[i32]  # the connections whose flows run
+    node_shares: Table[f64]  # zeros, but while a path is being split
