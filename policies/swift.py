@@ -10,7 +10,7 @@ A connection starts at the line rate, and its window never exceeds what the line
 
 import math
 
-from fabric.policy import Ack, Connection, Loss
+from fabric.policy import Ack, Connection, Loss, Packet
 
 
 class Params:
@@ -67,6 +67,12 @@ def on_loss(conn: Connection, loss: Loss) -> None:
         set_window(conn, 0.0)
     else:
         cut(conn, conn.params.deepest_cut)
+    if loss.timed_out:  # the repeat goes at once, or waiting for a slow pace would count as more timeouts
+        conn.rate_bps = conn.line_rate_bps
+
+
+def on_send(conn: Connection, packet: Packet) -> None:
+    pace(conn)
 
 
 def path_target_s(conn: Connection) -> float:
@@ -99,4 +105,9 @@ def set_window(conn: Connection, packets: float) -> None:
     state = conn.state
     state.packets = max(min(packets, packets_in(conn, path_target_s(conn))), conn.params.min_packets)
     conn.window_bytes = max(int(state.packets), 1) * conn.mtu_bytes
+    pace(conn)
+
+
+def pace(conn: Connection) -> None:
+    state = conn.state
     conn.rate_bps = conn.line_rate_bps if state.packets >= 1 else 8 * state.packets * conn.mtu_bytes / state.rtt_s
