@@ -17,8 +17,9 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/building.py
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.building
 
 # To regenerate one part of docs/validation.md: make validation PARTS=ns3
 validation: .venv/installed
