@@ -1,0 +1,87 @@
+"""ECN and PFC thresholds as knobs, under the switch's names: a set for each tier or rate that needs its own."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fabric.engine.packet.plan.keys import Keys
+from fabric.engine.packet.plan.model import Model
+from fabric.engine.packet.plan.thresholds import ALPHA, KMAX_PER_KMIN, KMAX_S, PMAX
+from fabric.engine.packet.state.codes import PFC
+from fabric.engine.state import NEVER
+from fabric.inputs.units import format_rate
+from fabric.scenario.section import rate_bps
+from fabric.workbench.tuning.devices import SWITCH
+from fabric.workbench.tuning.knobs import REACH, Knob
+from fabric.workbench.tuning.policy_knobs import commonest
+
+_USUAL_EXPONENTS = -6, 3
+
+
+def switch_knobs(model: Model) -> list[Knob]:
+    limits, at_switch = model.thresholds.limits, Keys(model.scenario.network, model.fabric).at_switch
+    marks = at_switch & (limits["kmin_bytes"] != NEVER) & ("marks" in model.policy.needs)
+    pauses = at_switch & (model.wires.flow_control == PFC)
+    return [
+        knob
+        for family, ports, knobs_of in (("ecn", marks, _ecn), ("pfc", pauses, _pfc))
+        for table, label, among in _tables(model, family, ports)
+        for knob in (_knob(table, label, *numbers) for numbers in knobs_of(model, among))
+    ]
+
+
+def _tables(model: Model, family: str, ports: np.ndarray) -> Iterator[tuple[str, str | None, np.ndarray]]:
+    """The nearest table to each port, a label for it, and its ports. Marking follows a port's rate, so rates part."""
+    network, fabric, left = model.scenario.network, model.fabric, ports.copy()
+    tier_of = np.repeat(list(fabric.tiers), list(fabric.tiers.values()))[fabric.ports.node]
+    for name, tier in network.tiers.items():
+        if getattr(tier, family) is not None and (among := left & (tier_of == name)).any():
+            yield f"network.tiers.{name}", name, among
+            left = left & ~among
+    spelled = {rate_bps(rate): rate for rate in network.rates if "." not in rate}  # a dot would split the key
+    has_own = {rate_bps(rate) for rate, keys in network.rates.items() if getattr(keys, family) is not None}
+    rates_bps = np.unique(fabric.ports.rate_bps[left]).tolist()
+    if len(rates_bps) == 1 and not has_own & set(rates_bps):
+        yield "network", None, left
+        return
+    for each_bps in rates_bps:
+        name = spelled.get(each_bps) or _as_key(each_bps)
+        yield f"network.rates.{name}", format_rate(each_bps), left & (fabric.ports.rate_bps == each_bps)
+
+
+def _as_key(each_bps: float) -> str:
+    """Exact, and with no dot."""
+    if each_bps % 1e9 == 0:
+        return f"{each_bps / 1e9:.0f}Gbps"
+    whole, _, decimals = f"{each_bps:.17g}".partition(".")
+    return f"{whole}{decimals}e-{len(decimals)}bps" if decimals else f"{whole}bps"
+
+
+Numbers = tuple[str, float, float, float, float]  # a name, its current and default values, and the usual range
+
+
+def _ecn(model: Model, ports: np.ndarray) -> Iterator[Numbers]:
+    limits, frame_bytes = model.thresholds.limits[ports], model.wires.full_packet_bytes
+    kmax_bytes = max(KMAX_S * commonest(model.fabric.ports.rate_bps[ports]) / 8, 16 * frame_bytes)
+    kmin_bytes = kmax_bytes / KMAX_PER_KMIN
+    yield "green_min_threshold", commonest(limits["kmin_bytes"]), kmin_bytes, frame_bytes, 4 * kmin_bytes
+    yield "green_max_threshold", commonest(limits["kmax_bytes"]), kmax_bytes, REACH * frame_bytes, 4 * kmax_bytes
+    yield "green_drop_probability", round(100 * commonest(limits["pmax"]), 9), 100 * PMAX, 1, 100
+
+
+def _pfc(model: Model, ports: np.ndarray) -> Iterator[Numbers]:
+    limits, frame_bytes = model.thresholds.limits[ports], model.wires.full_packet_bytes
+    if alpha := commonest(limits["alpha"]):
+        yield "dynamic_th", math.log2(alpha), math.log2(ALPHA), *_USUAL_EXPONENTS
+    else:
+        pool_bytes = commonest(model.thresholds.pool_bytes[model.fabric.ports.node[ports]])
+        yield "static_th", commonest(limits["xoff_bytes"]), ALPHA * pool_bytes, 4 * frame_bytes, pool_bytes / 2
+    if not Keys(model.scenario.network, model.fabric).has("pfc.xon"):  # which rules an offset out
+        yield "xon_offset", commonest(limits["hysteresis_bytes"]), 2 * frame_bytes, frame_bytes, 16 * frame_bytes
+
+
+def _knob(table: str, label: str | None, name: str, current: float, default: float, low: float, high: float) -> Knob:
+    key, unit, least, most = SWITCH[name]
+    low, high = max(min(low, current or low), least), min(max(high, current), most)
+    return Knob(f"{table}.{key}", unit, current, default, low, high, True, True, "switch", name, label)
