@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fabric.inputs.errors import InputError
     from fabric.report.comparison import Comparison, compare
+    from fabric.report.state import plot_state
     from fabric.report.tail import plot_tail
     from fabric.results.result import Result
     from fabric.scenario.background import Background
@@ -67,6 +68,7 @@ __all__ = [
     "Torus",
     "compare",
     "load",
+    "plot_state",
     "plot_tail",
     "run",
 ]
@@ -75,6 +77,7 @@ __all__ = [
 _HOMES = {
     "inputs.errors": ["InputError"],
     "report.comparison": ["Comparison", "compare"],
+    "report.state": ["plot_state"],
     "report.tail": ["plot_tail"],
     "results.result": ["Result"],
     "scenario.background": ["Background"],

@@ -16,6 +16,17 @@ class Series:
 
 
 @dataclass(frozen=True)
+class StateSamples:
+    """Of one field of a policy's state."""
+
+    policy: str
+    name: str
+    time_ps: np.ndarray
+    values: np.ndarray
+    places: dict[str, np.ndarray]  # whose each is: connection, rank, src and dst; or host; or port
+
+
+@dataclass(frozen=True)
 class Outcome:
     status: str
     waiting: list[str]  # why it could not finish
@@ -27,5 +38,6 @@ class Outcome:
     ports: dict[str, np.ndarray]  # totals, by port
     series: Series
     pause_log: np.ndarray  # time_ps, port, is_pause: the frames that ports received, if the scenario asks for them
+    states: list[StateSamples] = field(default_factory=list)  # that the scenario asks to record
     notes: list[str] = field(default_factory=list)  # the engine's own assumptions
     extras: dict[str, Any] = field(default_factory=dict)  # and its own parts of the summary

@@ -1,5 +1,5 @@
 """The policy API: what a congestion policy's hooks are given. docs/policies.md is the manual."""
 
-from fabric.policy.api import Ack, Connection, Loss, Packet, Receiver, Timer
+from fabric.policy.api import Ack, Connection, Hop, Loss, Packet, Port, Receiver, Timer
 
-__all__ = ["Ack", "Connection", "Loss", "Packet", "Receiver", "Timer"]
+__all__ = ["Ack", "Connection", "Hop", "Loss", "Packet", "Port", "Receiver", "Timer"]

@@ -1,10 +1,13 @@
 """What hooks see. Compiled code reads these attributes straight from the engine's `Call`."""
 
+import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fabric.policy.call import TIMERS, Call
+from fabric.native.records import dtype_of
+from fabric.policy.call import TIMERS, Call, HopRecord
 
 _SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 1e-9, 86_400.0
 # Knuth's 64-bit linear congruential generator; only its high bits are any good.
@@ -25,28 +28,42 @@ def _request_timer(call: Call, number: int, period_s: float) -> None:
         call.period3_s = period_s
 
 
-class _End:
-    """What the two ends of a connection have in common."""
+class _Place:
+    """Wherever a hook runs."""
 
     _call: Call
-    _control_header: Any
 
     params: Any
     """The policy's `Params`, as the scenario set them. Read only."""
+    mtu_bytes: int
+    """The payload of a full packet."""
+
+    def random(self) -> float:
+        """The next number in [0, 1) of this end's or port's own seeded stream."""
+        state = np.uint64(self._call.random_state) * _RANDOM_FACTOR + _RANDOM_INCREMENT
+        self._call.random_state = np.int64(state)  # type: ignore[assignment]
+        return float(state >> np.uint64(24)) / 2**40
+
+
+class _End(_Place):
+    """What the two ends of a connection have in common."""
+
+    _control_header: Any
+
     state: Any
     """This end's own `State` or `ReceiverState`."""
     host: Any
     """The `HostState` that all ends on this host share."""
     now_s: float
     """The connection's clock. It starts at zero, and reads the same at both ends."""
+    host_now_s: float
+    """The clock that all ends on this host share, for times that are kept in `host`."""
     line_rate_bps: float
     """The rate of this end's port."""
     base_rtt_s: float
     """The round trip of a full packet and its ACK through the empty fabric."""
     hops: int
     """The links from sender to receiver."""
-    mtu_bytes: int
-    """The payload of a full packet."""
     job: int
     """The job's position in the scenario, or -1 for a flow."""
     src: int
@@ -65,12 +82,6 @@ class _End:
         """Send one control packet to the other end when the hook returns. Returns its `Header`, to fill in."""
         self._call.sends_control = True
         return self._control_header
-
-    def random(self) -> float:
-        """The next number in [0, 1) of this end's own seeded stream."""
-        state = np.uint64(self._call.random_state) * _RANDOM_FACTOR + _RANDOM_INCREMENT
-        self._call.random_state = np.int64(state)  # type: ignore[assignment]
-        return float(state >> np.uint64(24)) / 2**40
 
 
 class Connection(_End):
@@ -94,6 +105,40 @@ class Receiver(_End):
     """The receiving end."""
 
 
+class Port(_Place):
+    """A switch's port, as a data packet starts to leave by it."""
+
+    state: Any
+    """This port's own `PortState`."""
+    now_s: float
+    """The switch's clock."""
+    line_rate_bps: float
+    queued_bytes: int
+    """What waits behind the packet, in its traffic class."""
+    has_credit: bool
+    """After this packet it still holds credit for a full one. Always, where links have no credits."""
+    faces_host: bool
+    """The link leads to the packet's destination, or to its NIC."""
+
+    def mark(self) -> None:
+        """Set the packet's ECN mark."""
+        self._call.marked = True
+
+
+class Hop:
+    """What a switch's port wrote on a data packet, as that started to leave. It counts all traffic classes."""
+
+    time_s: float
+    """The switch's clock. Compare it only with another of the same port; likewise the next."""
+    sent_bytes: int
+    """All that the port had put on the wire before the packet."""
+    queued_bytes: int
+    """What waited behind the packet."""
+    line_rate_bps: float
+    port: int
+    """A number that no other port has, to tell when the path has changed."""
+
+
 class Packet:
     """A packet that is about to leave or has just arrived."""
 
@@ -109,20 +154,35 @@ class Packet:
 
 
 class Ack:
+    _call: Call
+
     header: Any
     rtt_s: float
     """From the first bit of the packet that it answers to its own last bit."""
     acked_bytes: int
     """Payload that it is the first to acknowledge."""
+    payload_bytes: int
+    """That of the packet that it answers, even if that came past a gap."""
     entropy: int
     """That of the packet that it answers."""
     marked: bool
     """A packet was marked since the ACK before."""
 
+    @property
+    def telemetry(self) -> Sequence[Hop]:
+        """A record from each switch that the answered packet crossed, in order. `NEEDS` must name "telemetry"."""
+        dtype = dtype_of(HopRecord)
+        memory = ctypes.string_at(int(self._call.telemetry_address), int(self._call.telemetry_hops) * dtype.itemsize)
+        return np.frombuffer(memory, dtype).view(np.recarray)  # type: ignore[return-value]
+
 
 class Loss:
     timed_out: bool
-    """Nothing came back in time. Otherwise the receiver reported a gap."""
+    """Nothing came back in time."""
+    trimmed: bool
+    """A switch cut a packet to its header. If neither, the receiver reported a gap."""
+    payload_bytes: int
+    """What the trimmed packet had carried; otherwise 0."""
 
 
 class Timer:

@@ -19,10 +19,21 @@ class Hook(IntEnum):
     TIMER = 5
     RECEIVE = 6
     RECEIVER_TIMER = 7
+    FORWARD = 8
 
     @property
     def function_name(self) -> str:
         return f"on_{self.name.lower()}"
+
+
+class HopRecord(Record):
+    """What `api.Hop` shows."""
+
+    time_s: f64
+    sent_bytes: i64
+    queued_bytes: i64
+    line_rate_bps: f64
+    port: i64
 
 
 class Call(Record):
@@ -30,6 +41,7 @@ class Call(Record):
 
     padded = True
 
+    function: i64  # the policy's address
     hook: i64
 
     # Addresses of the policy's own records.
@@ -44,6 +56,7 @@ class Call(Record):
     entropy: i64
 
     now_s: f64
+    host_now_s: f64
     line_rate_bps: f64
     base_rtt_s: f64
     hops: i64
@@ -65,6 +78,7 @@ class Call(Record):
     ends_message: flag
     is_control: flag
     timed_out: flag
+    trimmed: flag
 
     sends_control: flag
     changed_timers: i64  # a bit each
@@ -73,3 +87,9 @@ class Call(Record):
     period2_s: f64
     period3_s: f64
     random_state: i64
+
+    telemetry_address: i64  # of so many `HopRecord`
+    telemetry_hops: i64
+    queued_bytes: i64
+    has_credit: flag
+    faces_host: flag

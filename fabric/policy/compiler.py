@@ -9,7 +9,10 @@ from functools import cache
 from typing import Any
 
 import numba
-from numba.extending import intrinsic, overload_method
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload_attribute, overload_method
 
 from fabric.inputs.errors import InputError, suggest
 from fabric.native.cache import Compiled
@@ -17,7 +20,7 @@ from fabric.native.compiler import compile_callback
 from fabric.native.pointers import FrameType, Member, numba_type
 from fabric.native.records import dtype_of, fields_of
 from fabric.policy import api
-from fabric.policy.call import Call, Hook
+from fabric.policy.call import Call, Hook, HopRecord
 from fabric.policy.compiled import LIBRARIES, names_used
 from fabric.policy.definition import Policy
 
@@ -30,11 +33,15 @@ _ARGUMENTS: dict[Hook, tuple[type, ...]] = {
     Hook.TIMER: (api.Connection, api.Timer),
     Hook.RECEIVE: (api.Receiver, api.Packet),
     Hook.RECEIVER_TIMER: (api.Receiver, api.Timer),
+    Hook.FORWARD: (api.Port, api.Packet),
 }
+_STATES: dict[type, str] = {api.Connection: "State", api.Receiver: "ReceiverState", api.Port: "PortState"}
 _WRITABLE = ("rate_bps", "window_bytes", "entropy")
 _UNKNOWN_GET = re.compile(r"Unknown attribute '(?P<name>\w+)' of type (?P<owner>\w+)")
 _UNKNOWN_SET = re.compile(r"Cannot resolve setattr: \((?P<owner>\w+)\)\.(?P<name>\w+)")
-_METHODS = ("start_timer", "stop_timer", "send_control", "random")
+_MISPLACED = re.compile(r"FrameType'>, '(?P<name>\w+)'\) for (?P<owner>\w+)\)")
+_METHODS = (api._End.start_timer, api._End.stop_timer, api._End.send_control, api._Place.random, api.Port.mark)
+_HOP_DTYPE, _BYTES = dtype_of(HopRecord), cgutils.voidptr_t
 
 
 def compile_hooks(policy: Policy) -> Compiled:
@@ -50,7 +57,7 @@ def compile_hooks(policy: Policy) -> Compiled:
         if compiled.overloads[views].signature.return_type != numba.types.none:
             place = f"{policy.path}, line {function.__code__.co_firstlineno}"
             raise InputError(f"{place}: what {hook.function_name} returns would be ignored; set conn.rate_bps instead")
-        entry = _with_hook(int(hook), compiled, views, entry)
+        entry = _with_hook(int(hook), compiled, views, _nan_check(policy, _ARGUMENTS[hook][0]), entry)
     callback = compile_callback(lambda call: entry(call), numba_type(Call))
     if re.search(rb"numba_get_(np|py)_random_state", callback.object_code):
         raise InputError(f"{policy.path}: a hook draws numbers that the seed does not fix; use conn.random()")
@@ -62,7 +69,7 @@ def _no_hook(call: Call) -> int:
     return 1
 
 
-def _with_hook(hook: int, function: Any, views: tuple[FrameType, ...], otherwise: Any) -> Any:
+def _with_hook(hook: int, function: Any, views: tuple[FrameType, ...], check: Any, otherwise: Any) -> Any:
     @intrinsic
     def arguments(_: Any, call: Any) -> Any:
         def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -76,16 +83,36 @@ def _with_hook(hook: int, function: Any, views: tuple[FrameType, ...], otherwise
         if call.hook != hook:
             return otherwise(call)
         function(*arguments(call))
+        check(call)
         return 1
 
     return dispatch
+
+
+def _nan_check(policy: Policy, cls: type) -> Any:
+    """A NaN in the state need never show in the rate, since `max` and `min` can swallow it."""
+    records = {"state": _STATES[cls]} | ({} if cls is api.Port else {"host": "HostState"})
+    layout: Any = dtype_of(Call).fields
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        for member, record in records.items():
+            row: Any = policy.records[record]
+            for field, (dtype, offset) in (row.dtype.fields or {}).items():
+                if dtype == np.float64 and not np.isnan(row[field][0]):  # one that starts as NaN means something by it
+                    base = builder.load(cgutils.pointer_add(builder, args[0], layout[member][1], _BYTES.as_pointer()))
+                    value = builder.load(cgutils.pointer_add(builder, base, offset, ir.DoubleType().as_pointer()))
+                    with builder.if_then(builder.fcmp_unordered("uno", value, value), likely=False):
+                        context.call_conv.return_user_exc(builder, FloatingPointError, (f"{record}.{field} is NaN",))
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _, call: (numba.types.none(call), emit))
 
 
 def _view_type(policy: Policy, cls: type) -> FrameType:
     """The API class as a window on the `Call`."""
     own = {
         "params": "Params",
-        "state": "State" if cls is api.Connection else "ReceiverState",
+        "state": _STATES.get(cls, ""),
         "host": "HostState",
         "header": "Header",
         "_control_header": "Header",
@@ -94,7 +121,8 @@ def _view_type(policy: Policy, cls: type) -> FrameType:
     members = {}
     for name in fields_of(cls):
         if name == "_call":
-            members[name] = Member(None, numba_type(Call))
+            if cls is not api.Ack or "telemetry" in policy.needs:
+                members[name] = Member(None, numba_type(Call))
         elif name in own:
             members[name] = Member(layout[name.lstrip("_")][1], numba.from_dtype(policy.records[own[name]].dtype))
         else:
@@ -134,14 +162,26 @@ def _as_overload(method: Callable[..., Any]) -> Callable[..., Any]:
     implementation.__annotations__ = {}
 
     def typer(end: FrameType, *_: Any, **__: Any) -> Any:
-        return implementation if "_call" in end.members else None
+        return implementation if hasattr(getattr(api, end.label, None), method.__name__) else None
 
     typer.__signature__ = inspect.signature(implementation)  # type: ignore[attr-defined]
     return typer
 
 
-for _name in _METHODS:
-    overload_method(FrameType, _name)(_as_overload(getattr(api.Connection, _name)))
+for _method in _METHODS:
+    overload_method(FrameType, _method.__name__)(_as_overload(_method))
+
+
+@intrinsic
+def _as_pointer(_: Any, address: Any) -> Any:
+    return numba.types.voidptr(address), lambda _, builder, __, args: builder.inttoptr(args[0], _BYTES)
+
+
+@overload_attribute(FrameType, "telemetry")
+def _telemetry(ack):  # type: ignore[no-untyped-def]  # numba wants the same signature as below
+    if ack.label != "Ack" or "_call" not in ack.members:
+        return None
+    return lambda ack: numba.carray(_as_pointer(ack._call.telemetry_address), ack._call.telemetry_hops, _HOP_DTYPE)
 
 
 def _explain(policy: Policy, hook: Hook, views: tuple[FrameType, ...], error: Exception) -> str:
@@ -153,10 +193,15 @@ def _explain(policy: Policy, hook: Hook, views: tuple[FrameType, ...], error: Ex
         owner, name = unknown["owner"], unknown["name"]
         members = [member for view in views if view.label == owner for member in view.members if member[0] != "_"]
         cause = f"{owner} has no {name!r}" + (f"; {suggest(name, members)}" if members else "")
+    elif ">>> _telemetry(Ack)" in report:
+        cause = 'switches write telemetry only if NEEDS names "telemetry"; add it'
+    elif misplaced := _MISPLACED.search(report):
+        cause = f"{misplaced['owner']} has no {misplaced['name']!r} that takes these arguments"
     elif undeclared := re.search(r"Field '(\w+)' was not found", report) or (
         isinstance(error, KeyError) and re.fullmatch(r"'(\w+)'", report)
     ):
-        fields = [field for row in policy.records.values() for field in row.dtype.names or ()]
+        dtypes = [row.dtype for row in policy.records.values()] + [_HOP_DTYPE] * ("telemetry" in policy.needs)
+        fields = [field for dtype in dtypes for field in dtype.names or ()]
         cause = f"the field {undeclared[1]!r} is not declared in its class; {suggest(undeclared[1], fields)}"
     else:
         causes = [text.strip() for text in report.splitlines() if text.strip() and not text.startswith("Failed in")]

@@ -15,8 +15,8 @@ from fabric.policy.call import Hook
 from fabric.policy.fields import starting_row
 from fabric.policy.source import run_file
 
-NEEDS = ("pfc", "marks")
-RECORDS = ("Params", "State", "ReceiverState", "HostState", "Header")
+NEEDS = ("pfc", "marks", "telemetry", "trimming")
+RECORDS = ("Params", "State", "ReceiverState", "HostState", "PortState", "Header")
 _NAMES = (*RECORDS, "NEEDS", "PRESETS", "HEADER_BYTES", "check_params", *(hook.function_name for hook in Hook))
 _WIRE_BYTES_PER_FIELD = 4
 
@@ -54,7 +54,7 @@ def load_policy(name: str) -> Policy:
         name=path.stem,
         path=path,
         description=(names["__doc__"] or "").strip().partition("\n")[0],
-        needs=_needs(path, names.get("NEEDS", ())),
+        needs=_needs(path, names.get("NEEDS", ()), Hook.FORWARD in hooks),
         hooks=hooks,
         records=records,
         header_bytes=_header_bytes(path, names.get("HEADER_BYTES", header_fields * _WIRE_BYTES_PER_FIELD)),
@@ -84,13 +84,13 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _needs(path: Path, declared: Any) -> tuple[str, ...]:
+def _needs(path: Path, declared: Any, has_marking_rule: bool) -> tuple[str, ...]:
     if not isinstance(declared, list | tuple | set):
         raise InputError(f'{path}: NEEDS must be a list, such as ["marks"]')
     for need in declared:
         if need not in NEEDS:
             raise InputError(f"{path}: NEEDS names {need!r}; {suggest(need, NEEDS)}")
-    return tuple(sorted(declared))
+    return tuple(sorted({*declared, "marks"} if has_marking_rule else set(declared)))
 
 
 def _header_bytes(path: Path, declared: Any) -> int:
@@ -114,7 +114,7 @@ def _hooks(path: Path, names: dict[str, Any]) -> dict[Hook, Callable[..., None]]
             )
         arguments = 1 if known[name] is Hook.START else 2
         if function.__code__.co_argcount != arguments:
-            wanted = "the connection alone" if arguments == 1 else "two arguments: the connection's end, and the event"
+            wanted = "the connection alone" if arguments == 1 else "two arguments: where it runs, and the event"
             raise InputError(f"{place}: {name} must take {wanted}")
         hooks[known[name]] = function
     return hooks

@@ -27,7 +27,7 @@ def file_numbers(fabric: Fabric) -> np.ndarray:
 
 def renumbered(table: pl.DataFrame, fabric: Fabric) -> pl.DataFrame:
     numbers = dict(enumerate(file_numbers(fabric)[: fabric.hosts].tolist()))
-    columns = [pl.col(name).replace(numbers) for name in ("src", "dst") if name in table.columns]
+    columns = [pl.col(name).replace(numbers) for name in ("src", "dst", "host") if name in table.columns]
     if "hosts" in table.columns:
         columns.append(pl.col("hosts").list.eval(pl.element().replace(numbers)))
     return table.with_columns(columns)

@@ -66,6 +66,8 @@ class Recorder:
         )
         for tag, figures in zip(summary["tags"], goodput.summaries(time_ps(model.scenario.warmup)), strict=True):
             tag |= figures
+        for job, policy in zip(summary["jobs"], model.mix.of_jobs, strict=True):
+            job["policy"] = model.mix.policies[policy].name
         if summary["messages"]["completed"] and not summary["messages"]["fct_s"]["count"]:
             summary["assumptions"].append("Every completed message began in the warmup, so none is in the statistics.")
         messages = self._unrolled.messages(self._messages.rows())
@@ -112,7 +114,7 @@ class Recorder:
             "status": outcome.status,
             "waiting": outcome.waiting,
             "engine": model.scenario.engine,
-            "policy": model.policy.name,
+            "policy": model.mix.name,
             "flow_control": model.scenario.network.flow_control,
             "seed": model.scenario.seed,
             "assumptions": assumptions,

@@ -5,10 +5,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fabric.engine.outcome import StateSamples
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
 from fabric.results.record import RunRecord
 from fabric.workload.trace import Kind
+
+_STATE_COLUMNS = pl.Schema(
+    {"time_s": float, "policy": str, "field": str, "value": float, "job": str, "flow": int, "tag": str}
+    | {"connection": int, "src": int, "dst": int, "host": int, "node": str, "port": int, "peer": str}
+)
 
 
 def messages(run: RunRecord) -> pl.DataFrame:
@@ -125,6 +131,23 @@ def tag_series(run: RunRecord) -> pl.DataFrame:
     columns = run.goodput.series()
     times, tags = _bin_times(run, columns.pop("bin")), _names(run.goodput.tags, columns.pop("tag"))
     return _frame(**times, tag=tags, **columns)
+
+
+def state_series(run: RunRecord) -> pl.DataFrame:
+    """A row for each bin in which a hook ran, with the value that the last of them left."""
+    parts = [_state_rows(run, samples) for samples in run.outcome.states]
+    table = pl.concat([pl.DataFrame(schema=_STATE_COLUMNS), *parts], how="diagonal_relaxed")
+    return table.sort("field", "policy", "connection", "host", "node", "port", "time_s")
+
+
+def _state_rows(run: RunRecord, samples: StateSamples) -> pl.DataFrame:
+    places: dict[str, Any] = dict(samples.places)
+    if "rank" in places:
+        places |= _senders(run, places.pop("rank"))
+    if "port" in places:
+        places |= _port_names(run, places["port"])
+    rows = _frame(time_s=samples.time_ps / PS_PER_S, value=samples.values.astype(np.float64), **places)
+    return rows.with_columns(policy=pl.lit(samples.policy), field=pl.lit(samples.name))
 
 
 def _frame(**columns: Any) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fabric.scenario.policy import PolicyName
 from fabric.scenario.section import Count, Host, Number, Section, Size, Time, refuse, size_bytes, time_ps
 
 
@@ -21,6 +22,7 @@ class Background(Section):
     stop: Time | None = None
     tag: str | None = None
     traffic_class: str | None = None
+    policy: PolicyName | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

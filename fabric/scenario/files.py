@@ -123,6 +123,16 @@ def _anchored(scenario: Scenario, folder: Path) -> Scenario:
         changes["background"] = [anchor(table, "cdf") for table in scenario.background]
     if scenario.policy.name.endswith(".py"):
         changes["policy"] = anchor(scenario.policy, "name")
+
+    def anchor_policy(section: Any) -> Any:
+        return anchor(section, "policy") if section.policy and section.policy.endswith(".py") else section
+
+    for key in ("jobs", "flows", "background"):
+        if sections := changes.get(key, getattr(scenario, key)):
+            changes[key] = list(map(anchor_policy, sections))
+    if classes := scenario.network.classes:
+        anchored = {name: anchor_policy(keys) for name, keys in classes.items()}
+        changes["network"] = scenario.network.model_copy(update={"classes": anchored})
     return scenario.model_copy(update=changes)
 
 
@@ -135,7 +145,7 @@ def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:
 
     def anchor(key: str, value: Any) -> Any:
         names_file = key.rpartition(".")[2] in ("trace", "path", "cdf") or (
-            key.endswith(("policy.name", ".algorithm")) and str(value).endswith(".py")
+            key.endswith(("policy.name", ".policy", ".algorithm")) and str(value).endswith(".py")
         )
         if names_file and isinstance(value, str | os.PathLike) and os.path.exists(value):  # noqa: PTH110
             return str(Path(value).absolute())

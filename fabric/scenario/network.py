@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
+from fabric.scenario.policy import PolicyName
 from fabric.scenario.section import Count, Number, Rate, Section, Size, Time, Whole, refuse, size_bytes, time_ps
 
 MTU_RANGE_BYTES = 64, 60_000
@@ -87,6 +88,7 @@ class Frames(Section):
 class TrafficClass(Section):
     priority: Annotated[Whole, Field(ge=0, le=7)] = 0
     weight: Annotated[Number, Field(ge=0.001, le=1000)] = 1.0
+    policy: PolicyName | None = None
 
 
 class Watchdog(Section):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from fabric.scenario.section import Section, Time, refuse, time_ps
 
@@ -13,9 +13,14 @@ def _row_limit(value: Any) -> int | str:
     return value
 
 
+def _listed(names: Any) -> Any:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
 class Output(Section):
     max_rows: Annotated[int | Literal["all"], PlainValidator(_row_limit)] = 100_000
     series_interval: Time | None = None
+    record: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
     fct_file: str | None = None
     pfc_file: str | None = None
     fct_format: Literal["hpcc", "conweave"] | None = None

@@ -8,6 +8,17 @@ from pydantic import ConfigDict, PlainValidator, model_validator
 from fabric.scenario.section import Section, refuse, without_numpy
 
 
+def _name_or_file(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError(
+            f"{value!r} will not do; give a policy's name or file, and its parameters in a table such as [policy.dcqcn]"
+        )
+    return os.fspath(value)
+
+
+PolicyName = Annotated[str, PlainValidator(_name_or_file)]  # for traffic that does not run the scenario's own
+
+
 class Policy(Section):
     """The policy's name or file, and a table of parameters for any policy, under that policy's name."""
 

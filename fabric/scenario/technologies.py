@@ -1,6 +1,6 @@
 """Each technology is a coherent set of defaults for [network] and the policy."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fabric.scenario.network import Network
@@ -46,17 +46,19 @@ def policy_name(scenario: Scenario) -> str:
     return scenario.policy.name or _POLICIES[_technology(scenario)]
 
 
-def with_defaults(scenario: Scenario, needs_pfc: bool) -> Scenario:
-    """The scenario with every key that its technology decides spelled out."""
+def with_defaults(scenario: Scenario, needs: Collection[str]) -> Scenario:
+    """The scenario with every key that its technology, or its policies' needs, decide spelled out."""
     technology, given = _technology(scenario), scenario.network
     is_torus = isinstance(scenario.topology, Torus | Tofu)
     defaults = _NETWORKS[technology] | {"technology": technology, "routing": "dimension-order" if is_torus else "ecmp"}
-    if needs_pfc:
-        defaults["flow_control"] = "pfc"
-    elif given.trimming:
-        defaults["flow_control"] = "none"
+    wants_trimming = given.trimming or "trimming" in needs
+    if "pfc" in needs or wants_trimming:
+        defaults["flow_control"] = "pfc" if "pfc" in needs else "none"
+    if "trimming" in needs:
+        is_lossy = (given.flow_control or defaults["flow_control"]) == "none"
+        defaults["trimming"] = is_lossy and given.recovery != "go-back-n"
     has_one_path = isinstance(scenario.topology, Torus)
-    is_out_of_order = given.trimming or (given.routing in ("spray", "adaptive") and not has_one_path)
+    is_out_of_order = wants_trimming or (given.routing in ("spray", "adaptive") and not has_one_path)
     defaults["recovery"] = "selective" if is_out_of_order else "go-back-n"
     network = Network.model_validate(merged(defaults, as_keys(given)))
     policy = scenario.policy.model_copy(update={"name": policy_name(scenario)})

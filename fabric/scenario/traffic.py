@@ -8,6 +8,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from fabric.scenario.collectives import CollectiveKeys
 from fabric.scenario.models import Model
+from fabric.scenario.policy import PolicyName
 from fabric.scenario.section import Count, Host, Number, Section, Size, Time, refuse, time_ps, without_numpy
 
 Collective = Literal[
@@ -45,6 +46,7 @@ class Flow(Section):
     stop: Time | None = None
     tag: str | None = None
     traffic_class: str | None = None
+    policy: PolicyName | None = None
     route: list[Host] | None = None
     ack_route: list[Host] | None = None
 
@@ -79,6 +81,7 @@ class Job(CollectiveKeys):
     stragglers: Annotated[int | list[int], PlainValidator(_stragglers)] | None = None
     straggler_slowdown: Annotated[Number, Field(ge=1, le=1000)] | None = None
     traffic_class: str | None = None
+    policy: PolicyName | None = None
 
     @model_validator(mode="after")
     def _count_ranks(self) -> Self:

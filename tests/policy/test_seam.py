@@ -216,6 +216,17 @@ def test_an_edit_anywhere_recompiles_the_policy_and_never_the_engine(tmp_path, m
         ("def on_start(conn):\n    conn.rate_bps = float('nan')\n", r"on_start set a rate that is NaN"),
         ("def on_start(conn):\n    conn.window_bytes = -1\n", r"on_start set a window that is NaN or negative"),
         ("def on_start(conn):\n    conn.rate_bps = 1 / conn.now_s\n", r"on_start raised ZeroDivisionError"),
+        (
+            "import math\nclass State:\n    unset: float = math.nan\n    alpha: float\n"
+            "def on_ack(conn, ack):\n    conn.state.alpha = math.inf * conn.in_flight_bytes\n",
+            r"at 12\.\d+ us, on the connection of flow 0 .* on_ack failed: State\.alpha is NaN",
+        ),
+        (
+            "def on_forward(port, packet):\n    assert port.queued_bytes\n",
+            r"at 1\.334 us, on the connection of flow 0 .* on_forward raised AssertionError",
+        ),
+        ("def on_forward(port, packet):\n    port.stop_timer(0)\n", r"Port has no 'stop_timer'"),
+        ("def on_ack(conn, ack):\n    len(ack.telemetry)\n", r'line 2: .* only if NEEDS names "telemetry"'),
         ("def on_start(conn):\n    conn.start_timer(0, 0)\n", r"a timer's period must be from 1 ns"),
         (
             "import numpy\nclass State:\n    past = numpy.zeros(2)\n"

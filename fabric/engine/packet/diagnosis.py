@@ -26,8 +26,11 @@ def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException | N
         BAD_WINDOW: "set a window that is NaN or negative; keep it at zero or above",
     }
     fault = faults.get(worker["failure"]) or f"raised {repr(raised[0]) if raised else 'an exception'}"
-    place = f"{model.policy.path}, line {model.policy.hooks[hook].__code__.co_firstlineno}"
-    connection = _connection(model, arrays["senders"][worker["failed_end"] // 2])
+    if worker["failure"] not in faults and raised and isinstance(raised[0], FloatingPointError):
+        fault = f"failed: {raised[0]}"
+    sender = arrays["senders"][worker["failed_end"] // 2]
+    policy, connection = model.mix.policies[sender["policy"]], _connection(model, sender)
+    place = f"{policy.path}, line {policy.hooks[hook].__code__.co_firstlineno}"
     return f"{place}: at {format_time(worker['failed_ps'] / PS_PER_S)}, on {connection}, {hook.function_name} {fault}"
 
 

@@ -6,6 +6,8 @@ from fabric.engine import state as shared
 from fabric.engine.hashing import mix_all
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.partitions import Partitions
+from fabric.engine.packet.plan.recording import FOLLOWED_CONNECTIONS
+from fabric.engine.packet.plugins import policy_tables
 from fabric.engine.packet.settings import settings_of
 from fabric.engine.packet.state.codes import (
     CHUNK_MAIL,
@@ -15,15 +17,17 @@ from fabric.engine.packet.state.codes import (
     PARKED,
     PAUSE_LOG,
     QUEUED,
+    SAMPLES,
     SHARED_CELLS,
 )
 from fabric.engine.packet.state.connections import End, RankIndex, Receiver, Repair, Sender, Timer
 from fabric.engine.packet.state.packets import Contents, Mail
+from fabric.engine.packet.state.policies import Sample
 from fabric.engine.packet.state.ports import Intake, Lane, Node, PauseEvent, Port, Share, Tally, Watch
 from fabric.engine.packet.state.run import Clock
 from fabric.inputs.units import PS_PER_S
 from fabric.native.records import NONE, aligned_zeros, new_table
-from fabric.policy.call import TIMERS
+from fabric.policy.call import TIMERS, HopRecord
 from fabric.scenario.section import time_ps
 from fabric.topology.fabric import Medium
 from fabric.topology.routes import Routes
@@ -31,12 +35,11 @@ from fabric.topology.routes import Routes
 Arrays = dict[str, np.ndarray]
 
 
-def lay_out(model: Model, partitions: Partitions, policy_address: int) -> Arrays:
+def lay_out(model: Model, partitions: Partitions, policy_addresses: list[int]) -> Arrays:
     count = int(partitions.of_node.max()) + 1
-    settings = settings_of(model, partitions.lookahead_ps, count, policy_address)
-    arrays = (
-        _fabric(model, partitions) | _extras(model, settings[0]) | _program(model) | _policy(model) | _empty_pools()
-    )
+    settings = settings_of(model, partitions.lookahead_ps, count)
+    arrays = _fabric(model, partitions) | _extras(model, settings[0]) | _program(model) | _empty_pools()
+    arrays |= policy_tables(model, policy_addresses)
     arrays["settings"], arrays["ports"]["is_metered"] = settings, settings["interfaces"] > 0
     arrays["calendar"], arrays["due_partitions"] = new_table(shared.HeapNode, count), np.zeros(count, np.int32)
     arrays["first_parked"] = np.full(count, NONE, np.int32)
@@ -65,12 +68,19 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
             "timers": 2 * TIMERS,
             "sender_states": len(arrays["fresh_sender_state"]),
             "receiver_states": len(arrays["fresh_receiver_state"]),
+            "last_samples": 2 if settings["sampled"] else 0,
         },
-        CONTENTS: {"contents": 1, "headers": len(arrays["fresh_header"])},
+        CONTENTS: {
+            "contents": 1,
+            "headers": len(arrays["fresh_header"]),
+            "hop_records": int(settings["telemetry_hops"]),
+            "hop_counts": int(settings["telemetry_hops"] > 0),
+        },
         QUEUED: {"queued": 1},
         MAIL_CHUNKS: {"mail": CHUNK_MAIL, "chunk_links": 1},
         PARKED: {"parked_mail": 1, "parked_nodes": 1},
         PAUSE_LOG: {"pause_log": 1},
+        SAMPLES: {"samples": 1, "sample_words": len(arrays["probes"])},
     }
     return [pools[pool] for pool in range(len(pools))]
 
@@ -163,6 +173,8 @@ def _program(model: Model) -> Arrays:
     alarms["order"] = np.arange(len(alarms))
     indices = new_table(RankIndex, len(program.ranks))
     indices["first_lane"] = model.lanes.first_lanes[program.ranks["job"]]
+    indices["policy"] = model.mix.of_ranks(program.ranks)
+    indices["followable"] = 2**31 - 1 if model.scenario.output.max_rows == "all" else FOLLOWED_CONNECTIONS
     flows = indices[len(indices) - len(model.paths.pins_at) :]
     flows["route_at"], flows["ack_route_at"] = model.paths.pins_at.T
     buckets = _power_of_two(program.ranks["peers"] * model.scenario.network.queue_pairs)
@@ -182,19 +194,6 @@ def _program(model: Model) -> Arrays:
     }
 
 
-def _policy(model: Model) -> Arrays:
-    records = model.policy.records
-    host_state = _words(records["HostState"])
-    return {
-        "params": _words(model.params),
-        "fresh_sender_state": _words(records["State"]),
-        "fresh_receiver_state": _words(records["ReceiverState"]),
-        "fresh_host_state": host_state,
-        "fresh_header": _words(records["Header"]),
-        "host_states": np.tile(host_state, model.fabric.hosts),
-    }
-
-
 def _empty_pools() -> Arrays:
     records = {
         "messages": shared.Message,
@@ -208,21 +207,20 @@ def _empty_pools() -> Arrays:
         "ends": End,
         "timers": Timer,
         "contents": Contents,
+        "hop_records": HopRecord,
+        "samples": Sample,
         "queued": Mail,
         "mail": Mail,
         "parked_mail": Mail,
         "parked_nodes": shared.HeapNode,
     }
-    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers"), "i8") | {
+    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words"), "i8") | {
+        "hop_counts": "i4",
         "chunk_links": "i4",
         "rings": "u1",
     }
     tables = {name: np.zeros(0, dtype) for name, dtype in numbers.items()}
     return tables | {name: new_table(record, 0) for name, record in records.items()}
-
-
-def _words(row: np.ndarray) -> np.ndarray:
-    return np.frombuffer(bytearray(row.tobytes() + bytes(-row.nbytes % 8)), np.int64)
 
 
 def _power_of_two(least: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from fabric.engine.packet.state.codes import AT_HOSTS, EVERYWHERE, NOWHERE, RECI
 from fabric.engine.packet.state.run import Settings
 from fabric.engine.state import NEVER
 from fabric.native.records import CACHE_LINE_BYTES, new_table
+from fabric.policy.call import Hook
 from fabric.scenario.section import size_bytes, time_ps
 
 _BITS_PER_LINE = 8 * CACHE_LINE_BYTES
@@ -19,16 +20,14 @@ _SIDESTEP_PACKETS = 4  # a backlog so short is just jitter
 _HAIR_TICKS = 1e-6  # spares a product that floating point left just past a whole tick
 
 
-def settings_of(model: Model, window_ps: int, partitions: int, policy_address: int) -> np.ndarray:
-    values = _fabric(model) | _routing(model) | _packets(model) | _connections(model)
+def settings_of(model: Model, window_ps: int, partitions: int) -> np.ndarray:
+    values = _fabric(model) | _routing(model) | _packets(model) | _connections(model) | _policies(model)
     values |= {
         "seed": model.scenario.seed,
         "window_ps": window_ps,
         "window_reciprocal": -(-(2**RECIPROCAL_BITS) // window_ps),
         "mailbox_stride": -(-partitions // _BITS_PER_LINE) * _BITS_PER_LINE,
         "yield_address": ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value,
-        "policy_address": policy_address,
-        "hooks": sum(1 << hook for hook in model.policy.hooks),
     }
     settings = new_table(Settings, 1)
     for name in settings.dtype.names or ():
@@ -92,4 +91,14 @@ def _connections(model: Model) -> dict[str, Any]:
         "retimes": network.retiming,
         "is_round_robin": network.round_robin,
         "window_follows_rate": network.window_follows_rate,
+    }
+
+
+def _policies(model: Model) -> dict[str, Any]:
+    hooks = {hook for policy in model.mix.policies for hook in policy.hooks}
+    return {
+        "hooks": sum(1 << hook for hook in hooks),
+        "inspects": Hook.FORWARD in hooks or model.wires.telemetry_hops > 0,
+        "telemetry_hops": model.wires.telemetry_hops,
+        "sampled": sum({1 << recorded.source for recorded in model.recorded}),
     }

@@ -12,6 +12,7 @@ from fabric.engine.packet.faults import Faults
 from fabric.engine.packet.layout import lay_out, rows_per_slot
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.partitions import partition
+from fabric.engine.packet.plugins import notes_on_samples, state_samples, with_changed_params
 from fabric.engine.packet.state.codes import MAIL_CHUNKS, POOLS
 from fabric.engine.packet.threads import Threads, load_engine
 from fabric.engine.pools import Pools
@@ -42,12 +43,12 @@ class Tuning:
 class Simulation:
     def __init__(self, model: Model, tuning: Tuning, announce: Callable[[str], None]) -> None:
         self._model, self._tuning = model, tuning
-        policy_address = hooks_address(model.policy, announce)
+        addresses = [hooks_address(policy, announce) for policy in model.mix.policies]
         engine = load_engine(announce)
         partitions = partition(model.fabric, tuning.partition_ports)
         longest_ps = _MOST_BINS_PER_WINDOW * first_width_ps(model)
         self.arrays = lay_out(
-            model, replace(partitions, lookahead_ps=min(partitions.lookahead_ps, longest_ps)), policy_address
+            model, replace(partitions, lookahead_ps=min(partitions.lookahead_ps, longest_ps)), addresses
         )
         self._clock = self.arrays["clock"][0]
         self._bins = Bins(self.arrays, model)
@@ -80,8 +81,9 @@ class Simulation:
         self._threads.run_slice()
         if self.arrays["workers"]["failure"].any():
             raise InputError(explain_failure(self._model, self.arrays, self._threads.raised))
-        if not self.arrays["params"].tobytes().startswith(self._model.params.tobytes()):
-            raise InputError(f"{self._model.policy.path}: a hook changed params, which are read only; use state")
+        for number in with_changed_params(self._model, self.arrays):
+            path = self._model.mix.policies[number].path
+            raise InputError(f"{path}: a hook changed params, which are read only; use state")
         has_run_out = self._has_reached(min(self._limit_ps, _LAST_PS)) and self._next_fault_ps() == NEVER
         self.is_over = has_run_out or self._has_stalled()
         low = self._low_pools()
@@ -150,6 +152,8 @@ class Simulation:
             pause_log=np.sort(
                 arrays["pause_log"][arrays["pause_log"]["is_used"]], order=["time_ps", "port", "is_pause"]
             ),
+            states=state_samples(self._model, arrays),
+            notes=notes_on_samples(self._model, arrays),
         )
 
     def _total(self, counter: str) -> int:

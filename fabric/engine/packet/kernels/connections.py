@@ -5,6 +5,7 @@ from fabric.engine.heap import clear
 from fabric.engine.packet.kernels.hooks import copy_record
 from fabric.engine.packet.kernels.paths import find_paths, path_for, time_alone
 from fabric.engine.packet.kernels.routing.tables import ecmp
+from fabric.engine.packet.kernels.samples import follow
 from fabric.engine.packet.state.codes import CONNECTIONS
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
@@ -15,6 +16,7 @@ from fabric.native.records import NONE
 from fabric.policy.call import TIMERS
 
 _AFTER_OPS = 1 << 62  # in the order of alarms
+_AT_ENDS = 0xFF  # the hooks that do not run at a switch
 
 
 @inline
@@ -65,6 +67,7 @@ def _open(sim: Sim, connection: int, key: int, now: int) -> None:
     sim.ends[2 * connection].key, sender.path, sender.column = key, path_for(key, 0, 0), index.column
     sender.target = ~index.route_at if index.route_at else sender.dst
     receiver.target = ~index.ack_route_at if index.ack_route_at else sender.src
+    sender.policy = receiver.policy = index.policy
     find_paths(sim, connection)
     sender.first_message = sender.next_message = sender.last_message = NONE
     sender.last_sent_ps, sender.stop_ps = now - 1, rank.stop_ps if rank.stop_ps else NEVER
@@ -93,8 +96,11 @@ def measure_path(sim: Sim, connection: int) -> None:
     sender.rate_bps, sender.network_window_bytes = sim.line_rates_bps[sender.port], float("inf")
     sender.ps_per_byte = 8 * PS_PER_S / sender.rate_bps
     if not sim.ports[sender.port].is_nvlink:
-        sender.hooks = receiver.hooks = settings.hooks
-        round_trip_bytes = base_rtt_ps / packet_ps * settings.full_packet_bytes
+        policy = sim.policies[sender.policy]
+        sender.hooks = receiver.hooks = policy.hooks & _AT_ENDS
+        if settings.sampled:
+            follow(sim, connection)
+        round_trip_bytes = base_rtt_ps / packet_ps * (settings.full_packet_bytes - policy.spared_bytes)
         sender.network_window_bytes = min(settings.window_bytes, settings.window_round_trips * round_trip_bytes)
     sender.window_bytes = sender.network_window_bytes
     for side in range(2):

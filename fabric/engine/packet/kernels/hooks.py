@@ -3,7 +3,9 @@
 from fabric.engine.packet.kernels.links import new_packet, send_urgent
 from fabric.engine.packet.kernels.paths import path_for
 from fabric.engine.packet.kernels.routing.choice import TOFU
+from fabric.engine.packet.kernels.samples import sample_end
 from fabric.engine.packet.state.codes import BAD_RATE, BAD_WINDOW, CONTENTS, CONTROL, MARKED, RAISED, TO_SENDER, URGENT
+from fabric.engine.packet.state.policies import Plugin
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER
@@ -13,7 +15,7 @@ from fabric.native.records import Table, i64
 from fabric.policy.call import ENTROPIES, TIMERS, Hook
 
 ON_START, ON_SEND, ON_ACK, ON_LOSS = int(Hook.START), int(Hook.SEND), int(Hook.ACK), int(Hook.LOSS)
-ON_NOTIFICATION, ON_RECEIVE = int(Hook.NOTIFICATION), int(Hook.RECEIVE)
+ON_NOTIFICATION, ON_RECEIVE, ON_FORWARD = int(Hook.NOTIFICATION), int(Hook.RECEIVE), int(Hook.FORWARD)
 ON_TIMER, ON_RECEIVER_TIMER = int(Hook.TIMER), int(Hook.RECEIVER_TIMER)
 _LOWEST_RATE_BPS = 1.0
 
@@ -30,10 +32,10 @@ def copy_record(words: Table[i64], table: Table[i64], row: int) -> None:
 
 
 @inline
-def show_packet(sim: Sim, slot: int, flags: int) -> None:
+def show_packet(sim: Sim, policy: Plugin, slot: int, flags: int) -> None:
     """Make the packet with these contents the event of the next hook."""
     contents, call = sim.contents[slot], sim.call
-    call.header = address_of(sim.headers, slot * len(sim.fresh_header))
+    call.header = address_of(sim.headers, slot * len(sim.fresh_header) + policy.header_at)
     call.payload_bytes, call.packet_entropy, call.ends_message = (
         contents.payload_bytes,
         contents.entropy,
@@ -44,7 +46,7 @@ def show_packet(sim: Sim, slot: int, flags: int) -> None:
 
 @kernel
 def run_hook(sim: Sim, end: int, hook: int, now: int) -> None:
-    _open_call(sim, end)
+    _open_call(sim, end, now)
     _invoke(sim, end, hook, now)
     _close_call(sim, end, now)
 
@@ -58,7 +60,7 @@ def catch_up_timers(sim: Sim, end: int, now: int) -> None:
 
 @kernel
 def _run_timers(sim: Sim, end: int, now: int) -> None:
-    _open_call(sim, end)
+    _open_call(sim, end, now)
     while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
         due_ps, number = sim.ends[end].next_timer_ps, 0
         while sim.timers[end * TIMERS + number].due_ps != due_ps:
@@ -76,19 +78,29 @@ def _run_timers(sim: Sim, end: int, now: int) -> None:
 
 
 @inline
-def _open_call(sim: Sim, index: int) -> None:
+def _policy_of(sim: Sim, end: int) -> Plugin:
+    return sim.policies[sim.receivers[end >> 1].policy if end & 1 else sim.senders[end >> 1].policy]
+
+
+@inline
+def _open_call(sim: Sim, index: int, now: int) -> None:
     call, end, connection = sim.call, sim.ends[index], index >> 1
+    policy, host = _policy_of(sim, index), end.dst if index & 1 else end.src
+    call.function, call.host_now_s = policy.address, (now - sim.nodes[host].hidden_ps) / PS_PER_S
     call.line_rate_bps, call.base_rtt_s, call.hops = end.line_rate_bps, end.base_rtt_s, end.hops
     call.job, call.src, call.dst, call.random_state = end.job, end.src, end.dst, end.random_state
-    call.params, call.control_header = address_of(sim.params, 0), address_of(sim.control_header, 0)
-    call.host = address_of(sim.host_states, (end.dst if index & 1 else end.src) * len(sim.fresh_host_state))
+    call.params = address_of(sim.params, policy.params_at)
+    call.control_header = address_of(sim.control_header, policy.header_at)
+    call.host = address_of(sim.host_states, host * len(sim.fresh_host_state) + policy.host_state_at)
     call.sends_control = False
     copy_record(sim.fresh_header, sim.control_header, 0)
     if index & 1:
-        call.state = address_of(sim.receiver_states, connection * len(sim.fresh_receiver_state))
+        call.state = address_of(
+            sim.receiver_states, connection * len(sim.fresh_receiver_state) + policy.receiver_state_at
+        )
         return
     sender = sim.senders[connection]
-    call.state = address_of(sim.sender_states, connection * len(sim.fresh_sender_state))
+    call.state = address_of(sim.sender_states, connection * len(sim.fresh_sender_state) + policy.sender_state_at)
     call.rate_bps, call.window_bytes, call.entropy = sender.rate_bps, sender.policy_window_bytes, sender.entropy
     call.remaining_bytes = sender.end_byte - sender.acked_byte
     call.in_flight_bytes = sender.next_byte - sender.acked_byte
@@ -100,13 +112,13 @@ def _invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
     call = sim.call
     call.hook, call.changed_timers = hook, 0
     call.now_s = (time_ps - sim.ends[end].opened_ps) / PS_PER_S
-    if not call_function(sim.settings.policy_address, call):
-        _fail(sim, RAISED, end, time_ps)
+    if not call_function(call.function, call):
+        fail(sim, RAISED, end, time_ps)
     elif not end & 1:
         if not call.rate_bps >= _LOWEST_RATE_BPS:
-            _fail(sim, BAD_RATE, end, time_ps)
+            fail(sim, BAD_RATE, end, time_ps)
         elif not call.window_bytes >= 0:
-            _fail(sim, BAD_WINDOW, end, time_ps)
+            fail(sim, BAD_WINDOW, end, time_ps)
         call.rate_bps = min(call.rate_bps, sim.ends[end].line_rate_bps)
     if call.changed_timers:
         _change_timers(sim, end, time_ps)
@@ -132,6 +144,8 @@ def _close_call(sim: Sim, index: int, now: int) -> None:
             if sim.settings.routing != TOFU:  # where the path decides the port, which it may be queued at
                 sender.path = path_for(end.key, sender.entropy, sender.flowlets)
             sender.timeout_ps = sim.settings.timeout_ps  # packets that overtake are discarded
+    if sim.settings.sampled:
+        sample_end(sim, index, end.dst if index & 1 else end.src, now)
     if call.sends_control:
         _send_policy_packet(sim, index, now)
 
@@ -175,11 +189,12 @@ def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
     contents.connection, contents.entropy, contents.payload_bytes = connection, entropy, 0
     contents.ends_message, contents.more_follows = False, more_follows
     copy_record(sim.control_header, sim.headers, slot)
-    send_urgent(sim, port, new_packet(sim, sim.settings.notification_bytes, flags, dst, path, slot), now)
+    wire_bytes = sim.settings.notification_bytes - _policy_of(sim, index).spared_bytes
+    send_urgent(sim, port, new_packet(sim, wire_bytes, flags, dst, path, slot), now)
 
 
 @kernel
-def _fail(sim: Sim, failure: int, end: int, time_ps: int) -> None:
+def fail(sim: Sim, failure: int, end: int, time_ps: int) -> None:
     worker = sim.worker
     if not worker.failure:
         worker.failure, worker.failed_hook, worker.failed_end, worker.failed_ps = failure, sim.call.hook, end, time_ps

@@ -89,18 +89,20 @@ def time_alone(sim: Sim, connection: int, size_bytes: int) -> tuple[int, int, in
     """A message alone on the connection's path: from its first bit to its ACK; the links; its slowest full packet."""
     settings, sender, receiver = sim.settings, sim.senders[connection], sim.receivers[connection]
     full_packets = max(size_bytes - 1, 0) // settings.mtu_bytes  # before the last
-    last_bytes = size_bytes - full_packets * settings.mtu_bytes + settings.header_bytes
+    spared_bytes = sim.policies[sender.policy].spared_bytes
+    full_bytes, ack_bytes = settings.full_packet_bytes - spared_bytes, settings.ack_bytes - spared_bytes
+    last_bytes = size_bytes - full_packets * settings.mtu_bytes + settings.header_bytes - spared_bytes
     scout = new_packet(sim, 0, 0, sender.target, sender.path, NONE)
     # When the first, the last full and the last packet are ready at the node reached so far.
     first_ps = last_ps = slowest_ps = hops = 0
     full_ps, index = -NEVER, sender.port
     while index != NONE:
         port = sim.ports[index]
-        packet_ps = time_for(sim, settings.full_packet_bytes, port.healthy_ps_per_byte)
+        packet_ps = time_for(sim, full_bytes, port.healthy_ps_per_byte)
         slowest_ps, hops = max(slowest_ps, packet_ps), hops + 1
         if full_packets:
             start_ps = first_ps + (full_packets - 1) * slowest_ps
-            hop_ps = _hop_ps(sim, index, settings.full_packet_bytes)
+            hop_ps = _hop_ps(sim, index, full_bytes)
             first_ps, full_ps, last_ps = first_ps + hop_ps, start_ps + hop_ps, max(last_ps, start_ps + packet_ps)
         last_ps += _hop_ps(sim, index, last_bytes)
         scout.node = port.peer_node
@@ -111,8 +113,8 @@ def time_alone(sim: Sim, connection: int, size_bytes: int) -> tuple[int, int, in
         full_ps = -NEVER
     while index != NONE:
         # A tiny last packet's ACK waits for the one before.
-        hop_ps = _hop_ps(sim, index, settings.ack_bytes)
-        free_ps = full_ps + time_for(sim, settings.ack_bytes, sim.ports[index].healthy_ps_per_byte)
+        hop_ps = _hop_ps(sim, index, ack_bytes)
+        free_ps = full_ps + time_for(sim, ack_bytes, sim.ports[index].healthy_ps_per_byte)
         full_ps, last_ps = full_ps + hop_ps, max(last_ps, free_ps) + hop_ps
         scout.node = sim.ports[index].peer_node
         index = next_port(sim, scout)

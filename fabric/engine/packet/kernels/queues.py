@@ -1,11 +1,11 @@
 """A port's queues: packets go in, and come out marked or not."""
 
-from fabric.engine.hashing import uniform
 from fabric.engine.packet.kernels.buffers import lane_of, release, return_credit, spend_credit
 from fabric.engine.packet.kernels.classes import share_of
-from fabric.engine.packet.kernels.links import draw, transmit, wake_port
+from fabric.engine.packet.kernels.links import transmit, wake_port
+from fabric.engine.packet.kernels.marking import write_on
 from fabric.engine.packet.kernels.series import watch_port
-from fabric.engine.packet.state.codes import CONTROL, CORRUPT, MARKED, QUEUED
+from fabric.engine.packet.state.codes import CONTROL, CORRUPT, QUEUED
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
@@ -58,8 +58,7 @@ def _count_queued(sim: Sim, index: int, packet: Mail, lane: int, sign: int, now:
 @inline
 def forward(sim: Sim, index: int, port: Port, packet: Mail, lane: int, now: int) -> None:
     """A packet in transit starts to leave."""
-    if port.queued_bytes > sim.limits[port.limits].kmin_bytes and not packet.flags & (MARKED | CONTROL):
-        _maybe_mark(sim, index, packet, lane)
+    write_on(sim, index, port, packet, lane, now)
     send_in_lane(sim, index, port, packet, lane, now)
     port.forwarded_last |= 1 << lane
     return_credit(sim, packet, port.free_ps)
@@ -79,21 +78,6 @@ def send_in_lane(sim: Sim, index: int, port: Port, packet: Mail, lane: int, now:
 def send_own(sim: Sim, index: int, packet: Mail, lane: int, now: int) -> None:
     """A host's own packet starts to leave."""
     send_in_lane(sim, index, sim.ports[index], packet, lane, now)
-
-
-@kernel
-def _maybe_mark(sim: Sim, index: int, packet: Mail, lane: int) -> None:
-    port = sim.ports[index]
-    limits = sim.limits[port.limits]
-    queued_bytes = share_of(sim, index, lane).queued_bytes if sim.settings.classes > 1 else port.queued_bytes
-    if queued_bytes <= limits.kmin_bytes:
-        return
-    if queued_bytes <= limits.kmax_bytes:
-        ramp = (queued_bytes - limits.kmin_bytes) / (limits.kmax_bytes - limits.kmin_bytes)
-        if uniform(draw(port), 0) >= limits.pmax * ramp:
-            return
-    sim.tallies[index].marks += 1
-    packet.flags |= MARKED
 
 
 @kernel

@@ -37,7 +37,7 @@ def on_request(sim: Sim, packet: Mail, now: int) -> None:
         end = 2 * contents.connection + 1
         catch_up_timers(sim, end, now)
         receiver.last_arrival_ps, receiver.expects_more = now, contents.more_follows
-        show_packet(sim, packet.contents, packet.flags)
+        show_packet(sim, sim.policies[receiver.policy], packet.contents, packet.flags)
         run_hook(sim, end, ON_RECEIVE, now)
         _set_alarm(sim, contents.connection)
     if reply == _NO_REPLY:
@@ -47,9 +47,8 @@ def on_request(sim: Sim, packet: Mail, now: int) -> None:
     contents.number, contents.is_data = receiver.expected_packet, False
     path = receiver.path if sim.settings.routing == TOFU else packet.path
     flags = reply | MARKED * receiver.marked
-    _send_reply(
-        sim, receiver, new_packet(sim, sim.settings.ack_bytes, flags, receiver.target, path, packet.contents), now
-    )
+    ack_bytes = sim.settings.ack_bytes - sim.policies[receiver.policy].spared_bytes
+    _send_reply(sim, receiver, new_packet(sim, ack_bytes, flags, receiver.target, path, packet.contents), now)
     receiver.marked &= reply == NAK  # only ACKs show the policy a mark
 
 

@@ -25,7 +25,7 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import Message
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import address_of, inline, kernel
 from fabric.native.records import NONE
 
 
@@ -48,8 +48,10 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
     contents.payload_bytes, contents.entropy = min(message.size_bytes - offset, settings.mtu_bytes), sender.entropy
     contents.ends_message = contents.number + 1 == message.end_packet
     copy_record(sim.fresh_header, sim.headers, slot)
+    if settings.telemetry_hops:
+        sim.hop_counts[slot] = 0
     if has_hook(sender.hooks, ON_SEND):
-        show_packet(sim, slot, 0)
+        show_packet(sim, sim.policies[sender.policy], slot, 0)
         run_hook(sim, 2 * connection, ON_SEND, now)
         contents.entropy = sender.entropy
     contents.sent_ps = max(now, sim.ports[sender.port].free_ps)  # a hook's control packet goes first
@@ -69,9 +71,10 @@ def _cut_short(sim: Sim, sender: Sender, message: Message, most_bytes: int) -> N
 @inline
 def _count_sent(sim: Sim, sender: Sender, contents: Contents, is_repair: bool) -> None:
     ack_every = sim.settings.ack_every
+    header_bytes = sim.settings.header_bytes - sim.policies[sender.policy].spared_bytes
     sim.worker.sent_packets += 1
     sim.worker.retransmits += contents.number < sender.fresh_packet
-    sender.last_sent_ps, sender.last_wire_bytes = contents.sent_ps, contents.payload_bytes + sim.settings.header_bytes
+    sender.last_sent_ps, sender.last_wire_bytes = contents.sent_ps, contents.payload_bytes + header_bytes
     sender.gap_ps_per_byte = sender.ps_per_byte
     if not is_repair:
         sender.next_packet += 1
@@ -104,11 +107,14 @@ def on_reply(sim: Sim, packet: Mail, now: int) -> None:
         elif is_nak:
             _go_back(sim, sender)
     if not is_nak and has_hook(sender.hooks, hook):
-        show_packet(sim, packet.contents, packet.flags)
+        show_packet(sim, sim.policies[sender.policy], packet.contents, packet.flags)
+        if sim.settings.telemetry_hops:
+            sim.call.telemetry_address = address_of(sim.hop_records, packet.contents * sim.settings.telemetry_hops)
+            sim.call.telemetry_hops = sim.hop_counts[packet.contents]
         sim.call.rtt_s, sim.call.acked_bytes = (now - contents.sent_ps) / PS_PER_S, acked_bytes
         run_hook(sim, 2 * connection, hook, now)
     if has_lost:
-        _report_loss(sim, connection, False, now)
+        _report_loss(sim, connection, False, packet.contents if is_nak and sim.settings.is_selective else NONE, now)
     if sender.column != NONE:
         record_rate(sim, sender, acked_bytes, now)
     discard(sim, packet.contents)
@@ -127,7 +133,7 @@ def on_sender_alarm(sim: Sim, connection: int, now: int) -> None:
         sender.timeouts += 1
         sim.worker.timeouts += 1
         resend(sim, connection, now)
-        _report_loss(sim, connection, True, now)
+        _report_loss(sim, connection, True, NONE, now)
     review(sim, connection, now, now)
 
 
@@ -143,9 +149,11 @@ def resend(sim: Sim, connection: int, now: int) -> None:
 
 
 @kernel
-def _report_loss(sim: Sim, connection: int, timed_out: bool, now: int) -> None:
+def _report_loss(sim: Sim, connection: int, timed_out: bool, trimmed: int, now: int) -> None:
+    """`trimmed` is the contents of the packet that was, if any."""
     if has_hook(sim.senders[connection].hooks, ON_LOSS):
-        sim.call.timed_out = timed_out
+        sim.call.timed_out, sim.call.trimmed = timed_out, trimmed != NONE
+        sim.call.payload_bytes = 0 if trimmed == NONE else sim.contents[trimmed].payload_bytes
         run_hook(sim, 2 * connection, ON_LOSS, now)
 
 

@@ -44,7 +44,8 @@ def _overflow(sim: Sim, packet: Mail, index: int, lane: int, now: int) -> None:
         queue_aside(sim, index, packet, lane, now)  # only headers were in its way
     else:
         tally.drops, tally.trims, sim.contents[packet.contents].is_data = tally.drops + 1, tally.trims + 1, False
-        packet.flags, packet.wire_bytes = packet.flags | TRIMMED, sim.settings.header_bytes
+        packet.flags |= TRIMMED
+        packet.wire_bytes -= sim.contents[packet.contents].payload_bytes
         _pass_header(sim, packet, index, lane, now)
 
 

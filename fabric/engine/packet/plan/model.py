@@ -6,11 +6,13 @@ import numpy as np
 
 from fabric.engine.packet.plan.keys import Keys
 from fabric.engine.packet.plan.lanes import Lanes, plan_lanes
+from fabric.engine.packet.plan.recording import Recorded, plan_recording
 from fabric.engine.packet.plan.thresholds import Buffers, Thresholds
 from fabric.engine.packet.plan.transport import Transport, plan_transport, round_trip_s
 from fabric.engine.packet.plan.wires import Wires, plan_wires
 from fabric.inputs.errors import InputError
 from fabric.policy.definition import Policy
+from fabric.policy.mix import Mix
 from fabric.scenario.scenario import Scenario
 from fabric.topology.fabric import Fabric
 from fabric.topology.machines.reducers import with_reducers
@@ -24,27 +26,38 @@ class Model:
     scenario: Scenario
     fabric: Fabric
     program: Program
-    policy: Policy
-    params: np.ndarray
+    mix: Mix
     paths: Paths
     wires: Wires
     lanes: Lanes
     thresholds: Thresholds
     transport: Transport
+    recorded: list[Recorded]
     warnings: list[str]
 
+    @property
+    def policy(self) -> Policy:
+        """The first of the mix, and usually the only one."""
+        return self.mix.policies[0]
 
-def plan_model(scenario: Scenario, fabric: Fabric, program: Program, policy: Policy, params: np.ndarray) -> Model:
+    @property
+    def params(self) -> np.ndarray:
+        return self.mix.params[0]
+
+
+def plan_model(scenario: Scenario, fabric: Fabric, program: Program, mix: Mix) -> Model:
     fabric = with_reducers(fabric, program.reducers)
     network, keys = scenario.network, Keys(scenario.network, fabric)
     _refuse_contradictions(scenario, fabric)
-    warnings = _unused_settings(scenario, fabric, policy, keys)
-    paths, wires = plan_paths(scenario, fabric), plan_wires(network, fabric, keys, policy.header_bytes)
+    warnings = _unused_settings(scenario, fabric, mix, keys)
+    paths, wires = plan_paths(scenario, fabric), plan_wires(network, fabric, keys, mix.policies)
     lanes = plan_lanes(scenario, paths, warnings)
     queue_s = round_trip_s(fabric, wires) if network.trimming else None
-    thresholds = Buffers(fabric, keys, wires, len(lanes), warnings).thresholds("marks" in policy.needs, queue_s)
-    transport = plan_transport(scenario, fabric, wires, thresholds)
-    return Model(scenario, fabric, program, policy, params, paths, wires, lanes, thresholds, transport, warnings)
+    needs = {need for policy in mix.policies for need in policy.needs}
+    thresholds = Buffers(fabric, keys, wires, len(lanes), warnings).thresholds(needs, queue_s)
+    transport = plan_transport(scenario, fabric, wires, thresholds, may_spray="trimming" in needs)
+    recorded = plan_recording(scenario.output.record, mix.policies, warnings)
+    return Model(scenario, fabric, program, mix, paths, wires, lanes, thresholds, transport, recorded, warnings)
 
 
 def _refuse_contradictions(scenario: Scenario, fabric: Fabric) -> None:
@@ -62,17 +75,21 @@ def _refuse_contradictions(scenario: Scenario, fabric: Fabric) -> None:
             raise InputError(f'faults.{index}.pause_storm: nothing pauses with flow_control = "none"; choose "pfc"')
 
 
-def _unused_settings(scenario: Scenario, fabric: Fabric, policy: Policy, keys: Keys) -> list[str]:
+def _unused_settings(scenario: Scenario, fabric: Fabric, mix: Mix, keys: Keys) -> list[str]:
     network = scenario.network
     because, is_torus = f"network.flow_control is {network.flow_control!r}", fabric.routes.method is Method.TORUS
     reorders = network.routing in ("spray", "adaptive") and not is_torus
+    pausing, trimming = mix.needing("pfc"), mix.needing("trimming")
+    no_trims = "network.trimming is off" if network.recovery == "selective" else "network.recovery is 'go-back-n'"
+    no_trims = no_trims if network.flow_control == "none" else because
     notes = {
         f"A torus is routed in dimension order, which leaves {network.routing} one path to choose from.": is_torus
         and network.routing != "dimension-order",
         f"The pfc settings are unused, as {because}.": network.flow_control != "pfc" and keys.has("pfc"),
         f"The watchdog watches only PFC, and {because}.": network.flow_control != "pfc" and network.watchdog,
         f"queue_limit is unused, as {because}.": network.flow_control != "none" and keys.has("queue_limit"),
-        f"{policy.name} asks for PFC, but {because}.": "pfc" in policy.needs and network.flow_control != "pfc",
+        f"{pausing} asks for PFC, but {because}.": pausing and network.flow_control != "pfc",
+        f"{trimming} asks for trimming, but {no_trims}.": trimming and not network.trimming,
         "Go-back-N discards packets that overtake, and this routing reorders many.": reorders
         and network.recovery == "go-back-n",
     }

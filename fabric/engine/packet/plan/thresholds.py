@@ -20,6 +20,7 @@ ALPHA = 1 / 8
 KMAX_S = 128e-6  # of the port's rate: 1.6 MB at 100 Gb/s
 KMAX_PER_KMIN = 4
 PMAX = 0.2
+_KMAX_PER_TRIMMED_QUEUE = 0.8  # Ultra Ethernet's: every packet is marked before any is trimmed
 _FEWEST_FRAMES = 16  # in a default pool, queue or kmax
 _MOST_LANE_BYTES = 2 * 10**9  # a lane counts them in 32 bits
 
@@ -49,7 +50,7 @@ class Buffers:
         self.mean_bytes_per_s = self._node_sum(self.bytes_per_s) / self.node_ports
         self.limits = new_table(Limits, len(ports))
 
-    def thresholds(self, wants_marks: bool, queue_s: float | None) -> Thresholds:
+    def thresholds(self, needs: set[str], queue_s: float | None) -> Thresholds:
         """With `queue_s`, that much of a port's rate is the default limit of its queue."""
         kind, limits = self.wires.flow_control, self.limits
         lacks_headroom = self._set_headroom()
@@ -66,7 +67,8 @@ class Buffers:
         backlog_bytes = np.minimum(backlog_bytes, limits["queue_bytes"]) * self.keys.forwards
         paused_bytes = 2 * limits["xoff_bytes"] + 2 * limits["alpha"] * pool_bytes / (1 + 2 * limits["alpha"])
         two_inputs_bytes = np.choose(kind, [backlog_bytes, np.minimum(paused_bytes, pool_bytes), 2 * credit_bytes])
-        self._set_marks(wants_marks, two_inputs_bytes)
+        self._set_marks("marks" in needs, two_inputs_bytes, "trimming" in needs and queue_s is not None)
+        limits["at_switch"] = self.keys.at_switch
         by_node = np.zeros(self.fabric.nodes, np.int64)
         by_node[self.ports.node] = pool_bytes
         return Thresholds(limits, credit_bytes, backlog_bytes, by_node, lacks_headroom)
@@ -151,13 +153,15 @@ class Buffers:
         is_lossy = self.keys.at_switch & (self.wires.flow_control == LOSSY)
         self.limits["queue_bytes"] = np.where(is_lossy, limit_bytes, NEVER)
 
-    def _set_marks(self, is_wanted: bool, two_inputs_bytes: np.ndarray) -> None:
+    def _set_marks(self, is_wanted: bool, two_inputs_bytes: np.ndarray, before_trimming: bool) -> None:
         keys = self.keys
         is_on = given_or(keys.given("ecn.enabled", float), is_wanted & keys.at_switch) > 0
         if is_wanted and keys.at_switch.any() and not is_on.any():
             self.warnings.append("The policy asks for ECN marks, but network.ecn turns them off.")
         by_rate_bytes = np.maximum(KMAX_S * self.bytes_per_s, _FEWEST_FRAMES * self.frame_bytes)
         default_bytes = np.rint(np.minimum(by_rate_bytes, two_inputs_bytes))
+        if before_trimming:
+            default_bytes = np.rint(np.minimum(by_rate_bytes, _KMAX_PER_TRIMMED_QUEUE * two_inputs_bytes))
         kmin_bytes = keys.given("ecn.kmin")
         kmax_bytes = given_or(
             keys.given("ecn.kmax"), np.where(kmin_bytes >= default_bytes, KMAX_PER_KMIN * kmin_bytes, default_bytes)
@@ -167,4 +171,4 @@ class Buffers:
             raise InputError("network.ecn.kmin: is above kmax; marking ramps up from kmin to kmax, so swap them")
         self.limits["kmin_bytes"] = np.where(is_on, kmin_bytes, NEVER)
         self.limits["kmax_bytes"] = np.where(is_on, kmax_bytes, NEVER)
-        self.limits["pmax"] = given_or(keys.given("ecn.pmax", float), PMAX)
+        self.limits["pmax"] = given_or(keys.given("ecn.pmax", float), 1.0 if before_trimming else PMAX)

@@ -42,10 +42,14 @@ def round_trip_s(fabric: Fabric, wires: Wires) -> float:
     return 2 * float((fabric.longest_path - 1) * np.median(hop_s) + hop_s.max()) if len(hop_s) else 0.0
 
 
-def plan_transport(scenario: Scenario, fabric: Fabric, wires: Wires, thresholds: Thresholds) -> Transport:
+def plan_transport(
+    scenario: Scenario, fabric: Fabric, wires: Wires, thresholds: Thresholds, may_spray: bool
+) -> Transport:
+    """With `may_spray`, a policy may give each packet a path of its own."""
     network, ports = scenario.network, fabric.ports
     routing = network.routing if fabric.routes.method is not Method.TORUS else None
-    is_selective, reorders = network.recovery == "selective", routing in ("spray", "adaptive") or network.trimming
+    is_selective = network.recovery == "selective"
+    reorders = routing in ("spray", "adaptive") or network.trimming or may_spray
     may_lose = (
         thresholds.lacks_headroom
         or bool((wires.flow_control == LOSSY).any() or wires.loss_rate.any() or network.watchdog)

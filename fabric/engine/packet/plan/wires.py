@@ -7,20 +7,25 @@ import numpy as np
 from fabric.engine.packet.plan.keys import Keys, given_or
 from fabric.engine.packet.state.codes import CREDITS, LOSSY, PFC
 from fabric.inputs.units import PS_PER_S
+from fabric.policy.definition import Policy
 from fabric.scenario.network import Network
 from fabric.scenario.section import size_bytes, time_ps
 from fabric.topology.fabric import Fabric, Medium, Ports
 
 _FLOW_CONTROLS = {"none": LOSSY, "pfc": PFC, "credit": CREDITS}
+# HPCC's header: a count and a path's name, and a record for each of five switches.
+_TELEMETRY_BYTES, _BYTES_PER_HOP, _FEWEST_HOPS = 2, 8, 5
 
 
 @dataclass(frozen=True)
 class Wires:
-    header_bytes: int
+    header_bytes: int  # these four with the longest of the policies' headers
     full_packet_bytes: int
     ack_bytes: int
     notification_bytes: int
     pause_bytes: int
+    spared_bytes: list[int]  # by policy: how much shorter its own packets are
+    telemetry_hops: int  # 0 unless a policy needs it
 
     # By port.
     flow_control: np.ndarray
@@ -41,9 +46,13 @@ class Wires:
         return latency_ps / PS_PER_S + self.full_packet_bytes / (ports.rate_bps / 8)
 
 
-def plan_wires(network: Network, fabric: Fabric, keys: Keys, policy_header_bytes: int) -> Wires:
+def plan_wires(network: Network, fabric: Fabric, keys: Keys, policies: list[Policy]) -> Wires:
     assert network.frames and network.flow_control
     ports, frames = fabric.ports, network.frames
+    hops = max(fabric.longest_path - 1, _FEWEST_HOPS) * any("telemetry" in policy.needs for policy in policies)
+    telemetry_bytes = _TELEMETRY_BYTES + _BYTES_PER_HOP * hops
+    own_bytes = [policy.header_bytes + telemetry_bytes * ("telemetry" in policy.needs) for policy in policies]
+    policy_header_bytes = max(own_bytes)
     header_bytes = size_bytes(frames.header) + policy_header_bytes
     full_packet_bytes = size_bytes(network.mtu) + header_bytes
     flow_control = np.full(len(ports), _FLOW_CONTROLS[network.flow_control])
@@ -56,6 +65,8 @@ def plan_wires(network: Network, fabric: Fabric, keys: Keys, policy_header_bytes
         min(size_bytes(frames.ack) + policy_header_bytes, full_packet_bytes),  # so that a packet's credit covers it
         size_bytes(frames.notification) + policy_header_bytes,
         size_bytes(frames.pause),
+        spared_bytes=[policy_header_bytes - each for each in own_bytes],
+        telemetry_hops=hops,
         flow_control=flow_control,
         loss_rate=ports.loss_rate + network.loss_rate * (1 - ports.loss_rate) * ~ports.is_in_server,
         switch_latency_ps=given_or(keys.given("switch_latency", time_ps), 0)[ports.peer].astype(np.int64),

@@ -3,7 +3,7 @@
 from fabric.engine.state import ENGINE_POOLS
 
 # Pools.
-CONNECTIONS, CONTENTS, QUEUED, MAIL_CHUNKS, PARKED, PAUSE_LOG, POOLS = range(ENGINE_POOLS, ENGINE_POOLS + 7)
+CONNECTIONS, CONTENTS, QUEUED, MAIL_CHUNKS, PARKED, PAUSE_LOG, SAMPLES, POOLS = range(ENGINE_POOLS, ENGINE_POOLS + 8)
 # A packet's flags.
 MARKED, CORRUPT, TO_SENDER, ACKNOWLEDGES, REPORTS_LOSS = 1, 2, 4, 8, 16
 CONTROL = 32  # it is not data
@@ -21,6 +21,8 @@ EVERYWHERE, AT_HOSTS, NOWHERE = range(3)
 FROM_PEER, FAULT, WATCH = range(3)
 # How a policy can fail.
 RAISED, BAD_RATE, BAD_WINDOW = 1, 2, 3
+# Whose state a probe reads.
+OF_SENDER, OF_RECEIVER, OF_HOST, OF_PORT = range(4)
 # Cells of `Sim.shared`, a cache line apart.
 NEXT_TICKET, LAST_TICKET, DONE_TICKETS, IS_RUNNING, SHARED_CELLS = range(0, 40, 8)
 

@@ -49,6 +49,7 @@ class Sender(Record):
     is_counted: flag  # among its host's busy connections, which leave out those within a server
     is_ready: flag
     is_cut_off: flag  # routes lead nowhere
+    policy: u16  # in `Sim.policies`
 
     flowlets: i64
     policy_window_bytes: f64
@@ -75,6 +76,7 @@ class Receiver(Record):
     hooks: u8
     marked: flag  # since the last ACK
     expects_more: flag
+    policy: u16
 
 
 class End(Record):
@@ -104,6 +106,8 @@ class RankIndex(Record):
     route_at: i32  # in `Sim.pins`, or 0; likewise the next
     ack_route_at: i32
     first_lane: i32  # of its traffic class
+    policy: i32
+    followable: i32  # how many more of its connections may have their state recorded
 
 
 class RateBin(Record):

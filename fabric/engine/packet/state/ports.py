@@ -118,6 +118,7 @@ class Limits(Record):
     reserve_bytes: i64
     headroom_bytes: i64
     queue_bytes: i64  # the most that may wait for a port with no flow control
+    at_switch: flag  # and not within a server
 
 
 class Tally(Record):
@@ -135,6 +136,7 @@ class Tally(Record):
     max_queue_bytes: i64
     binned_bytes: i64  # of `Port.sent_bytes`
     bin_start_ps: i64
+    hidden_bytes: i64  # of `Port.sent_bytes`: those of skipped time, which telemetry leaves out
     # A bit for each lane.
     signalled: u8  # the peer's last frame was a pause
     paused: u8  # by that, or by a storm
@@ -145,6 +147,7 @@ class Node(Record):
     used_bytes: i64  # of the shared pool
     pool_bytes: i64
     alarm_ps: moment  # when a host is next reminded of its alarms
+    hidden_ps: i64  # skipped time, which the clock that policies see here leaves out
     first_port: i32
     ports: i32
     partition: i32

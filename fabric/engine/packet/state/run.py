@@ -23,7 +23,7 @@ class Settings(Record):
     most_parts: i64  # of a message
 
     mtu_bytes: i64
-    header_bytes: i64
+    header_bytes: i64  # these four with the longest of the policies' headers
     full_packet_bytes: i64
     ack_bytes: i64
     notification_bytes: i64
@@ -59,8 +59,10 @@ class Settings(Record):
     mailbox_stride: i64  # the partitions, rounded up to whole cache lines of bits
     yield_address: i64
 
-    policy_address: i64
-    hooks: i64  # a bit for each that the policy has
+    hooks: i64  # a bit for each that any policy has
+    inspects: flag  # some policy has telemetry, or a marking rule
+    telemetry_hops: i64  # the records that a packet has room for; 0 unless a policy needs them
+    sampled: i64  # a bit for each of OF_SENDER, ... that has anything to record
 
 
 class Clock(Record):

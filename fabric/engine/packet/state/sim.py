@@ -2,6 +2,7 @@
 
 from fabric.engine.packet.state.connections import End, RankIndex, RateBin, Receiver, Repair, Sender, Timer
 from fabric.engine.packet.state.packets import Contents, Event, Mail
+from fabric.engine.packet.state.policies import Plugin, Probe, Sample
 from fabric.engine.packet.state.ports import (
     Intake,
     Lane,
@@ -18,7 +19,7 @@ from fabric.engine.packet.state.ports import (
 from fabric.engine.packet.state.run import Clock, Settings, Worker
 from fabric.engine.state import HeapNode, Status, Work
 from fabric.native.records import Table, f64, i32, i64, u8, u16
-from fabric.policy.call import Call
+from fabric.policy.call import Call, HopRecord
 from fabric.topology.routes import Attachment, Axis, Branch, Forwarder
 
 
@@ -87,18 +88,28 @@ class Sim(Work):
     rank_indices: Table[RankIndex]
     buckets: Table[i32]
 
-    # A policy's records, as 8-byte words. Those named `fresh` hold one record's starting values.
+    # The policies' records, as 8-byte words. Those named `fresh` hold one row's starting values.
+    policies: Table[Plugin]
     call: Call
     params: Table[i64]
     fresh_sender_state: Table[i64]
     fresh_receiver_state: Table[i64]
     fresh_host_state: Table[i64]
+    fresh_port_state: Table[i64]
     fresh_header: Table[i64]
     sender_states: Table[i64]
     receiver_states: Table[i64]
     host_states: Table[i64]
+    port_states: Table[i64]
     headers: Table[i64]  # by contents
     control_header: Table[i64]
+    hop_records: Table[HopRecord]  # by contents and hop
+    hop_counts: Table[i32]  # by contents
+
+    probes: Table[Probe]
+    samples: Table[Sample]
+    sample_words: Table[i64]  # by sample and probe
+    last_samples: Table[i32]  # by port, then host, then end: 1 + its sample; NONE before the first; 0 if not followed
 
     port_bins: Table[PortBin]  # by bin and port
     rate_bins: Table[RateBin]  # by bin and column

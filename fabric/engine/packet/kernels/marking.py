@@ -1,0 +1,105 @@
+"""What a switch writes on a data packet that starts to leave: a mark, by ECN or a policy's rule; and telemetry."""
+
+from fabric.engine.hashing import mix, uniform
+from fabric.engine.packet.kernels.buffers import lane_of
+from fabric.engine.packet.kernels.classes import share_of
+from fabric.engine.packet.kernels.hooks import ON_FORWARD, fail, has_hook, show_packet
+from fabric.engine.packet.kernels.links import draw
+from fabric.engine.packet.kernels.routing.choice import destination
+from fabric.engine.packet.kernels.samples import sample_port
+from fabric.engine.packet.state.codes import CONTROL, CREDITS, MARKED, RAISED
+from fabric.engine.packet.state.packets import Mail
+from fabric.engine.packet.state.policies import Plugin
+from fabric.engine.packet.state.ports import Port
+from fabric.engine.packet.state.sim import Sim
+from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
+from fabric.native.kernel import address_of, call_function, inline, kernel
+
+
+@inline
+def write_on(sim: Sim, index: int, port: Port, packet: Mail, lane: int, now: int) -> None:
+    if sim.settings.inspects:
+        _inspect(sim, index, packet, lane, now)
+    elif port.queued_bytes > sim.limits[port.limits].kmin_bytes and not packet.flags & (MARKED | CONTROL):
+        _maybe_mark(sim, index, packet, lane)
+
+
+@kernel
+def _maybe_mark(sim: Sim, index: int, packet: Mail, lane: int) -> None:
+    port = sim.ports[index]
+    limits, queued_bytes = sim.limits[port.limits], _queued_in_class(sim, index, lane)
+    if queued_bytes <= limits.kmin_bytes:
+        return
+    if queued_bytes <= limits.kmax_bytes:
+        ramp = (queued_bytes - limits.kmin_bytes) / (limits.kmax_bytes - limits.kmin_bytes)
+        if uniform(draw(port), 0) >= limits.pmax * ramp:
+            return
+    sim.tallies[index].marks += 1
+    packet.flags |= MARKED
+
+
+@inline
+def _queued_in_class(sim: Sim, index: int, lane: int) -> int:
+    return share_of(sim, index, lane).queued_bytes if sim.settings.classes > 1 else sim.ports[index].queued_bytes
+
+
+@kernel
+def _inspect(sim: Sim, index: int, packet: Mail, lane: int, now: int) -> None:
+    """Each packet is treated as its own policy asks."""
+    if packet.flags & CONTROL:
+        return
+    policy, limits = sim.policies[0], sim.limits[sim.ports[index].limits]
+    if len(sim.policies) > 1:
+        policy = sim.policies[sim.senders[sim.contents[packet.contents].connection].policy]
+    if policy.has_telemetry and limits.at_switch:
+        _stamp(sim, index, packet.contents, now)
+    if limits.kmin_bytes == NEVER:
+        return
+    if has_hook(policy.hooks, ON_FORWARD):
+        _apply_rule(sim, policy, index, packet, lane, now)
+    elif not packet.flags & MARKED:
+        _maybe_mark(sim, index, packet, lane)
+
+
+@inline
+def _stamp(sim: Sim, index: int, contents: int, now: int) -> None:
+    """On a detour that is too long for the header, each switch takes the last place from the one before."""
+    port, room = sim.ports[index], sim.settings.telemetry_hops
+    count = sim.hop_counts[contents] = min(sim.hop_counts[contents] + 1, room)
+    record = sim.hop_records[contents * room + count - 1]
+    record.time_s, record.line_rate_bps = (now - sim.nodes[port.node].hidden_ps) / PS_PER_S, _rate_bps(port)
+    record.sent_bytes = port.sent_bytes - sim.tallies[index].hidden_bytes
+    record.queued_bytes, record.port = port.queued_bytes, index
+
+
+@inline
+def _rate_bps(port: Port) -> float:
+    return 8 * PS_PER_S / port.ps_per_byte
+
+
+@inline
+def _apply_rule(sim: Sim, policy: Plugin, index: int, packet: Mail, lane: int, now: int) -> None:
+    call, port = sim.call, sim.ports[index]
+    show_packet(sim, policy, packet.contents, packet.flags)
+    call.hook, call.params = ON_FORWARD, address_of(sim.params, policy.params_at)
+    call.state = address_of(sim.port_states, index * len(sim.fresh_port_state) + policy.port_state_at)
+    call.now_s, call.line_rate_bps = (now - sim.nodes[port.node].hidden_ps) / PS_PER_S, _rate_bps(port)
+    call.queued_bytes, call.random_state = _queued_in_class(sim, index, lane), mix(draw(port), 2)
+    credit_bytes = lane_of(sim, index, lane).credit_bytes - packet.wire_bytes
+    call.has_credit = port.flow_control != CREDITS or credit_bytes >= sim.settings.full_packet_bytes
+    call.faces_host = _faces_host(sim, port, packet)
+    if not call_function(policy.address, call):
+        fail(sim, RAISED, 2 * sim.contents[packet.contents].connection, now)
+    elif call.marked and not packet.flags & MARKED:
+        sim.tallies[index].marks += 1
+        packet.flags |= MARKED
+    sample_port(sim, index, now)
+
+
+@inline
+def _faces_host(sim: Sim, port: Port, packet: Mail) -> bool:
+    """A NIC that GPUs share is a node of its own, but no switch."""
+    if port.peer_node < sim.settings.hosts:
+        return destination(sim, packet.dst) == port.peer_node
+    return not sim.limits[sim.ports[port.peer].limits].at_switch

@@ -1,0 +1,85 @@
+"""Loads the policies that a scenario names, and checks their parameters."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fabric.inputs.errors import InputError, located
+from fabric.policy.definition import Policy, builtin_policies, load_policy
+from fabric.policy.mix import Mix
+from fabric.policy.parameters import resolve_params
+from fabric.scenario.network import DEFAULT_CLASS
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.technologies import policy_name
+
+
+class Choices:
+    """Traffic runs its own policy, or else its class's, or else the scenario's."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self._loaded = scenario, dict[str, Policy]()
+        self._default = self._load(policy_name(scenario), "policy.name")
+        self._by_class = {
+            name: self._load(keys.policy, f"network.classes.{name}.policy")
+            for name, keys in scenario.network.classes.items()
+            if keys.policy
+        }
+        self._wanted = {key: list(self._names_in(key)) for key in ("jobs", "flows", "background")}
+        self._policies = {policy.name: policy for policy in self._loaded.values()}
+        self._params = {
+            name: resolve_params(policy, scenario.policy.tables.get(name, {}))
+            for name, policy in self._policies.items()
+        }
+        self._check_other_tables()
+        # Those that some traffic runs, with the scenario's own first.
+        used = set().union(*self._wanted.values())
+        self._running = [name for name in self._policies if name in used]
+
+    def mix(self, background_flows: Sequence[int]) -> Mix:
+        """Given how many flows each background table made."""
+        wanted, numbers = self._wanted, {name: number for number, name in enumerate(self._running)}
+        flows, tables = (np.array([numbers[name] for name in wanted[key]], np.int64) for key in ("flows", "background"))
+        return Mix(
+            [self._policies[name] for name in numbers],
+            [self._params[name] for name in numbers],
+            [numbers[name] for name in wanted["jobs"]],
+            np.append(flows, np.repeat(tables, np.array(background_flows, np.int64))),
+        )
+
+    @property
+    def needs(self) -> set[str]:
+        return {need for name in self._running for need in self._policies[name].needs}
+
+    def _names_in(self, key: str) -> Iterator[str]:
+        for index, traffic in enumerate(getattr(self._scenario, key)):
+            if traffic.policy:
+                yield self._load(traffic.policy, f"{key}.{index}.policy")
+            else:
+                yield self._by_class.get(traffic.traffic_class or DEFAULT_CLASS, self._default)
+
+    def _load(self, source: str, key: str) -> str:
+        """Returns the policy's name."""
+        if source not in self._loaded:
+            with located(key):
+                policy = load_policy(source)
+            for other in self._loaded.values():
+                if other.name == policy.name and other.path.resolve() != policy.path.resolve():
+                    raise InputError(
+                        f"{key}: {policy.path} and {other.path} would share [policy.{policy.name}]; rename one"
+                    )
+            self._loaded[source] = policy
+        return self._loaded[source].name
+
+    def _check_other_tables(self) -> None:
+        """A table may be for a user's file that --policy will name, so only a near miss counts as a mistake."""
+        builtin = builtin_policies()
+        for name, table in self._scenario.policy.tables.items():
+            if name in self._policies:
+                continue
+            if name in builtin:
+                resolve_params(load_policy(name), table)
+                continue
+            for meant in difflib.get_close_matches(name.lower(), builtin, n=1, cutoff=0.75):
+                if meant not in name:
+                    raise InputError(f"policy.{name}: no policy has that name; did you mean [policy.{meant}]?")
