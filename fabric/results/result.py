@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 SUMMARY_FILE, SCENARIO_FILE = "summary.json", "scenario.toml"
-TABLES = ("messages", "collectives", "iterations", "jobs", "ports", "port_series", "rate_series", "tag_series")
+_SERIES = ("port_series", "rate_series", "tag_series", "state_series")
+TABLES = ("messages", "collectives", "iterations", "jobs", "ports", *_SERIES)
 
 
 class Result:
@@ -67,6 +68,10 @@ class Result:
     @property
     def tag_series(self) -> "pl.DataFrame":
         return self._table("tag_series")
+
+    @property
+    def state_series(self) -> "pl.DataFrame":
+        return self._table("state_series")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the summary, the resolved scenario and the tables. Only an earlier result is ever replaced."""
