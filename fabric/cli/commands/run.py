@@ -15,7 +15,10 @@ app = typer.Typer()
 def run(
     scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)],
     policy: Policy = None,
-    engine: Annotated[str | None, typer.Option(metavar="NAME", help="The engine.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="packet, flow or hybrid.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Rerun a slice of a hybrid run at packet level, and report the error.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of every random choice.")] = None,
     threads: Threads = 1,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the summary and tables here.")] = None,
@@ -29,7 +32,7 @@ def run(
         from fabric.report.run_page import run_page
         from fabric.study.run import overrides, run_observed
 
-        changes = overrides(parsed(settings), policy, engine, seed)
+        changes = overrides(parsed(settings), policy, engine, seed) | ({"hybrid.check": True} if check else {})
         with watching() as observer:
             summary = run_observed(scenario, changes, threads, out, observer).summary
         return Answer(summary, run_page, [f"Results: {out}"] if out else [])

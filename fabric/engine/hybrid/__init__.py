@@ -1,0 +1,1 @@
+"""Packets where packets matter, and a fluid in short steps while the traffic is long transfers."""

@@ -1,0 +1,232 @@
+"""Shows the policy the packets that the fluid stands for: each one's arrival, mark, ACK and round trip.
+
+A hook that has long done nothing with unmarked packets is shown only the first of them in each train, and all of them
+again as soon as it does something.
+"""
+
+from fabric.engine.hybrid.kernels.routes import give_up
+from fabric.engine.hybrid.state import MOST_NOTICES, PER_PACKET, Fluid, Stream
+from fabric.engine.packet.kernels.hooks import (
+    ON_ACK,
+    ON_NOTIFICATION,
+    ON_RECEIVE,
+    ON_RECEIVER_TIMER,
+    ON_SEND,
+    ON_TIMER,
+    _close_call,
+    _find_next_timer,
+    _invoke,
+    _open_call,
+    has_hook,
+)
+from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
+from fabric.native.kernel import inline, kernel, lowest_bit
+from fabric.native.records import Table, i64
+from fabric.policy.call import TIMERS
+
+_IDLE_CALLS = 64
+
+
+@kernel
+def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
+    train, stream, call, end = sim.train, sim.streams[connection], sim.call, 2 * connection + 1
+    _open_call(sim, end, int(train.first_ps))
+    shown, probed = _choose(sim, stream.idle_receives)
+    while shown:
+        packet = lowest_bit(shown)
+        shown &= shown - 1
+        now = stream.receiver_ps = max(int(train.first_ps + packet * train.gap_ps), stream.receiver_ps + 1)
+        if sim.ends[end].next_timer_ps <= now:
+            _run_timers(sim, end, now)
+        _show(sim, packet)
+        if packet == probed:
+            stream.idle_receives = _probe(sim, end, ON_RECEIVE, now, stream.idle_receives)
+            shown |= 0 if stream.idle_receives else _after(sim, packet)
+        else:
+            _invoke(sim, end, ON_RECEIVE, now)
+        if call.sends_control:
+            _send_notice(sim, end, now)
+    now = int(train.first_ps + (train.packets - 1) * train.gap_ps)
+    if not expects_more and sim.ends[end].next_timer_ps != NEVER:
+        now = max(now, min(sim.ends[end].next_timer_ps, now + sim.stepper.step_ps))
+    if sim.ends[end].next_timer_ps <= now:
+        _run_timers(sim, end, now)
+        stream.receiver_ps = max(stream.receiver_ps, now)
+    _close_call(sim, end, now)
+
+
+@kernel
+def show_sender(sim: Fluid, connection: int) -> None:
+    """A packet's sending is shown just before its ACK, so that the policy's clock never runs back."""
+    train, sender, stream, call = sim.train, sim.senders[connection], sim.streams[connection], sim.call
+    end, first_ps, mtu_bytes = 2 * connection, train.first_ps + stream.back_ps, sim.settings.mtu_bytes
+    _open_call(sim, end, int(first_ps))
+    sends, probed = _choose(sim, stream.idle_sends)
+    sends, acks = sends * has_hook(sender.hooks, ON_SEND), _choose(sim, stream.idle_acks)[0]
+    acks *= has_hook(sender.hooks, ON_ACK)
+    remaining_bytes, notice = call.remaining_bytes, 0
+    in_flight_bytes = stream.sent_position - stream.delivered_position + stream.rate * stream.round_trip_ps
+    most_in_flight_bytes = int(in_flight_bytes * mtu_bytes / sim.settings.full_packet_bytes)
+    rtt_s, rtt_change_s = (stream.round_trip_ps + train.first_wait_ps) / PS_PER_S, train.wait_change_ps / PS_PER_S
+    while sends | acks:
+        packet = lowest_bit(sends | acks)
+        now = int(first_ps + packet * train.gap_ps)
+        if notice < train.notices or sim.ends[end].next_timer_ps <= now:
+            notice = _catch_up(sim, connection, notice, now)
+        now = stream.sender_ps = max(now, stream.sender_ps + 1)
+        _show(sim, packet)
+        call.remaining_bytes = remaining_bytes - packet * mtu_bytes - call.payload_bytes
+        call.in_flight_bytes = min(call.remaining_bytes, most_in_flight_bytes)
+        if sends >> packet & 1:
+            sends &= sends - 1
+            _show_sending(sim, stream, end, packet == probed, now)
+            sends |= 0 if stream.idle_sends or packet != probed else _after(sim, packet)
+        if acks >> packet & 1:
+            acks &= acks - 1
+            call.rtt_s, call.acked_bytes = rtt_s + packet * rtt_change_s, call.payload_bytes
+            if packet == probed:
+                stream.idle_acks = _probe(sim, end, ON_ACK, now, stream.idle_acks)
+                acks |= 0 if stream.idle_acks else _after(sim, packet)
+            else:
+                _invoke(sim, end, ON_ACK, now)
+    now = int(first_ps + (train.packets - 1) * train.gap_ps)
+    if train.notices:
+        now = max(now, sim.notices_ps[train.notices - 1])
+    if notice < train.notices or sim.ends[end].next_timer_ps <= now:
+        _catch_up(sim, connection, notice, now)
+    _close_sender(sim, connection, now)
+
+
+@kernel
+def run_sender_timers(sim: Fluid, connection: int, now: int) -> None:
+    _open_call(sim, 2 * connection, now)
+    _catch_up(sim, connection, MOST_NOTICES, now)
+    _close_sender(sim, connection, now)
+
+
+@inline
+def _choose(sim: Fluid, idle_calls: int) -> tuple[int, int]:
+    """The packets to show a hook, a bit each; and the first that is not marked."""
+    train = sim.train
+    everything, probed = (1 << train.packets) - 1, lowest_bit(~train.marks)
+    if idle_calls < _IDLE_CALLS:
+        return everything, probed
+    return (train.marks | 1 << probed | train.ends_message << (train.packets - 1)) & everything, probed
+
+
+@inline
+def _after(sim: Fluid, packet: int) -> int:
+    return (1 << sim.train.packets) - (2 << packet)
+
+
+@inline
+def _show(sim: Fluid, packet: int) -> None:
+    train, call, is_last = sim.train, sim.call, packet + 1 == sim.train.packets
+    call.marked, call.is_control = train.marks >> packet & 1 == 1, False
+    call.ends_message = is_last and train.ends_message
+    call.payload_bytes = train.last_payload_bytes if is_last else sim.settings.mtu_bytes
+
+
+@inline
+def _show_sending(sim: Fluid, stream: Stream, end: int, is_probed: bool, now: int) -> None:
+    call = sim.call
+    rate_bps, window_bytes, marked, call.marked = call.rate_bps, call.window_bytes, call.marked, False
+    if is_probed:
+        stream.idle_sends = _probe(sim, end, ON_SEND, now, stream.idle_sends)
+    else:
+        _invoke(sim, end, ON_SEND, now)
+    if call.rate_bps != rate_bps or call.window_bytes != window_bytes:
+        give_up(sim, PER_PACKET)
+    call.marked = marked
+
+
+@kernel
+def _probe(sim: Fluid, end: int, hook: int, now: int, idle_calls: int) -> int:
+    """Run the hook. Returns how often in a row it has now done nothing."""
+    call, own_words, host_words = sim.call, len(sim.fresh_sender_state), len(sim.fresh_host_state)
+    states, host = sim.sender_states, sim.ends[end].src
+    if end & 1:
+        states, own_words, host = sim.receiver_states, len(sim.fresh_receiver_state), sim.ends[end].dst
+    rate_bps, window_bytes, random_state = call.rate_bps, call.window_bytes, call.random_state
+    for word in range(own_words):
+        sim.state_before[word] = states[(end >> 1) * own_words + word]
+    for word in range(host_words):
+        sim.state_before[own_words + word] = sim.host_states[host * host_words + word]
+    _invoke(sim, end, hook, now)
+    changes = _changes(sim, 0, states, end >> 1, own_words) | _changes(
+        sim, own_words, sim.host_states, host, host_words
+    )
+    changes |= call.changed_timers | (call.random_state ^ random_state)
+    if changes or call.sends_control or call.rate_bps != rate_bps or call.window_bytes != window_bytes:
+        return 0
+    return min(idle_calls + 1, _IDLE_CALLS)
+
+
+@inline
+def _changes(sim: Fluid, before_at: int, table: Table[i64], row: int, words: int) -> int:
+    bits = 0
+    for word in range(words):
+        bits |= sim.state_before[before_at + word] ^ table[row * words + word]
+    return bits
+
+
+@kernel
+def _catch_up(sim: Fluid, connection: int, notice: int, now: int) -> int:
+    """Run the sender's timers and notifications that are due. Returns the first notice that is not."""
+    stream, call, end = sim.streams[connection], sim.call, 2 * connection
+    while notice < sim.train.notices and sim.notices_ps[notice] <= now:
+        stream.sender_ps = max(sim.notices_ps[notice], stream.sender_ps + 1)
+        _run_timers(sim, end, stream.sender_ps)
+        if has_hook(sim.senders[connection].hooks, ON_NOTIFICATION):
+            call.marked, call.is_control, call.ends_message, call.payload_bytes = False, True, False, 0
+            _invoke(sim, end, ON_NOTIFICATION, stream.sender_ps)
+        notice += 1
+    if sim.ends[end].next_timer_ps <= now:
+        _run_timers(sim, end, now)
+        stream.sender_ps = max(stream.sender_ps, now)
+    return notice
+
+
+@kernel
+def _run_timers(sim: Fluid, end: int, now: int) -> None:
+    """As the packet engine does, but within a call that is open."""
+    call = sim.call
+    while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
+        due_ps, number = sim.ends[end].next_timer_ps, 0
+        while sim.timers[end * TIMERS + number].due_ps != due_ps:
+            number += 1
+        timer = sim.timers[end * TIMERS + number]
+        # A receiver's timers ring one by one while data flows, since each may send a notification.
+        is_flowing = end & 1 and now - due_ps < 2 * sim.stepper.step_ps
+        periods = 1 if is_flowing else (now - due_ps) // timer.period_ps + 1
+        timer.due_ps += periods * timer.period_ps
+        last_period_ps = timer.due_ps - timer.period_ps
+        call.number, call.periods = number, periods
+        _invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
+        if call.changed_timers & (1 << number) and timer.due_ps != NEVER:
+            timer.due_ps = last_period_ps + timer.period_ps
+        _find_next_timer(sim, end)
+        if end & 1 and call.sends_control:
+            _send_notice(sim, end, due_ps)
+
+
+@inline
+def _send_notice(sim: Fluid, end: int, now: int) -> None:
+    train, sim.call.sends_control = sim.train, False
+    if train.notices == MOST_NOTICES:
+        give_up(sim, PER_PACKET)
+        return
+    sim.notices_ps[train.notices] = now + int(sim.streams[end >> 1].back_ps)
+    train.notices += 1
+    sim.worker.notifications += 1
+
+
+@inline
+def _close_sender(sim: Fluid, connection: int, now: int) -> None:
+    """Probes and changes of path are matters for packets."""
+    call = sim.call
+    if call.sends_control or call.entropy != sim.senders[connection].entropy:
+        give_up(sim, PER_PACKET)
+    call.sends_control = False
+    _close_call(sim, 2 * connection, now)

@@ -1,0 +1,99 @@
+"""The fluid's entry. A step runs the executor, serves every link that has data from the hosts inwards, and delivers."""
+
+from fabric.engine.hybrid.kernels.delivery import deliver_parcels
+from fabric.engine.hybrid.kernels.events import next_event_ps, run_events
+from fabric.engine.hybrid.kernels.handover import hand_back, take_over
+from fabric.engine.hybrid.kernels.queues import serve_queue
+from fabric.engine.hybrid.kernels.routes import give_up, make_due, settle_levels
+from fabric.engine.hybrid.kernels.series import tally_steps
+from fabric.engine.hybrid.kernels.sources import serve_host
+from fabric.engine.hybrid.state import AT_LIMIT, EMPTY, GOING, HANDING_BACK, LEVELS, STALLED, TAKING_OVER, Fluid
+from fabric.engine.state import NEVER
+from fabric.native.kernel import inline, kernel
+from fabric.native.records import NONE
+
+DONE, UNFINISHED = 1, 2  # a kernel that fails returns 0
+_STALLED_STEPS = 4096
+
+
+@kernel
+def run_slice(sim: Fluid) -> int:
+    stepper = sim.stepper
+    if stepper.task == TAKING_OVER:
+        take_over(sim)
+        return DONE
+    if stepper.task == HANDING_BACK:
+        return DONE if hand_back(sim) else UNFINISHED
+    while stepper.work < stepper.until_work and _run_step(sim):
+        if stepper.verdict != GOING:
+            return DONE
+    return UNFINISHED
+
+
+@inline
+def spare_parcels(routed_hops: int, ports: int) -> int:
+    """The most that a step takes."""
+    return 2 * routed_hops + ports
+
+
+@kernel
+def _run_step(sim: Fluid) -> bool:
+    """Returns False, to be called again, if Python must first make room."""
+    stepper, clock = sim.stepper, sim.clock
+    if stepper.now_ps >= stepper.limit_ps:
+        give_up(sim, AT_LIMIT)
+        return True
+    if stepper.now_ps >= stepper.until_ps:
+        return False
+    if stepper.now_ps >= stepper.bin_end_ps:
+        tally_steps(sim)
+        stepper.bin_end_ps = stepper.now_ps + clock.bin_ps - (stepper.now_ps - clock.first_bin_ps) % clock.bin_ps
+    stepper.stepped_ps = stepper.now_ps
+    if not run_events(sim, stepper.now_ps + stepper.step_ps):
+        return False
+    if stepper.free_parcels < spare_parcels(stepper.routed_hops, len(sim.ports)):
+        return False
+    settle_levels(sim)
+    stepper.steps += 1
+    is_busy = _serve_links(sim)
+    deliver_parcels(sim)
+    stepper.now_ps += stepper.step_ps
+    if not is_busy:
+        _jump(sim)
+    elif stepper.steps - stepper.delivered_step > _STALLED_STEPS:
+        give_up(sim, STALLED)
+    return True
+
+
+@inline
+def _serve_links(sim: Fluid) -> bool:
+    """Returns whether any has more."""
+    is_busy = False
+    for level in range(LEVELS):
+        index, sim.first_due[level] = int(sim.first_due[level]), NONE
+        while index != NONE:
+            link = sim.links[index]
+            following = int(link.next_due)
+            if link.level > level:  # it has been raised since it fell due
+                has_more = True
+            elif level:
+                has_more = serve_queue(sim, index)
+            else:
+                has_more = serve_host(sim, index)
+            link.is_due = False
+            if has_more:
+                make_due(sim, index, link)
+            index, is_busy = following, is_busy or has_more
+    return is_busy
+
+
+@inline
+def _jump(sim: Fluid) -> None:
+    """Over the steps in which nothing happens."""
+    stepper, next_ps = sim.stepper, next_event_ps(sim)
+    if next_ps == NEVER:
+        give_up(sim, EMPTY)
+    elif next_ps > stepper.now_ps:
+        steps = (min(next_ps, stepper.limit_ps) - stepper.now_ps) // stepper.step_ps
+        stepper.now_ps, stepper.steps = stepper.now_ps + steps * stepper.step_ps, stepper.steps + steps
+    stepper.delivered_step = stepper.steps
