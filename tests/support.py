@@ -1,5 +1,6 @@
 """Small scenarios, and ways to run them, that many tests share."""
 
+import linecache
 import math
 import textwrap
 
@@ -61,3 +62,17 @@ def goodput_bps(result, since_s=0.0):
     late = series.filter(series["time_s"] > start_s - interval_s / 2)
     bits = [late.filter(flow=index)["goodput_bps"].sum() * interval_s for index in range(len(result.scenario.flows))]
     return [each / (result.summary["makespan_s"] - start_s) for each in bits]
+
+
+def notebook():
+    """A function that runs a cell as IPython does, and returns the notebook's names."""
+    names = {"__name__": "__main__"}
+
+    def run_cell(text):
+        text = textwrap.dedent(text).lstrip("\n") + "\n"
+        file = f"<cell {hash(text)}>"
+        linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+        exec(compile(text, file, "exec"), names)
+        return names
+
+    return run_cell

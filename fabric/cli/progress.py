@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fabric.cli.answer import notify
 from fabric.inputs.units import format_time
+from fabric.policy.compiled import DEBUG_NOTICE
 from fabric.report.labels import printable
 from fabric.study.execute import Observer
 
@@ -35,6 +36,11 @@ class _Bar(_Log):
         self._progress = progress
         self._task = progress.add_task("Setting up", total=None, simulated="")
         self._title = "Running"
+
+    def announce(self, notice: str) -> None:
+        if notice == DEBUG_NOTICE:
+            self._progress.stop()  # it would draw over the debugger's prompt
+        super().announce(notice)
 
     def on_run(self, title: str) -> None:
         self._title = printable(title)

@@ -12,14 +12,20 @@ import numpy as np
 
 from fabric.native.cache import Compiled, digest_of_module, load_function
 from fabric.policy.definition import Policy
+from fabric.policy.functions import LIBRARIES, names_used
 
-LIBRARIES = ("numpy", "math", "numba")  # numba knows these, and the cache's own key holds their versions
+DEBUG_NOTICE = "Debug mode: hooks run as plain Python, which is much slower."
 
 
 def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
     """The address of `int32 f(Call *)`, which returns zero if a hook fails; 0 for a policy with no hooks."""
     if not policy.hooks:
         return 0
+    if policy.debug:
+        from fabric.policy.debug import python_hooks_address
+
+        announce(DEBUG_NOTICE)
+        return python_hooks_address(policy)
 
     def build() -> Compiled:
         from fabric.policy.compiler import compile_hooks
@@ -33,11 +39,6 @@ def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
     for hook, function in policy.hooks.items():
         digest.update(b"\0".join([hook.name.encode(), *_fingerprint(function, (), set())]))
     return load_function(digest.hexdigest(), build)
-
-
-def names_used(code: types.CodeType) -> tuple[str, ...]:
-    inner = (names_used(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return code.co_names + tuple(name for names in inner for name in names)
 
 
 def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,16 @@ from fabric.inputs.bundled import bundled
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.policy.call import Hook
 from fabric.policy.fields import starting_row
-from fabric.policy.source import run_file
+from fabric.policy.source import mistake, run_file
+from fabric.scenario.policy import Policy as PolicyTable
 
 NEEDS = ("pfc", "marks", "telemetry", "trimming")
 RECORDS = ("Params", "State", "ReceiverState", "HostState", "PortState", "Header")
 _NAMES = (*RECORDS, "NEEDS", "PRESETS", "HEADER_BYTES", "check_params", *(hook.function_name for hook in Hook))
 _WIRE_BYTES_PER_FIELD = 4
+# What papers and other simulators would call them.
+_USUAL_HOOKS = {"on_cnp": "on_notification", "on_init": "on_start", "on_ecn": "on_ack", "on_mark": "on_ack"}
+_USUAL_HOOKS |= {"on_timeout": "on_loss", "on_nack": "on_loss", "on_nak": "on_loss", "on_drop": "on_loss"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,28 @@ class Policy:
     header_bytes: int
     presets: dict[str, dict[str, Any]]
     check_params: Callable[[Any], None] | None
+    debug: bool = False  # run the hooks as plain Python
 
 
 def builtin_policies() -> dict[str, Path]:
     return bundled("policies", ".py")
+
+
+def is_policy_name(name: str) -> bool:
+    """Whether a policy's file gives it a meaning."""
+    return name in _NAMES or name.startswith("on_")
+
+
+def check_name(name: object) -> None:
+    """For a new policy, whose name is its file's and its table's."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
+        raise InputError(
+            f"{name!r} will not do as a policy's name, which is also a scenario key; use letters, digits, - and _"
+        )
+    if builtin := builtin_policies().get(name.lower()):
+        raise InputError(f"{name} is a built-in policy, in {builtin}; choose another name")
+    if name in PolicyTable.model_fields:
+        raise InputError(f"policy.{name} is a scenario key, so it cannot hold parameters; choose another name")
 
 
 def load_policy(name: str) -> Policy:
@@ -44,7 +67,7 @@ def load_policy(name: str) -> Policy:
     if path is None:
         raise InputError(f"no policy is called {name!r}; {suggest(name, builtin_policies())} (or name a .py file)")
     names = vars(run_file(path))
-    hooks = _hooks(path, names)
+    hooks = _hooks(names)
     with located(path):
         _refuse_strays(names, bool(hooks))
         records = {record: starting_row(record, names.get(record)) for record in RECORDS}
@@ -99,22 +122,20 @@ def _header_bytes(path: Path, declared: Any) -> int:
     return declared
 
 
-def _hooks(path: Path, names: dict[str, Any]) -> dict[Hook, Callable[..., None]]:
+def _hooks(names: dict[str, Any]) -> dict[Hook, Callable[..., None]]:
     known = {hook.function_name: hook for hook in Hook}
     hooks: dict[Hook, Callable[..., None]] = {}
     for name, value in names.items():
         function = getattr(value, "py_func", value)  # the author may have jitted it already
         if not name.startswith("on_") or not inspect.isfunction(function):
             continue
-        place = f"{path}, line {function.__code__.co_firstlineno}"
+        file, line = function.__code__.co_filename, function.__code__.co_firstlineno
         if name not in known:
-            raise InputError(
-                f"{place}: {name} is not a hook, and names that start with on_ are kept for hooks; "
-                f"{suggest(name, known)}"
-            )
+            fix = f"did you mean {_USUAL_HOOKS[name]!r}?" if name in _USUAL_HOOKS else suggest(name, known)
+            raise mistake(file, line, f"{name} is not a hook, and names that start with on_ are kept for hooks; {fix}")
         arguments = 1 if known[name] is Hook.START else 2
         if function.__code__.co_argcount != arguments:
             wanted = "the connection alone" if arguments == 1 else "two arguments: where it runs, and the event"
-            raise InputError(f"{place}: {name} must take {wanted}")
+            raise mistake(file, line, f"{name} must take {wanted}")
         hooks[known[name]] = function
     return hooks

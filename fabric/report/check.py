@@ -46,6 +46,7 @@ def draw_check(check: Check) -> Figure:
             ax.set_title(_label(run), fontsize="medium", color=colour)
             ax.set(ylim=(0, 1.25 * top_gbps), yticks=np.linspace(0, top_gbps, 5), ylabel="Goodput (Gb/s)")
             _step(axes[2], run, series.queue_bytes(run), colour, _label(run))
+        axes[2].lines[0].set_zorder(3)
         axes[2].set_ylim(0, 1.2 * max(axes[2].get_ylim()[1], 10_000))
         axes[2].set_title("The longest queue", fontsize="medium")
         axes[2].yaxis.set_major_formatter(EngFormatter(unit="B"))

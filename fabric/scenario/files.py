@@ -13,6 +13,7 @@ from fabric.inputs.bundled import bundled
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import read_text
 from fabric.inputs.ns3_config import is_ns3_config
+from fabric.scenario.cells import texts_of
 from fabric.scenario.ns3.following import followed, is_imported, making_way
 from fabric.scenario.overrides import as_keys, flattened, overridden
 from fabric.scenario.scenario import Scenario
@@ -51,6 +52,8 @@ def load_scenario(given: ScenarioLike, settings: Mapping[str, Any] | None = None
             raise InputError(explain(error)) from None
         _check_rows(scenario)
     scenario = _anchored(scenario, Path(source).absolute().parent if source else Path.cwd())
+    with located(source):
+        scenario = _with_cells(scenario)
     scenario._source, scenario._notes = source, tuple(notes)
     if is_imported(notes):
         return followed(given if isinstance(given, Scenario) else None, scenario, changes)
@@ -62,7 +65,9 @@ def as_toml(scenario: Scenario) -> str:
     import tomli_w
 
     keys = scenario.model_dump(mode="json", exclude_none=True, exclude={"variants", "flows"})
-    text = tomli_w.dumps({key: value for key, value in keys.items() if value != []})
+    text = tomli_w.dumps(
+        {key: value for key, value in keys.items() if value != []}, multiline_strings=bool(scenario.policy.cells)
+    )
     return text + "".join(_flow_as_toml(flow) for flow in scenario.flows)
 
 
@@ -134,6 +139,16 @@ def _anchored(scenario: Scenario, folder: Path) -> Scenario:
         anchored = {name: anchor_policy(keys) for name, keys in classes.items()}
         changes["network"] = scenario.network.model_copy(update={"classes": anchored})
     return scenario.model_copy(update=changes)
+
+
+def _with_cells(scenario: Scenario) -> Scenario:
+    """With the text of the notebook cells that it names, so that it can run anywhere and be kept."""
+    traffic = scenario.jobs, scenario.flows, scenario.background, scenario.network.classes.values()
+    files = {scenario.policy.name, *(each.policy for table in traffic for each in table if each.policy)}
+    cells = texts_of(files, scenario.policy.cells or ()) or None
+    if cells == scenario.policy.cells:
+        return scenario
+    return scenario.model_copy(update={"policy": scenario.policy.model_copy(update={"cells": cells})})
 
 
 def _absolute(path: Path | str, folder: Path) -> Path:

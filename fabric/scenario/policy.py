@@ -27,6 +27,8 @@ class Policy(Section):
     name: Annotated[
         str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))
     ] = ""  # the technology's own
+    debug: bool = False
+    cells: list[str] | None = None  # the text of each policy that came from a notebook
 
     @model_validator(mode="before")
     @classmethod
@@ -42,6 +44,7 @@ class Policy(Section):
         for key, table in self.tables.items():
             if not isinstance(table, dict):
                 raise refuse(
-                    key, "unknown key; [policy] takes name, and parameters go in a table such as [policy.dcqcn]"
+                    key,
+                    "unknown key; [policy] takes name and debug; parameters go in a table such as [policy.dcqcn]",
                 )
         return self

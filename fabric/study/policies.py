@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fabric.inputs.errors import InputError, located
 from fabric.policy.definition import Policy, builtin_policies, load_policy
 from fabric.policy.mix import Mix
 from fabric.policy.parameters import resolve_params
+from fabric.scenario.cells import restored
 from fabric.scenario.network import DEFAULT_CLASS
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import policy_name
@@ -62,7 +64,8 @@ class Choices:
         """Returns the policy's name."""
         if source not in self._loaded:
             with located(key):
-                policy = load_policy(source)
+                keys = self._scenario.policy
+                policy = replace(load_policy(restored(source, keys.cells or ())), debug=keys.debug)
             for other in self._loaded.values():
                 if other.name == policy.name and other.path.resolve() != policy.path.resolve():
                     raise InputError(

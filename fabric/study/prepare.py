@@ -8,6 +8,7 @@ import numpy as np
 from fabric.engine.packet.plan.model import Model, plan_model
 from fabric.inputs.errors import InputError, located
 from fabric.policy.definition import builtin_policies
+from fabric.scenario.cells import version_of
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import with_defaults
@@ -43,12 +44,18 @@ def assumptions_of(model: Model) -> list[str]:
         for name in model.scenario.policy.tables
         if name not in known
     ]
+    cells = [
+        f"{policy.name} is from a notebook, as {version}; a saved scenario.toml holds its text, in policy.cells."
+        for policy in model.mix.policies
+        if (version := version_of(policy.path))
+    ]
     return [
         *model.warnings,
         *model.scenario._notes,
         *model.fabric.notes,
         *([model.mix.describe()] if len(model.mix.policies) > 1 else []),
         *unused,
+        *cells,
         *model.program.assumptions,
     ]
 

@@ -38,6 +38,7 @@ def check(
         list[str] | None,
         typer.Option("--case", metavar="NAME", help="Just alone, fairness, incast, victim or allreduce. Repeatable."),
     ] = None,
+    debug: Annotated[bool, typer.Option("--debug", help="Run the hooks as plain Python, for print and pdb.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the plots and runs. By default, out/check-NAME.")
     ] = None,
@@ -52,10 +53,11 @@ def check(
         from fabric.results.folders import check_folder
         from fabric.workbench.battery import check_policy
 
+        changes = parsed(settings) | ({"policy.debug": True} if debug else {})
         folder = out or Path("out", f"check-{Path(policy).stem}")
         check_folder(folder, [policy])
         with watching() as observer:
-            checked = check_policy(policy, cases or [], parsed(settings), observer)
+            checked = check_policy(policy, cases or [], changes, observer)
         from fabric.report.check import PLOT_FILE, save_check
 
         save_check(checked, folder)

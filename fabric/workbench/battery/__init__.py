@@ -6,6 +6,7 @@ from typing import Any
 
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.policy.compiled import hooks_address
+from fabric.policy.mistakes.review import doubts
 from fabric.results.record import FORMAT_VERSION
 from fabric.results.result import Result
 from fabric.scenario.files import from_here, load_scenario
@@ -32,14 +33,22 @@ def check_policy(policy: str, cases: Sequence[str], settings: Mapping[str, Any],
     _check_choices(cases, settings)
     chosen = {name: keys | {"name": name} for name, keys in CASES.items() if name in cases or not cases}
     own = from_here({**settings, "policy.name": policy})
-    shared = {key: value for key, value in settings.items() if key.partition(".")[0] != "policy"}
     # First, so that a mistake in the file is not put down to a case.
-    hooks_address(prepare(load_scenario(next(iter(chosen.values())), own)).policy, observer.announce)
+    loaded = prepare(load_scenario(next(iter(chosen.values())), own)).policy
+    hooks_address(loaded, observer.announce)
+    shared = {key: value for key, value in settings.items() if _is_shared(key, loaded.name)}
     runs = {
         name: (_run(keys, own, observer), _run(keys, shared | {"policy.name": REFERENCE}, observer))
         for name, keys in chosen.items()
     }
-    return Check(runs, _summary(runs))
+    return Check(runs, _summary(runs, doubts(loaded)))
+
+
+def _is_shared(key: str, policy_name: str) -> bool:
+    """Whether the reference takes the setting too. DCQCN with other parameters is held against its defaults."""
+    if key.startswith(f"policy.{REFERENCE}"):
+        return policy_name != REFERENCE
+    return key.partition(".")[0] != "policy" and key != "output.record"
 
 
 def _check_choices(cases: Sequence[str], settings: Mapping[str, Any]) -> None:
@@ -62,7 +71,7 @@ def _run(keys: dict[str, Any], settings: Mapping[str, Any], observer: Observer) 
     return run
 
 
-def _summary(runs: dict[str, tuple[Result, Result]]) -> dict[str, Any]:
+def _summary(runs: dict[str, tuple[Result, Result]], warnings: list[str]) -> dict[str, Any]:
     own = {name: run for name, (run, _) in runs.items()}
     scores = []
     for name, pair in runs.items():
@@ -77,7 +86,7 @@ def _summary(runs: dict[str, tuple[Result, Result]]) -> dict[str, Any]:
         "policy": next(iter(own.values())).summary["policy"],
         "reference": REFERENCE,
         "scores": scores,
-        "warnings": list(_warnings(own)),
+        "warnings": [*warnings, *_warnings(own)],
         "runs": [run.summary for pair in runs.values() for run in pair],
     }
 
@@ -95,8 +104,7 @@ def _warnings(runs: dict[str, Result]) -> Iterator[str]:
             "bytes, and times in seconds."
         )
     if "fairness" in runs and _leans_on_pauses(runs["fairness"]):
-        advice = "" if runs["fairness"].summary["network"]["marks"] else ' It sees no marks without NEEDS = ["marks"].'
-        yield f"Four steady flows never slow down enough for the pauses to stop.{advice}"
+        yield "Four steady flows never slow down enough for the pauses to stop."
 
 
 def _leans_on_pauses(run: Result) -> bool:

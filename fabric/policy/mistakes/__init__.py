@@ -1,0 +1,1 @@
+"""Mistakes in hooks, in plain words: `review` reads the source, and `wording` translates what numba then finds."""
