@@ -12,7 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "validation.md"
-FIRST_PARTS = ["ns3", "papers"]
+FIRST_PARTS = ["ns3", "papers", "baselines"]
 INTRODUCTION = """\
 # Validation
 
