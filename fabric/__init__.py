@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fabric.inputs.errors import InputError
-    from fabric.report.comparison import Comparison, compare
+    from fabric.report.comparison import Comparison, compare, sweep
+    from fabric.report.loading import load
     from fabric.report.state import plot_state
     from fabric.report.tail import plot_tail
     from fabric.results.result import Result
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
         Torus,
     )
     from fabric.scenario.traffic import Flow, Job
-    from fabric.study.run import load, run
+    from fabric.study.run import run
 
 __all__ = [
     "Background",
@@ -71,13 +72,15 @@ __all__ = [
     "plot_state",
     "plot_tail",
     "run",
+    "sweep",
 ]
 
 # Imported on first use, so that the command line and policy files start quickly.
 _HOMES = {
     "inputs.errors": ["InputError"],
-    "report.comparison": ["Comparison", "compare"],
     "report.state": ["plot_state"],
+    "report.comparison": ["Comparison", "compare", "sweep"],
+    "report.loading": ["load"],
     "report.tail": ["plot_tail"],
     "results.result": ["Result"],
     "scenario.background": ["Background"],
@@ -103,7 +106,7 @@ _HOMES = {
         "Torus",
     ],
     "scenario.traffic": ["Flow", "Job"],
-    "study.run": ["load", "run"],
+    "study.run": ["run"],
 }
 
 

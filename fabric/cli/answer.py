@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
-_EXIT_STATUSES = {"completed": 0, "stuck": UNFINISHED, "deadlock": UNFINISHED, "interrupted": INTERRUPTED}
+_EXIT_STATUSES = {"completed": 0, "interrupted": INTERRUPTED} | dict.fromkeys(
+    ("stuck", "deadlock", "failed"), UNFINISHED
+)
 _NO_MEMORY = (
     "out of memory; use fewer hosts, ranks or flows, or a lower output.max_rows or longer output.series_interval"
 )

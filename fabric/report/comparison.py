@@ -1,62 +1,70 @@
-"""`compare`, and what it returns."""
+"""`compare` and `sweep`, and what they return."""
 
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fabric.report.labels import Summary
+from fabric.report.estimates import statistics_of
+from fabric.report.labels import Summary, point_of
 from fabric.report.table import as_csv, data_frame
-from fabric.results.folders import check_folder, fresh_folder
+from fabric.results.folders import fresh_folder
 from fabric.results.record import FORMAT_VERSION
 from fabric.results.result import SUMMARY_FILE, Result
 from fabric.scenario.files import ScenarioLike
-from fabric.study.compare import check_cases, plan_cases, run_cases
-from fabric.study.execute import Observer, tuning_for
+from fabric.study.batch.results import FailedResult, StoredResult
+from fabric.study.batch.runner import Resources, run_cases
+from fabric.study.compare import Case, plan_cases
+from fabric.study.execute import Observer
 from fabric.study.run import PathLike
 
 if TYPE_CHECKING:
     import polars as pl
 
-PLOT_FILE = "tail.png"
-_WORST_FIRST = ("interrupted", "deadlock", "stuck", "completed")
+PLOT_FILE, CSV_FILE, PARQUET_FILE, RUNS_FOLDER = "tail.png", "table.csv", "table.parquet", "runs"
+_WORST_FIRST = ("interrupted", "failed", "deadlock", "stuck", "completed")
 
 
 class Comparison:
-    """What `compare` returns. docs/results.md describes its summary and its table."""
+    """What `compare` and `sweep` return. docs/studies.md describes its summary and its table."""
 
-    def __init__(self, runs: list[Result], planned_runs: int) -> None:
-        statuses = [run.summary["status"] for run in runs] + ["interrupted"] * (len(runs) < planned_runs)
-        self.runs = runs
-        self.summary: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "status": min(statuses, key=_WORST_FIRST.index),
-            "planned_runs": planned_runs,
-            "runs": [run.summary for run in runs],
-        }
+    def __init__(self, summary: Summary, runs: list[Result], table: "pl.DataFrame | None" = None) -> None:
+        self.summary, self.runs, self._table = summary, runs, table
 
-    @cached_property
+    @property
     def table(self) -> "pl.DataFrame":
-        return data_frame(self.summary["runs"])
+        if self._table is None:
+            self._table = data_frame(self.summary["runs"])
+        return self._table
 
     def save(self, folder: PathLike) -> None:
-        """Write the summary, the table, the tail plot and every run. Only an earlier result is ever replaced."""
-        from fabric.report.tail import save_tail
-
+        """Write the summary, the table, a comparison's tail plot and every run. Only an earlier result is replaced."""
         with fresh_folder(Path(folder)) as draft:
             (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
-            (draft / "table.csv").write_text(as_csv(self.table), encoding="utf-8", newline="")
-            with (draft / "table.parquet").open("wb") as file:
+            (draft / CSV_FILE).write_text(as_csv(self.table), encoding="utf-8", newline="")
+            with (draft / PARQUET_FILE).open("wb") as file:
                 self.table.write_parquet(file)
-            save_tail(self.runs, draft / PLOT_FILE)
-            with fresh_folder(draft / "runs") as runs:
+            with fresh_folder(draft / RUNS_FOLDER) as runs:
                 for row, run in enumerate(self.runs):
-                    run.save(runs / f"{row:0{len(str(len(self.runs) - 1))}}-{_safe_name(run.summary)}")
+                    place = runs / f"{row:0{len(str(len(self.runs) - 1))}}-{_safe_name(run.summary)}"
+                    if isinstance(run, StoredResult):
+                        run.link_into(place)
+                    elif not isinstance(run, FailedResult):
+                        run.save(place)
+            if has_plot(self.summary):
+                from fabric.report.tail import save_tail
+
+                save_tail([run for run in self.runs if not isinstance(run, FailedResult)], draft / PLOT_FILE)
 
     def __repr__(self) -> str:
         return f"Comparison(status={self.summary['status']!r}, runs={len(self.runs)})"
+
+
+def has_plot(summary: Summary) -> bool:
+    """A sweep would have a panel for each of its points."""
+    return any(run["status"] != "failed" and not run["varied"] for run in summary["runs"])
 
 
 def compare(
@@ -66,38 +74,73 @@ def compare(
     seeds: int = 1,
     settings: Mapping[str, Any] | None = None,
     threads: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
     out: PathLike | None = None,
 ) -> Comparison:
     """Run every scenario and each of its variants, under every policy, with `seeds` consecutive seeds.
 
-    A scenario is anything that `run` takes. Bad input raises `InputError` before anything runs. Ctrl-C writes `out`
-    with the runs so far, and then raises `KeyboardInterrupt`.
+    A scenario is anything that `run` takes. Runs share this machine's cores, or `workers` processes; or go to a Dask
+    `scheduler`, given as an address, a client or a cluster. Those that `out` holds already are not run again.
+
+    Bad input raises `InputError` before anything runs. A run that fails raises nothing, and has the status "failed".
+    Ctrl-C writes `out` with the runs so far, and then raises `KeyboardInterrupt`.
     """
-    comparison = compare_observed(scenarios, policies, seeds, settings, threads, out, Observer())
-    if comparison.summary["status"] == "interrupted":
-        raise KeyboardInterrupt
-    return comparison
+    resources = Resources(threads, workers, scheduler, starts_here=True)
+    return _unless_interrupted(
+        compare_cases(plan_cases(scenarios, policies, seeds, settings), resources, out, Observer())
+    )
 
 
-def compare_observed(
+def sweep(
     scenarios: ScenarioLike | Iterable[ScenarioLike],
-    policies: PathLike | Iterable[PathLike] | None,
-    seeds: int,
-    settings: Mapping[str, Any] | None,
-    threads: int,
-    out: PathLike | None,
-    observer: Observer,
+    vary: Mapping[str, Iterable[Any]],
+    *,
+    policies: PathLike | Iterable[PathLike] | None = None,
+    seeds: int = 1,
+    settings: Mapping[str, Any] | None = None,
+    threads: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    out: PathLike | None = None,
 ) -> Comparison:
-    tuning, cases = tuning_for(threads), plan_cases(scenarios, policies, seeds, settings)
-    if out is not None:
-        check_folder(Path(out), {case.scenario._source for case in cases})
-    check_cases(cases[::seeds], observer)  # no input is good for one seed and bad for another
-    comparison = Comparison(run_cases(cases, tuning, observer), len(cases))
+    """Run every combination of the values in `vary`, such as `{"network.mtu": [1024, 4096]}`.
+
+    Its keys are a scenario's dotted keys, or "variant"; no other variant runs. The rest is as for `compare`.
+    """
+    resources, cases = (
+        Resources(threads, workers, scheduler),
+        plan_cases(scenarios, policies, seeds, settings, vary or {}),
+    )
+    return _unless_interrupted(compare_cases(cases, resources, out, Observer()))
+
+
+def compare_cases(cases: list[Case], resources: Resources, out: PathLike | None, observer: Observer) -> Comparison:
+    started_s = time.perf_counter()
+    results, reused_runs = run_cases(cases, resources, None if out is None else Path(out), observer)
+    runs = [result.summary for result in results]
+    statuses = [run["status"] for run in runs] + ["interrupted"] * (len(runs) < len(cases))
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "status": min(statuses, key=_WORST_FIRST.index),
+        "planned_runs": len(cases),
+        "runs": runs,
+        **statistics_of(runs),
+        "cost": {"reused_runs": reused_runs, "wall_s": time.perf_counter() - started_s},
+    }
+    comparison = Comparison(summary, results)
     if out is not None:
         comparison.save(out)
     return comparison
 
 
+def _unless_interrupted(comparison: Comparison) -> Comparison:
+    if comparison.summary["status"] == "interrupted":
+        raise KeyboardInterrupt
+    return comparison
+
+
 def _safe_name(run: Summary) -> str:
-    names = (run["scenario"], run["variant"] or "", run["policy"], f"seed{run['seed']}")
+    values = "-".join(point_of(run).values())
+    names = (run["scenario"], run["variant"] or "", values, run["policy"], f"seed{run['seed']}")
     return "-".join(word for name in names for word in re.findall(r"[A-Za-z0-9_]+", name[:40]))

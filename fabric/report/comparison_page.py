@@ -1,170 +1,124 @@
-"""A comparison for the terminal: one table, and a sentence on whether the policy matters."""
+"""A comparison or a sweep for the terminal: one table, and sentences on what matters."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import groupby
 from statistics import fmean
-from typing import Any
 
 from rich.console import Group
 
 from fabric.inputs.units import format_size
-from fabric.report.labels import Summary, panels, policy_label
-from fabric.report.table import mean_of_all, table_rows
+from fabric.report.estimates import Setup, setups_of
+from fabric.report.findings import POLICY, findings_of
+from fabric.report.labels import Summary, point_of, policy_label, printable, scenario_titles
 from fabric.report.terminal import FEW_SAMPLES, PERCENTILES, bullets, page, sample_mark, text, time_text, titled_tables
+from fabric.study.intervals import FEWEST_SEEDS
 
-_NEGLIGIBLE = 0.01
-_WORDS = {
-    "turnaround_s": "turnaround",
-    "iteration_s": "iteration time",
-    "makespan_s": "makespan",
-    "latency_p99_s": "p99 latency",
-    "latency_p999_s": "p99.9 latency",
-}
-
-
-@dataclass(frozen=True)
-class _Line:
-    """One policy on one scenario and variant: a run for each seed, as summaries and as rows of the table."""
-
-    runs: list[Summary]
-    rows: list[dict[str, Any]]
-
-    @property
-    def policy(self) -> str:
-        return self.rows[0]["policy"]
-
-    @property
-    def has_jobs(self) -> bool:
-        return bool(self.runs[0]["jobs"])
-
-    @property
-    def troubles(self) -> list[str]:
-        return sorted({run["status"] for run in self.runs} - {"completed"})
-
-    @property
-    def is_cut_short(self) -> bool:
-        has_open_job = any(job["end_s"] is None for run in self.runs for job in run["jobs"])
-        return has_open_job or self.values("messages") != self.values("completed_messages")
-
-    def values(self, column: str) -> list[Any]:
-        return [row[column] for row in self.rows]
-
-    def mean(self, column: str) -> float | None:
-        return mean_of_all(self.values(column))
-
-    def mark(self, percentile: str) -> str:
-        marks = (sample_mark(percentile, run["messages"]["latency_s"]) for run in self.runs)
-        return "" if self.troubles else max(marks)
-
-
-_Panel = tuple[str, list[_Line]]
+_SUBJECTS = {POLICY: "the policy", "scenario": "the scenario"}
 
 
 def comparison_page(summary: Summary) -> Group:
-    runs, rows = summary["runs"], table_rows(summary["runs"])
-    groups = [
-        (title, [_Line([runs[index] for index in line], [rows[index] for index in line]) for line in lines])
-        for title, lines in panels(runs)
-    ]
+    runs, setups = summary["runs"], setups_of(summary["runs"])
     interrupted = text(f"Interrupted, with {len(runs)} of {summary['planned_runs']} runs begun.", "bold red")
+    assumptions = dict.fromkeys(sentence for run in runs for sentence in run.get("assumptions", []))
     return page(
         interrupted if summary["status"] == "interrupted" else Group(),
-        _table(groups),
-        Group(*(text(note, "dim") for note in _notes([line for _, lines in groups for line in lines]))),
-        bullets("Does the policy matter?", list(_findings(groups)), most=len(groups)),
-        bullets("What waits on what", list(_waits(groups))),
-        bullets("Assumptions", list(dict.fromkeys(sentence for run in runs for sentence in run["assumptions"]))),
+        _table(setups),
+        Group(*(text(note, "dim") for note in _notes(setups, summary["confidence"]))),
+        *(
+            bullets(f"Does {_SUBJECTS.get(key, key)} matter?", paragraphs)
+            for key, paragraphs in findings_of(summary, setups).items()
+        ),
+        bullets("What failed", list(_failures(setups))),
+        bullets("What waits on what", list(_waits(setups))),
+        bullets("Assumptions", list(assumptions)),
     )
 
 
-def _table(groups: list[_Panel]) -> Group:
-    everything = [line for _, lines in groups for line in lines]
-    has_jobs = any(line.has_jobs for line in everything)
-    counter = "drops" if any(any(line.values("drops")) for line in everything) else "pauses"
+def _has_jobs(setup: Setup) -> bool:
+    return any(run.get("jobs") for run in setup.runs)
+
+
+def _table(setups: list[Setup]) -> Group:
+    has_jobs = any(map(_has_jobs, setups))
+    counter = "drops" if any(any(setup.values("drops")) for setup in setups) else "pauses"
+    heading, places = _layout(setups)
     headings = [
-        "Policy\n(flow control)",
+        heading,
         *(["iteration", "turnaround"] if has_jobs else ["delivered", "makespan"]),
         *(f"latency\n{name}" for name in PERCENTILES.values()),
         counter,
     ]
-    return titled_tables(
-        headings, [(title, [_row(line, has_jobs, counter) for line in lines]) for title, lines in groups]
-    )
+    rows = [
+        (title, [name, *_figures(setup, has_jobs, counter)])
+        for setup, (title, name) in zip(setups, places, strict=True)
+    ]
+    parts = [(title, [row for _, row in part]) for title, part in groupby(rows, key=lambda row: row[0])]
+    return titled_tables(headings, parts)
 
 
-def _row(line: _Line, shows_iteration: bool, counter: str) -> list[str]:
-    label = policy_label(line.policy, line.runs[0])
-    if line.troubles:  # a run that stopped early would look fast, so it gives no figures
-        return [label, "-", line.troubles[0], *"-" * (len(PERCENTILES) + 1)]
-    return [
-        label,
-        time_text(line.mean("iteration_s")) if shows_iteration else format_size(fmean(line.values("delivered_bytes"))),
-        time_text(line.mean("turnaround_s" if line.has_jobs else "makespan_s")),
-        *(line.mark(name) + time_text(line.mean(f"latency_{name}_s")) for name in PERCENTILES),
-        f"{math.ceil(fmean(line.values(counter))):,}",  # up, so that zero means none with any seed
+def _layout(setups: list[Setup]) -> tuple[str, list[tuple[str, str]]]:
+    """The first heading, and each setup's title and name. A sweep of one policy has a row for each point."""
+    labels = [policy_label(setup.policy, max(setup.runs, key=lambda run: "flow_control" in run)) for setup in setups]
+    keys = list(point_of(setups[0].runs[0]))
+    if not keys or len({setup.title for setup in setups}) < len(setups):
+        return "Policy\n(flow control)", [(setup.title, label) for setup, label in zip(setups, labels, strict=True)]
+    scenarios = scenario_titles([setup.runs[0] for setup in setups])
+    return ",\n".join(map(printable, keys)), [
+        (f"{scenario}, {label}", ", ".join(point_of(setup.runs[0]).values()))
+        for setup, scenario, label in zip(setups, scenarios, labels, strict=True)
     ]
 
 
-def _notes(lines: list[_Line]) -> Iterator[str]:
-    jobs = {len(line.runs[0]["jobs"]) for line in lines}
+def _figures(setup: Setup, shows_iteration: bool, counter: str) -> list[str]:
+    if setup.troubles:  # a run that stopped early would look fast, so it gives no figures
+        return ["-", setup.troubles[0], *"-" * (len(PERCENTILES) + 1)]
+    return [
+        time_text(setup.mean("iteration_s"))
+        if shows_iteration
+        else format_size(fmean(setup.values("delivered_bytes"))),
+        time_text(setup.mean("turnaround_s" if _has_jobs(setup) else "makespan_s")),
+        *(_mark(setup, name) + time_text(setup.mean(f"latency_{name}_s")) for name in PERCENTILES),
+        f"{math.ceil(fmean(setup.values(counter))):,}",  # up, so that zero means none with any seed
+    ]
+
+
+def _mark(setup: Setup, percentile: str) -> str:
+    return max(sample_mark(percentile, run["messages"]["latency_s"]) for run in setup.runs)
+
+
+def _notes(setups: list[Setup], confidence: float) -> Iterator[str]:
+    whole = [setup for setup in setups if not setup.troubles]
+    if not whole:
+        return
+    jobs, seeds = {len(setup.runs[0]["jobs"]) for setup in whole}, max(len(setup.runs) for setup in whole)
     yield "Latency is a message's, from its posting to the arrival of its last byte."
-    if (seeds := max(len(line.runs) for line in lines)) > 1:
+    if seeds > 1:
         yield f"Each figure is a mean over {seeds} seeds."
-    elif len(lines) > 1:
-        yield "These are one seed's figures; --seeds N shows whether a difference lasts."
+    if len(setups) > 1 and seeds < FEWEST_SEEDS:
+        subject = "One seed" if seeds == 1 else "That"
+        yield f"{subject} is too few samples to show that a difference lasts; use --seeds {FEWEST_SEEDS}."
+    elif len(setups) > 1:
+        yield f"Ranges are {confidence:.0%} bootstrap intervals of the differences, paired by seed."
     if max(jobs) > 1:
         yield "Iteration and turnaround are means over the jobs."
     if 0 in jobs and max(jobs):
         yield "Where there are only flows, turnaround is their makespan."
-    if any(line.is_cut_short and not line.troubles for line in lines):
+    if any(setup.is_cut_short for setup in whole):
         yield "The duration cut some traffic short, so the tail may be longer."
-    if any(line.mark("p999") for line in lines):
+    if any(_mark(setup, "p999") for setup in whole):
         yield FEW_SAMPLES
 
 
-def _findings(groups: list[_Panel]) -> Iterator[str]:
-    for title, lines in groups:
-        whole = [line for line in lines if not line.troubles]
-        columns = [_headline(whole), _furthest_tail(whole)] if len(whole) > 1 else []
-        sentences = [f"Under {line.policy} it ends as {line.troubles[0]}." for line in lines if line.troubles]
-        sentences += [_contrast(whole, column) for column in columns if column]
-        if len(lines) > 1 and sentences:
-            yield f"{title}. {' '.join(sentences)}"
+def _failures(setups: list[Setup]) -> Iterator[str]:
+    for setup in setups:
+        if failed := [run for run in setup.runs if run["status"] == "failed"]:
+            more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+            error = " ".join(failed[0]["error"].split())
+            yield f"{setup.title}, {setup.policy}, seed {failed[0]['seed']}{more}: {error}"
 
 
-def _furthest_tail(lines: list[_Line]) -> str | None:
-    """The highest percentile that the samples support."""
-    for percentile in ("p999", "p99"):
-        column = f"latency_{percentile}_s"
-        if _all_have(lines, column) and not any(line.mark(percentile) or line.is_cut_short for line in lines):
-            return column
-    return None
-
-
-def _headline(lines: list[_Line]) -> str | None:
-    """The measure of how long the work took. A makespan that a duration set says nothing."""
-    for column in ("turnaround_s", "iteration_s"):
-        if _all_have(lines, column):
-            return column
-    return None if any(line.is_cut_short for line in lines) or not _all_have(lines, "makespan_s") else "makespan_s"
-
-
-def _all_have(lines: list[_Line], column: str) -> bool:
-    return all(line.mean(column) for line in lines)
-
-
-def _contrast(lines: list[_Line], column: str) -> str:
-    best, *_, worst = sorted(lines, key=lambda line: fmean(line.values(column)))
-    excess = fmean(worst.values(column)) / fmean(best.values(column)) - 1
-    if excess < _NEGLIGIBLE:
-        return f"The {_WORDS[column]} is the same within {_NEGLIGIBLE:.0%}."
-    doubt = ", but their seeds overlap" if max(best.values(column)) >= min(worst.values(column)) else ""
-    return f"The {_WORDS[column]} is {excess:,.0%} longer under {worst.policy} than under {best.policy}{doubt}."
-
-
-def _waits(groups: list[_Panel]) -> Iterator[str]:
-    for title, lines in groups:
-        for line in lines:
-            for run in [run for run in line.runs if run["waiting"]][:1]:
-                yield f"{title}, {line.policy}, seed {run['seed']}: {' '.join(run['waiting'][:2])}"
+def _waits(setups: list[Setup]) -> Iterator[str]:
+    for setup in setups:
+        for run in [run for run in setup.runs if run.get("waiting")][:1]:
+            yield f"{setup.title}, {setup.policy}, seed {run['seed']}: {' '.join(run['waiting'][:2])}"

@@ -1,5 +1,6 @@
 """What runs are called, in tables and in figures. Names come from users' files, and must stay mere text."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -30,21 +31,36 @@ def policy_names(runs: Sequence[Summary]) -> list[str]:
 
 
 def policy_label(policy: str, run: Summary) -> str:
-    """With the flow control that was really in force."""
-    return f"{policy} ({_FLOW_CONTROLS[run['flow_control']]})"
+    """With the flow control that was really in force, unless the run failed."""
+    return f"{policy} ({_FLOW_CONTROLS[run['flow_control']]})" if "flow_control" in run else policy
+
+
+def value_text(value: Any) -> str:
+    """As it would be typed after --set."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def point_of(run: Summary) -> dict[str, str]:
+    """A sweep's values, but for those that have a place of their own in titles and legends."""
+    varied = run.get("varied", {})
+    return {key: value_text(value) for key, value in varied.items() if key not in ("variant", "policy.name", "seed")}
+
+
+def scenario_titles(runs: Sequence[Summary]) -> list[str]:
+    """Each run's scenario, with its variant if any run of that scenario has one."""
+    names = [(run.get("scenario", run["name"]) or "", run.get("variant")) for run in runs]
+    varied = {scenario for scenario, variant in names if variant is not None}
+    return [f"{scenario}: {variant or 'as written'}" if scenario in varied else scenario for scenario, variant in names]
 
 
 def panels(runs: Sequence[Summary]) -> list[tuple[str, list[list[int]]]]:
-    """A title for each scenario and variant, and for each of its policies the indices of the runs, one a seed.
+    """A title for each scenario, variant and point of a sweep; and for each of its policies, the indices of the runs.
 
     Runs that no comparison made may differ in any way, so each stands alone.
     """
     found: dict[tuple[str, str | None], dict[Any, list[int]]] = {}
-    for index, run in enumerate(runs):
-        lines = found.setdefault((run.get("scenario", run["name"]) or "", run.get("variant")), {})
+    for index, (run, scenario) in enumerate(zip(runs, scenario_titles(runs), strict=True)):
+        title = ", ".join([scenario, *(f"{key}={value}" for key, value in point_of(run).items())])
+        lines = found.setdefault((title, run.get("variant")), {})
         lines.setdefault(repr(run["settings"] | {"seed": None}) if "settings" in run else index, []).append(index)
-    varied = {scenario for scenario, variant in found if variant is not None}
-    return [
-        (f"{scenario}: {variant or 'as written'}" if scenario in varied else scenario, list(lines.values()))
-        for (scenario, variant), lines in found.items()
-    ]
+    return [(title, list(lines.values())) for (title, _), lines in found.items()]

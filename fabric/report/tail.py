@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,27 +14,25 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
 from fabric.report.labels import counted, panels, policy_label, policy_names, printable
+from fabric.report.styles import Dash, other_dash, styles_of
 from fabric.results.result import Result
 from fabric.scenario.section import time_ps
 
 if TYPE_CHECKING:
     from fabric.report.comparison import Comparison
 
-# Okabe and Ito's palette, then some of Tol's. Dashes tell apart the lines that lie on each other, and suit print.
-_STYLES = {"dcqcn": ("#0072B2", "-"), "timely": ("#D55E00", "-."), "pfc": ("#009E73", "--"), "none": ("#000000", ":")}
-_SPARE_COLOURS = ("#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933")
-_DASHES = ("-", "--", "-.", ":")
 _GUIDES = {"p50": 0.5, "p99": 0.01, "p99.9": 0.001}
 _PANEL_INCHES = 4.8, 3.8
 _MOST_COLUMNS = 3
+_ROOMY_LINES = 6
 _DPI, _MOST_PIXELS = 150, 30_000
 
 
 def plot_tail(runs: "Comparison | Result | Iterable[Result]", *, ax: Axes | Iterable[Axes] | None = None) -> Figure:
     """Draw the share of messages that took at least each latency, and return the figure.
 
-    Each scenario and variant gets a panel, and each policy a line, its seeds pooled. `ax` is one for each panel, or
-    just one to draw them all on.
+    Each scenario, variant and point of a sweep gets a panel, and each policy a line, its seeds pooled. `ax` is
+    one for each panel, or just one to draw them all on.
     """
     results = _results(runs)
     count = len(panels([result.summary for result in results]))
@@ -65,6 +62,9 @@ def _results(runs: "Comparison | Result | Iterable[Result]") -> list[Result]:
     results = list(given) if isinstance(given, Iterable) else [given]
     if not results or not all(isinstance(result, Result) for result in results):
         raise InputError("there are no results to plot; give what run, compare or load returned, or a list of results")
+    results = [result for result in results if result.summary["status"] != "failed"]  # type: ignore[union-attr]
+    if not results:
+        raise InputError("there are no results to plot, as every run failed; each one's summary has its error")
     return results  # type: ignore[return-value]
 
 
@@ -79,26 +79,18 @@ def _lay_out(figure: Figure, count: int) -> list[Axes]:
 def _draw(results: Sequence[Result], axes: list[Axes]) -> None:
     summaries = [result.summary for result in results]
     policies, groups = policy_names(summaries), panels(summaries)
-    styles, is_overlaid = _styles(policies), len(axes) < len(groups)
+    styles, is_overlaid = styles_of(policies), len(axes) < len(groups)
     for number, (title, lines) in enumerate(groups):
         ax = axes[number % len(axes)]
         for indices in lines:
             policy, seeds = policies[indices[0]], [results[index] for index in indices]
             label = ", ".join([*[title] * is_overlaid, policy_label(policy, seeds[0].summary), *_caveats(seeds)])
-            _draw_line(ax, np.concatenate([_latencies_s(seed) for seed in seeds]), label, *styles[policy])
+            colour, dash = styles[policy]
+            dash = other_dash(dash, sum(line.get_color() == colour for line in ax.lines))
+            _draw_line(ax, np.concatenate([_latencies_s(seed) for seed in seeds]), label, colour, dash)
         if not is_overlaid:
             ax.set_title(_literal(title))
     _dress(axes)
-
-
-def _styles(policies: list[str]) -> dict[str, tuple[str, str]]:
-    """A user's policy takes its colour from its name, so that it keeps it from figure to figure if it can."""
-    styles = dict(_STYLES)
-    for policy in sorted(set(policies) - styles.keys()):
-        first = zlib.crc32(policy.encode(errors="replace")) % len(_SPARE_COLOURS)
-        wanted = [(colour, dash) for dash in _DASHES for colour in _SPARE_COLOURS[first:] + _SPARE_COLOURS[:first]]
-        styles[policy] = next((style for style in wanted if style not in styles.values()), wanted[0])
-    return styles
 
 
 def _latencies_s(result: Result) -> np.ndarray:
@@ -120,11 +112,9 @@ def _caveats(seeds: list[Result]) -> list[str]:
     return [*sorted(statuses), *(note for note, applies in notes.items() if applies)]
 
 
-def _draw_line(ax: Axes, latencies_s: np.ndarray, label: str, colour: str, dash: str) -> None:
+def _draw_line(ax: Axes, latencies_s: np.ndarray, label: str, colour: str, dash: Dash) -> None:
     values_s, first = np.unique(np.sort(latencies_s), return_index=True)
     shares = (len(latencies_s) - first) / max(len(latencies_s), 1)
-    taken = {line.get_linestyle() for line in ax.lines if line.get_color() == colour}
-    dash = next((other for other in (dash, *_DASHES) if other not in taken), dash)
     # The dot on the slowest message also shows a line that is a single point.
     marker = {"marker": "o", "markersize": 3.5, "markevery": [-1]} if len(values_s) else {}
     ax.step(values_s, shares, where="pre", color=colour, linestyle=dash, linewidth=1.6, label=_literal(label), **marker)  # type: ignore[arg-type]
@@ -145,7 +135,8 @@ def _dress(axes: list[Axes]) -> None:
         ax.grid(color="0.92")
         ax.spines[["top", "right"]].set_visible(False)
         _mark_percentiles(ax, lowest_share)
-        ax.legend(loc="lower left", fontsize="small", markerscale=0, framealpha=0.85, edgecolor="none")
+        size = "small" if len(ax.lines) <= _ROOMY_LINES else "xx-small"
+        ax.legend(loc="lower left", fontsize=size, handlelength=3, markerscale=0, framealpha=0.85, edgecolor="none")
 
 
 def _time_range_s(times_s: np.ndarray) -> tuple[float, float]:

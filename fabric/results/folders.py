@@ -13,7 +13,7 @@ _MANIFEST = ".fabricsim"  # the names that the last output left here, a line eac
 _LAST = "summary.json"  # while it is absent, nothing takes the folder for whole
 
 
-def check_folder(folder: Path, scenario_files: Iterable[str] = ()) -> None:
+def check_folder(folder: Path, scenario_files: Iterable[str] = (), input_files: Iterable[str] = ()) -> None:
     """Refuse now, rather than after a long run."""
     try:
         nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
@@ -22,9 +22,10 @@ def check_folder(folder: Path, scenario_files: Iterable[str] = ()) -> None:
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}; choose another folder") from None
     replaced = [(folder / name).resolve() for name in _own_names(folder)]
-    for file in filter(None, scenario_files):
-        if any(Path(file).resolve().is_relative_to(path) for path in replaced):
-            raise InputError(f"{folder}: writing there would replace the scenario, {file}; choose another folder")
+    for what, files in {"the scenario": scenario_files, "an input": input_files}.items():
+        for file in filter(None, files):
+            if any(Path(file).resolve().is_relative_to(path) for path in replaced):
+                raise InputError(f"{folder}: writing there would replace {what}, {file}; choose another folder")
     strangers = sorted({path.name for path in folder.glob("[!.]*")} - _own_names(folder))
     if strangers and not (folder / _MANIFEST).exists():
         raise InputError(

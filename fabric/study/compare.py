@@ -1,27 +1,24 @@
-"""Runs scenarios side by side: scenarios x variants x policies x seeds."""
+"""Plans runs side by side: scenarios x variants x varied values x policies x seeds."""
 
+import math
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import PurePath
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from fabric.engine.packet.simulation import Tuning
-from fabric.inputs.errors import InputError, located
-from fabric.policy.compiled import hooks_address
-from fabric.results.result import Result
+from fabric.inputs.errors import InputError, located, suggest
 from fabric.scenario.files import ScenarioLike, from_here, load_scenario
 from fabric.scenario.overrides import flattened
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import policy_name
-from fabric.study.execute import Observer, execute
-from fabric.study.prepare import prepare
 from fabric.study.run import PathLike
+from fabric.study.vary import POLICY, SEED, VARIANT, Choice, as_json, choices_of
 
 MOST_SEEDS = 10_000
+MOST_RUNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -32,12 +29,33 @@ class Case:
     variant: str | None
     settings: dict[str, Any]  # what sets it apart from the scenario as written
     scenario: Scenario
+    varied: dict[str, Any] = field(default_factory=dict)  # a sweep's values, as they are shown
+    setup: int = 0  # the same for cases that differ by seed alone
 
     @property
     def place(self) -> str:
         """For errors, which name the file themselves if there is one."""
         parts = ["" if self.scenario._source else self.name, f"variant {self.variant!r}" if self.variant else ""]
+        return ", ".join(filter(None, [*parts, *self._values]))
+
+    @property
+    def title(self) -> str:
+        parts = [self.name, self.variant, *self._values, self.settings[POLICY], f"seed {self.scenario.seed}"]
         return ", ".join(filter(None, parts))
+
+    @property
+    def policy(self) -> str:
+        return PurePath(self.settings[POLICY]).stem
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What a comparison adds to the run's summary."""
+        labels = {"scenario": self.name, "variant": self.variant, "settings": as_json(self.settings)}
+        return labels | {"varied": self.varied}
+
+    @property
+    def _values(self) -> list[str]:
+        return [f"{key}={value}" for key, value in self.varied.items() if key not in (POLICY, SEED, VARIANT)]
 
 
 def plan_cases(
@@ -45,8 +63,12 @@ def plan_cases(
     policies: PathLike | Iterable[PathLike] | None,
     seeds: int,
     settings: Mapping[str, Any] | None,
+    vary: Mapping[str, Iterable[Any]] | None = None,
 ) -> list[Case]:
-    """`settings` edit each scenario first. Its variants then override that, and `policies` override both."""
+    """`settings` edit each scenario first. Its variants override that, then `vary` does, and then `policies`.
+
+    With `vary` it is a sweep, which runs only the variants that `vary` names.
+    """
     if isinstance(seeds, bool) or not isinstance(seeds, int) or not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"seeds: {seeds!r} will not do; give how many to run, from 1 to {MOST_SEEDS:,}")
     edits = from_here(dict(flattened(settings or {})))
@@ -54,50 +76,28 @@ def plan_cases(
     if not loaded:
         raise InputError("there is nothing to compare; give at least one scenario")
     policy_names = list(dict.fromkeys(map(_policy_name, [] if policies is None else _listed(policies))))
-    return [
-        seeded
+    axes = {} if vary is None else choices_of(vary)
+    _check_axes(axes, policy_names, seeds, len(loaded))
+    policy_names = policy_names or [_policy_name(choice.value) for choice in axes.get(POLICY, [])]
+    setups = [
+        case
         for name, scenario in zip(_distinct_names(loaded), loaded, strict=True)
-        for variant in _variants(Case(name, None, edits, scenario))
-        for case in _policies(variant, policy_names)
-        for seeded in _seeds(case, seeds)
+        for variant in _variants(Case(name, None, edits, scenario), axes)
+        for point in _points(variant, axes)
+        for case in _policies(point, policy_names)
     ]
+    cases = [case for number, setup in enumerate(setups) for case in _seeds(replace(setup, setup=number), seeds, axes)]
+    return [_with_all_values(case, axes) for case in cases]
 
 
-def check_cases(cases: Iterable[Case], observer: Observer) -> None:
-    """Refuse now what would fail later. Each model is dropped at once, and built again when its turn comes."""
-    for case in cases:
-        with located(case.place):
-            hooks_address(prepare(case.scenario).policy, observer.announce)
-
-
-def run_cases(cases: list[Case], tuning: Tuning, observer: Observer) -> list[Result]:
-    """Ctrl-C ends the list early, with the interrupted run if there is one."""
-    results: list[Result] = []
-    try:
-        for number, case in enumerate(cases, start=1):
-            about = [case.name, case.variant, case.settings["policy.name"], f"seed {case.scenario.seed}"]
-            observer.on_run(f"Run {number} of {len(cases)}: {', '.join(filter(None, about))}")
-            results.append(_run(case, tuning, observer))
-            if results[-1].summary["status"] == "interrupted":
-                break
-    except KeyboardInterrupt:
-        if not results:
-            raise
-    return results
-
-
-def _run(case: Case, tuning: Tuning, observer: Observer) -> Result:
-    started_cpu_s = time.process_time()
-    with located(case.place):
-        model = prepare(case.scenario)
-        result = execute(model, tuning, observer, time.process_time() - started_cpu_s)
-    settings = to_jsonable_python(case.settings, exclude_none=True, inf_nan_mode="strings", fallback=_plain_value)
-    result.summary |= {"scenario": case.name, "variant": case.variant, "settings": settings}
-    return result
-
-
-def _plain_value(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def _check_axes(axes: dict[str, list[Choice]], policies: list[str], seeds: int, scenarios: int) -> None:
+    if POLICY in axes and policies:
+        raise InputError(f"vary {POLICY}: the policies are given too; keep just one of the two")
+    if SEED in axes and seeds > 1:
+        raise InputError(f"vary {SEED}: a number of seeds is given too; keep just one of the two")
+    runs = math.prod([scenarios, max(len(policies), 1), seeds, *map(len, axes.values())])
+    if runs > MOST_RUNS:
+        raise InputError(f"that makes {runs:,} runs, and the most is {MOST_RUNS:,}; give fewer values or seeds")
 
 
 def _listed(given: Any) -> list[Any]:
@@ -123,37 +123,56 @@ def _distinct_names(scenarios: list[Scenario]) -> list[str]:
     return names
 
 
-def _variants(case: Case) -> Iterator[Case]:
+def _variants(case: Case, axes: dict[str, list[Choice]]) -> Iterator[Case]:
     variants = case.scenario.variants
-    if all(variants.values()):  # an empty variant would be the scenario as written, under a name
+    names = [str(choice.value) for choice in axes.get(VARIANT, [])] if axes else list(variants)
+    # An empty variant would be the scenario as written, under a name.
+    if not names or (not axes and all(variants.values())):
         yield case
-    for name, changes in variants.items():
-        yield _changed(replace(case, variant=name), dict(flattened(changes)))
+    for name in names:
+        if name not in variants:
+            raise InputError(f"vary {VARIANT}: {case.name} has none called {name!r}; {suggest(name, variants)}")
+        yield _changed(replace(case, variant=name), dict(flattened(variants[name])))
+
+
+def _points(case: Case, axes: dict[str, list[Choice]]) -> Iterator[Case]:
+    """A point's values are set together, since one key may make no sense without another."""
+    keys = [key for key in axes if key not in (POLICY, SEED, VARIANT)]
+    for choices in product(*(axes[key] for key in keys)):
+        point = dict(zip(keys, choices, strict=True))
+        changes = dict(flattened({key: choice.value for key, choice in point.items()}))
+        varied = replace(case, varied={key: choice.shown for key, choice in point.items()})
+        yield _changed(varied, from_here(changes), changes) if changes else case
 
 
 def _policies(case: Case, names: list[str]) -> Iterator[Case]:
     if not names:
         with located(case.place):
             own_name = policy_name(apply_preset(case.scenario))
-        yield replace(case, settings=case.settings | {"policy.name": own_name})
+        yield replace(case, settings=case.settings | {POLICY: own_name})
     for name in names:
-        changed = _changed(case, from_here({"policy.name": name}))
-        yield replace(changed, settings=changed.settings | {"policy.name": name})
+        yield _changed(case, from_here({POLICY: name}), {POLICY: name})
 
 
-def _seeds(case: Case, count: int) -> Iterator[Case]:
+def _seeds(case: Case, count: int, axes: dict[str, list[Choice]]) -> Iterator[Case]:
     first = case.scenario.seed
     if count > 1:
-        _changed(case, {"seed": first + count - 1})  # the last must be a valid seed too
-    for seed in range(first, first + count):
-        scenario = case.scenario.model_copy(update={"seed": seed})
-        yield replace(case, settings=case.settings | {"seed": seed}, scenario=scenario)
+        _changed(case, {SEED: first + count - 1})  # the last must be a valid seed too
+    listed = [_changed(case, {SEED: choice.value}).scenario.seed for choice in axes.get(SEED, [])]
+    for seed in dict.fromkeys(listed) or range(first, first + count):
+        scenario = case.scenario.model_copy(update={SEED: seed})
+        yield replace(case, settings=case.settings | {SEED: seed}, scenario=scenario)
 
 
-def _changed(case: Case, changes: dict[str, Any]) -> Case:
+def _with_all_values(case: Case, axes: dict[str, list[Choice]]) -> Case:
+    values = case.varied | {VARIANT: case.variant, POLICY: case.settings[POLICY], SEED: case.scenario.seed}
+    return replace(case, varied={key: values[key] for key in axes})
+
+
+def _changed(case: Case, changes: dict[str, Any], as_given: dict[str, Any] | None = None) -> Case:
     with located(case.place):
         scenario = load_scenario(case.scenario, changes)
     # Another kind of topology drops the old one's keys, so they are no longer settings of this run.
     dropped = case.scenario.topology.model_fields_set - scenario.topology.model_fields_set
     kept = {key: value for key, value in case.settings.items() if key.removeprefix("topology.") not in dropped}
-    return replace(case, settings=kept | changes, scenario=scenario)
+    return replace(case, settings=kept | (as_given or changes), scenario=scenario)

@@ -33,8 +33,6 @@ def test_the_folder_holds_everything_and_can_be_written_again(tmp_path):
     runs = sorted((tmp_path / "runs").glob("[!.]*"))
     assert [fabric.load(run).summary for run in runs] == comparison.summary["runs"]
     assert (tmp_path / "notes.txt").read_text() == "mine"
-    with pytest.raises(fabric.InputError, match="holds a comparison"):
-        fabric.load(tmp_path)
 
 
 def test_names_become_no_formula_path_or_mathtext(tmp_path):
@@ -43,4 +41,6 @@ def test_names_become_no_formula_path_or_mathtext(tmp_path):
     with (tmp_path / "out" / "table.csv").open(newline="") as file:
         assert [row["variant"] for row in csv.DictReader(file)] == ["'=1+1", "'@sum", *names[2:]]
     assert comparison.table["variant"].to_list() == names
-    assert {path.parent.parent for path in tmp_path.rglob("scenario.toml")} == {tmp_path / "out" / "runs"}
+    assert {path.parent.parent for path in tmp_path.rglob("scenario.toml")} == {
+        tmp_path / "out" / name for name in ("runs", ".store")
+    }

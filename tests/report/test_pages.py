@@ -6,6 +6,7 @@ from rich.console import Console
 
 import fabric
 from fabric.report.comparison_page import comparison_page
+from fabric.report.estimates import statistics_of
 from fabric.report.run_page import run_page
 
 STAR = {"name": "s", "topology": {"kind": "star", "hosts": 40}, "policy": "pfc"}
@@ -76,15 +77,15 @@ def with_turnarounds(summary, times_ms):
     summary = copy.deepcopy(summary)
     for run, time_ms in zip(summary["runs"], times_ms, strict=True):
         run["jobs"][0]["turnaround_s"] = time_ms / 1000
-    return summary
+    return summary | statistics_of(summary["runs"])
 
 
 @pytest.mark.parametrize(
     ("times_ms", "finding"),
     [
-        ([9, 11, 14, 16], "turnaround is 50% longer under none than under pfc."),
-        ([10, 14, 9, 11], "turnaround is 20% longer under pfc than under none, but their seeds overlap."),
-        ([100, 100, 100, 101], "turnaround is the same within 1%."),
+        ([9, 11, 14, 16], "Against pfc, the turnaround is 50% longer under none (too few samples)."),
+        ([10, 14, 11, 7], "turnaround is 25% shorter under none (within the noise)."),
+        ([100, 100, 100, 101], "turnaround is the same within 1% under none (within the noise)."),
     ],
 )
 def test_the_finding_follows_the_figures(compared, times_ms, finding):
@@ -97,7 +98,7 @@ def test_the_finding_follows_the_figures(compared, times_ms, finding):
 def test_a_run_that_stopped_early_never_wins(compared):
     summary = with_turnarounds(compared, [1, 1, 10, 10])
     summary["runs"][0]["status"] = "deadlock"
-    shown = words(comparison_page(summary))
+    shown = words(comparison_page(summary | statistics_of(summary["runs"])))
     assert "pfc (PFC) - deadlock - - - -" in shown
     assert "longer" not in shown
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fabric
-from fabric.study import compare as study
+from fabric.study.batch import tasks
 
 FLOW = {"src": 0, "dst": 1, "size": 4096}
 STAR = {"topology": {"kind": "star", "hosts": 4}, "flows": [FLOW], "policy": "pfc"}
@@ -88,13 +88,15 @@ def test_namesakes_are_told_apart(tmp_path, monkeypatch):
         (STAR, {"policies": [3]}, "give names or .py files"),
         (STAR, {"seeds": [1, 2]}, "give how many"),
         (STAR | {"seed": 2**63 - 1}, {"seeds": 2}, "seed"),
+        (STAR, {"workers": 0}, "workers: 0 will not do"),
+        (STAR, {"workers": 2, "scheduler": "tcp://127.0.0.1:0"}, "give just one"),
         ([], {}, "at least one scenario"),
     ],
 )
 def test_nothing_runs_until_everything_is_checked(tmp_path, monkeypatch, scenarios, options, message):
     monkeypatch.chdir(tmp_path)
     Path("broken.py").write_text("def on_start(conn):\n    conn.no_such_field = 1\n")
-    monkeypatch.setattr(study, "execute", lambda *_: pytest.fail("a run began"))
+    monkeypatch.setattr(tasks, "run_observed", lambda *_: pytest.fail("a run began"))
     with pytest.raises(fabric.InputError, match=message):
         fabric.compare(scenarios, **options)
 
@@ -106,14 +108,14 @@ def test_a_stuck_run_does_not_stop_the_rest():
 
 
 def test_ctrl_c_between_runs_keeps_those_that_finished(tmp_path, monkeypatch):
-    execute = study.execute
+    run_observed = tasks.run_observed
 
-    def until_seed_3(model, *rest):
-        if model.scenario.seed == 3:
+    def until_seed_3(scenario, *rest):
+        if scenario.seed == 3:
             raise KeyboardInterrupt
-        return execute(model, *rest)
+        return run_observed(scenario, *rest)
 
-    monkeypatch.setattr(study, "execute", until_seed_3)
+    monkeypatch.setattr(tasks, "run_observed", until_seed_3)
     with pytest.raises(KeyboardInterrupt):
         fabric.compare(STAR, seeds=4, out=tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())

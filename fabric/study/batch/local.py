@@ -1,0 +1,139 @@
+"""Tasks on this machine's cores."""
+
+import os
+import resource
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fabric.study.batch.tasks import Reply, Task
+from fabric.study.batch.worker import Worker
+from fabric.study.execute import Observer
+
+PATIENCE_S = 1.5  # a batch that is over by then never starts a process
+WORTH_A_WORKER_S = 3.0  # of waiting work; a worker takes about half of this to start
+_POLL_S = 0.1
+_MEMORY_MARGIN = 1.5
+
+Keep = Callable[[Task, Reply], None]
+
+
+def room_for_workers(threads: int) -> int:
+    """As many as there are cores for, and memory if each grows a little larger than this process has."""
+    cores = float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # a container's limits, which read "max" if there are none
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, int(quota) / int(period))
+    with suppress(OSError, ValueError):
+        memory_bytes = min(memory_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    own_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return max(1, int(min(cores / threads, memory_bytes / (_MEMORY_MARGIN * own_bytes))))
+
+
+class Crew:
+    """Takes tasks from one queue, in order. Each worker process has a thread here that waits on it."""
+
+    def __init__(self, tasks: Sequence[Task], keep: Keep, observer: Observer) -> None:
+        self._waiting, self._keep, self._observer = deque(tasks), keep, observer
+        self._threads = tasks[0].threads
+        self._unfinished = len(tasks)
+        self._latest: Task | None = None
+        self._workers: list[tuple[Worker, threading.Thread]] = []
+        self._lock, self._is_over = threading.Lock(), threading.Event()
+        self._raised: BaseException | None = None
+        self._run_s, self._begun_s = 0.0, time.monotonic()  # of this process's last run, and of its present one
+
+    def run_in_workers(self, count: int) -> None:
+        try:
+            for _ in range(min(count, len(self._waiting))):
+                self._hire(is_spare=False)
+            self._is_over.wait()
+        finally:
+            self._dismiss()
+
+    def run_here(self, perform: Callable[[Task, Observer], Reply]) -> None:
+        """This process starts at once. Workers join it only if there is enough to do, and so never slow it down."""
+        foreman = threading.Thread(target=self._hire_as_needed, daemon=True)
+        try:
+            foreman.start()
+            while task := self._take():
+                self._begun_s = time.monotonic()
+                reply = perform(task, _Follower(self, task))
+                self._run_s = time.monotonic() - self._begun_s
+                self._finish(task, reply)
+            self._is_over.wait()
+        finally:
+            self._is_over.set()
+            foreman.join()
+            self._dismiss()
+
+    def _hire_as_needed(self) -> None:
+        self._is_over.wait(PATIENCE_S)
+        while not self._is_over.is_set():
+            waiting_s = len(self._waiting) * max(self._run_s, time.monotonic() - self._begun_s)
+            wanted = min(len(self._waiting), int(waiting_s / WORTH_A_WORKER_S), room_for_workers(self._threads) - 1)
+            for _ in range(wanted - len(self._workers)):
+                self._hire(is_spare=True)
+            self._is_over.wait(_POLL_S)
+
+    def _hire(self, is_spare: bool) -> None:
+        worker = Worker()
+        thread = threading.Thread(target=self._attend, args=(worker, is_spare), daemon=True)
+        thread.start()
+        self._workers.append((worker, thread))
+
+    def _attend(self, worker: Worker, is_spare: bool) -> None:
+        try:
+            # A spare that cannot start leaves the tasks to this process. Any other has to say why they fail.
+            while self._waiting and (worker.start() or not is_spare) and (task := self._take()):
+                reply = worker.perform(task, _Follower(self, task))
+                if not self._is_over.is_set():
+                    self._finish(task, reply)
+        except BaseException as error:
+            self._raised = error
+            self._is_over.set()
+        finally:
+            worker.release()
+
+    def _take(self) -> Task | None:
+        with self._lock:
+            if self._is_over.is_set() or not self._waiting:
+                return None
+            self._latest = self._waiting.popleft()
+            self._observer.on_run(self._latest.title)
+            return self._latest
+
+    def _finish(self, task: Task, reply: Reply) -> None:
+        with self._lock:
+            self._keep(task, reply)
+            self._unfinished -= 1
+            if not self._unfinished:
+                self._is_over.set()
+
+    def _dismiss(self) -> None:
+        self._is_over.set()
+        for worker, _ in self._workers:
+            worker.close()
+        for _, thread in self._workers:
+            thread.join()
+        if self._raised:
+            raise self._raised
+
+
+class _Follower(Observer):
+    """There is one progress bar, and it follows the run that began last."""
+
+    def __init__(self, crew: Crew, task: Task) -> None:
+        self._crew, self._task = crew, task
+
+    def announce(self, notice: str) -> None:
+        self._crew._observer.announce(notice)
+
+    def on_progress(self, share: float, now_s: float) -> None:
+        if self._crew._latest is self._task:
+            self._crew._observer.on_progress(share, now_s)

@@ -1,0 +1,157 @@
+"""From cases to results: check them all, reuse those that are stored, and run the rest."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from fabric.inputs.errors import InputError, located
+from fabric.policy.compiled import hooks_address
+from fabric.results.folders import check_folder
+from fabric.results.record import FORMAT_VERSION
+from fabric.results.result import Result
+from fabric.scenario.scenario import Scenario
+from fabric.study.batch.inputs import Digests, InputFinder
+from fabric.study.batch.keys import run_key, setup_key
+from fabric.study.batch.local import Crew, room_for_workers
+from fabric.study.batch.results import FailedResult, StoredResult, summary_in
+from fabric.study.batch.store import Store
+from fabric.study.batch.tasks import Reply, Task, perform
+from fabric.study.batch.traces import traces_kept
+from fabric.study.compare import Case
+from fabric.study.execute import Observer, tuning_for
+from fabric.study.prepare import prepare
+
+MOST_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int = 1
+    workers: int | None = None
+    scheduler: object = None
+    starts_here: bool = False  # with neither of those two, whether this process makes runs too
+
+    def __post_init__(self) -> None:
+        tuning_for(self.threads)
+        if self.workers is not None and self.scheduler is not None:
+            raise InputError("workers: counts processes on this machine, and a cluster has its own; give just one")
+        if self.workers is not None and (type(self.workers) is not int or not 1 <= self.workers <= MOST_WORKERS):
+            raise InputError(f"workers: {self.workers!r} will not do; give 1 to {MOST_WORKERS:,}")
+
+
+class Outcome(NamedTuple):
+    results: list[Result]  # in the order of the cases; Ctrl-C leaves some out
+    reused_runs: int
+
+
+def run_cases(cases: Sequence[Case], resources: Resources, out: Path | None, observer: Observer) -> Outcome:
+    if out is not None:
+        check_folder(out, {case.scenario._source for case in cases})
+    with traces_kept():
+        return _Batch(out, _Once(observer)).run(cases, resources)
+
+
+class _Batch:
+    def __init__(self, out: Path | None, observer: Observer) -> None:
+        self._out, self._observer, self._digests = out, observer, Digests()
+        self._store = Store(out, self._digests)
+        self._outcomes: dict[str, Result | Path | str] = {}  # by key: in memory, in the store, or an error
+
+    def run(self, cases: Sequence[Case], resources: Resources) -> Outcome:
+        tasks = self._checked(cases, resources.threads)
+        if self._out is not None:
+            check_folder(self._out, input_files={path for task in tasks for path in task.inputs.files})
+        self._outcomes = {task.key: entry for task in tasks if (entry := self._store.find(task.key))}
+        if reused := sum(task.key in self._outcomes for task in tasks):
+            self._observer.announce(f"Reusing {reused:,} of {len(tasks):,} runs, which are stored in {self._out}.")
+        waiting: dict[str, Task] = {}
+        for task in tasks:
+            if task.key not in self._outcomes:
+                waiting.setdefault(task.key, task)
+        try:
+            if waiting:
+                self._perform(list(waiting.values()), resources)
+        except KeyboardInterrupt:
+            if not self._outcomes:
+                raise
+        done = [(case, task) for case, task in zip(cases, tasks, strict=True) if task.key in self._outcomes]
+        return Outcome([self._result(case, self._outcomes[task.key]) for case, task in done], reused)
+
+    def _checked(self, cases: Sequence[Case], threads: int) -> list[Task]:
+        """Refuse now what would fail later. No input is good for one seed and bad for another."""
+        finder, setups, tasks = InputFinder(self._digests), {}, []
+        for number, case in enumerate(cases, start=1):
+            if case.setup not in setups:
+                with located(case.place):
+                    inputs = finder.find(case.scenario, partial(self._set_up, case.scenario))
+                setups[case.setup] = setup_key(case.scenario, inputs), inputs
+            key, inputs = setups[case.setup]
+            title = f"Run {number} of {len(cases)}: {case.title}"
+            tasks.append(Task(run_key(key, case.scenario.seed), title, case.scenario, inputs, threads))
+        return tasks
+
+    def _set_up(self, scenario: Scenario) -> None:
+        hooks_address(prepare(scenario).policy, self._observer.announce)
+
+    def _perform(self, tasks: list[Task], resources: Resources) -> None:
+        if resources.scheduler is not None:
+            from fabric.study.batch.remote import run_on_dask
+
+            return run_on_dask(resources.scheduler, tasks, self._keep, self._observer)
+        crew = Crew(tasks, self._keep, self._observer)
+        if resources.workers is None and resources.starts_here:
+            return crew.run_here(partial(perform, digests=self._digests, as_files=self._out is not None))
+        return crew.run_in_workers(resources.workers or room_for_workers(resources.threads))
+
+    def _keep(self, task: Task, reply: Reply) -> None:
+        if error := reply.error or self._doubt(task, reply):
+            self._outcomes[task.key] = error
+            self._observer.announce(f"{task.title} failed: {error}")
+        else:
+            self._outcomes[task.key] = reply.result or self._store.add(task.key, reply.files, reply.read)
+        if reply.result and reply.result.summary["status"] == "interrupted":
+            raise KeyboardInterrupt
+
+    def _doubt(self, task: Task, reply: Reply) -> str | None:
+        """A result must never go under the key of files that it was not made from."""
+        checked = task.inputs.files
+        names = {Path(path).name for path in checked}
+        for path, digest in reply.read.items():
+            if checked.get(path, digest) != digest:
+                return f"{path} is not as it was when the runs were checked, or differs on the worker; run them again"
+            if path not in checked and Path(path).name in names and self._digests.of(path) != digest:
+                return f"its worker read its own {path} in place of the input of that name; rename one of the two"
+        return None
+
+    def _result(self, case: Case, outcome: Result | Path | str) -> Result:
+        if isinstance(outcome, str):
+            about = {"name": case.scenario.name, "engine": case.scenario.engine, "policy": case.policy}
+            failure = {"status": "failed", "error": outcome, **about, "seed": case.scenario.seed}
+            return FailedResult({"format_version": FORMAT_VERSION} | failure | case.labels)
+        if isinstance(outcome, Path):
+            return StoredResult(summary_in(outcome) | case.labels, outcome, self._store)
+        result = copy.copy(outcome)  # two cases may come to the same run
+        result.summary = outcome.summary | case.labels
+        return result
+
+
+class _Once(Observer):
+    """Many runs have the same thing to say."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._said: set[str] = set()
+
+    def announce(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            self._observer.announce(notice)
+
+    def on_run(self, title: str) -> None:
+        self._observer.on_run(title)
+
+    def on_progress(self, share: float, now_s: float) -> None:
+        self._observer.on_progress(share, now_s)

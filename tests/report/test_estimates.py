@@ -1,0 +1,102 @@
+import copy
+import csv
+import io
+from itertools import combinations
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+
+import fabric
+from fabric.policy.definition import builtin_policies
+from fabric.report.comparison_page import comparison_page
+from fabric.report.estimates import statistics_of
+from fabric.report.styles import BUILT_IN, styles_of
+from fabric.report.table import as_csv, data_frame
+from tests.report.test_pages import STAR, words
+
+NOISE_MS = [10, 50, 20, 90, 30, 70]
+
+
+@pytest.fixture(scope="module")
+def one_run():
+    return fabric.compare(STAR | {"jobs": [{"ranks": 2, "size": 1}]}).summary
+
+
+def made_up(one_run, times_ms):
+    """From {(policy, mtu): a turnaround for each seed}."""
+    runs = []
+    for (policy, mtu), times in times_ms.items():
+        for seed, time_ms in enumerate(times):
+            run = copy.deepcopy(one_run["runs"][0]) | {"policy": policy, "seed": seed, "varied": {"mtu": mtu}}
+            run["settings"], run["jobs"][0]["turnaround_s"] = {"policy.name": policy, "seed": seed}, time_ms / 1000
+            runs.append(run)
+    return one_run | {"runs": runs} | statistics_of(runs)
+
+
+def differences(summary, measure="turnaround_s"):
+    return [each for each in summary["differences"] if each["measure"] == measure]
+
+
+def test_pairing_finds_a_difference_far_smaller_than_the_spread(one_run):
+    steady, shuffled = np.add(NOISE_MS, 4.5).tolist(), np.add(NOISE_MS[::-1], 4.5).tolist()
+    summary = made_up(one_run, {("a", 1): NOISE_MS, ("b", 1): steady, ("c", 1): shuffled})
+    clear, unclear = differences(summary)
+    assert [clear[key] for key in ("difference", "low", "high", "relative")] == pytest.approx([4.5e-3] * 3 + [0.1])
+    assert (clear["verdict"], unclear["verdict"]) == ("higher", "within the noise")
+    estimate = summary["setups"][0]["estimates"]["turnaround_s"]
+    assert 10e-3 < estimate["low"] < estimate["mean"] == pytest.approx(45e-3) and 45e-3 < estimate["high"] < 90e-3
+    shown = words(comparison_page(summary))
+    assert (
+        "Against a, the turnaround is 10% longer under b (by 4.5 ms) and 10% longer under c (within the noise)" in shown
+    )
+
+
+def test_a_percentile_without_the_samples_gets_no_interval(one_run):
+    summary = made_up(one_run, {("a", 1): NOISE_MS, ("b", 1): NOISE_MS})
+    assert [(each["verdict"], each["low"]) for each in differences(summary, "latency_p99_s")] == [
+        ("too few samples", None)
+    ]
+    estimates = summary["setups"][0]["estimates"]
+    assert (estimates["latency_p50_s"]["note"], estimates["latency_p99_s"]["note"]) == (None, "too few samples")
+
+
+def test_each_key_is_contrasted_with_all_else_the_same(one_run):
+    summary = made_up(one_run, {("a", 1): [10], ("b", 1): [11], ("a", 2): [20], ("b", 2): [40]})
+    assert [
+        (each["key"], each["baseline"], each["setup"], round(each["relative"], 2)) for each in differences(summary)
+    ] == [
+        ("policy.name", 0, 1, 0.1),
+        ("policy.name", 2, 3, 1),
+        ("mtu", 0, 2, 1),
+        ("mtu", 1, 3, 2.64),
+    ]
+    shown = words(comparison_page(summary))
+    assert "Does mtu matter? - s, a. Against 1, the turnaround is 100% longer with 2." in shown
+    assert "One seed is too few samples" in shown
+
+
+def test_varied_values_and_errors_become_no_formula(one_run):
+    runs = made_up(one_run, {("a", "=1+1"): [1], ("a", -1): [1]})["runs"]
+    runs[1] |= {"status": "failed", "error": "@oops"}
+    rows = csv.DictReader(io.StringIO(as_csv(data_frame(runs))))
+    assert [(row["mtu"], row["error"]) for row in rows] == [("'=1+1", ""), ("'-1", "'@oops")]
+
+
+def as_seen(colour):
+    """In CIE Lab: by most people, and by Vienot's protanope and deuteranope."""
+    linear = np.array([part / 12.92 if part < 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in to_rgb(colour)])
+    protanope = [[0.11238, 0.88762, 0], [0.11238, 0.88762, 0], [0.00401, -0.00401, 1]]
+    deuteranope = [[0.29275, 0.70725, 0], [0.29275, 0.70725, 0], [-0.02234, 0.02234, 1]]
+    to_white = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0178, 0.1095, 0.8727]])
+    x, y, z = np.cbrt(np.clip(np.array([np.eye(3), protanope, deuteranope]) @ linear @ to_white.T, 0.0026, 1)).T
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+def test_built_in_policies_with_the_same_dashes_differ_in_colour_to_everyone():
+    assert set(builtin_policies()) <= BUILT_IN.keys()
+    styles = styles_of(f"mine{number}" for number in range(6))
+    assert len({colour for colour, _ in styles.values()}) == len(BUILT_IN) + 6
+    for (one, dash), (other, other_dash) in combinations(BUILT_IN.values(), 2):
+        if dash == other_dash:
+            assert np.linalg.norm(as_seen(one) - as_seen(other), axis=0).min() > 30, (one, other)

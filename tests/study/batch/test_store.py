@@ -1,0 +1,147 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import fabric
+from fabric.study.batch import keys, tasks, traces
+from fabric.study.batch.inputs import Digests, InputFinder
+from tests.study.batch.support import latencies_s, latency_s, reused
+from tests.support import assert_same_results, write
+
+
+def test_only_what_is_new_runs_and_nothing_is_forgotten(project):
+    first = project.compare(seeds=2)
+    write(project.folder, "cc/notes.txt", "no input")
+    assert [reused(project.compare(seeds=seeds)) for seeds in (3, 1, 3)] == [2, 1, 3]
+    again = project.compare(seeds=2)
+    assert again.summary["runs"] == first.summary["runs"]
+    assert_same_results(again.runs[1], project.compare(seeds=2, out=None).runs[1])
+
+
+@pytest.mark.parametrize("edit", [{"own": 8}, {"helper": 8}, {"weight": 8}, {"size": 2000}, {"gbps": 200}], ids=str)
+def test_an_edit_to_any_input_is_never_missed(project, edit):
+    assert latencies_s(project.compare()) == [latency_s()]
+    project.set(**edit)
+    assert latencies_s(project.compare()) == [latency_s(**edit)]
+
+
+def test_nor_is_one_to_a_key_the_environment_or_fabricsim(project, monkeypatch):
+    project.compare()
+    assert latencies_s(project.compare(settings={"network.frames.header": 50})) == [latency_s(header=50)]
+    monkeypatch.setenv("PAD", "9")
+    assert latencies_s(project.compare()) == [latency_s(own=10)]
+    assert reused(project.compare()) == 1
+    monkeypatch.setattr(keys, "own_version", lambda: "another")
+    assert reused(project.compare()) == 0
+
+
+def test_inputs_include_modules_that_were_imported_before(project, monkeypatch):
+    Path("lib").mkdir()
+    Path("cc/padding.py").unlink()
+    write(project.folder, "lib/padding.py", "from deeper import EXTRA\n")
+    write(project.folder, "lib/deeper.py", "EXTRA = 2\n")
+    monkeypatch.syspath_prepend(project.folder / "lib")
+    try:
+        __import__("padding")
+        found = InputFinder(Digests()).find(fabric.load("s.toml"), lambda: None).files
+    finally:
+        del sys.modules["padding"], sys.modules["deeper"]
+    names = {str(Path(path).relative_to(Path.cwd())) for path in found}
+    assert names == {"cc/padded.py", "cc/weights.npy", "lib/padding.py", "lib/deeper.py", "net.txt", "trace/all.csv"}
+
+
+def test_a_file_counts_by_name_if_a_reader_looks_for_its_numbered_fellows(project):
+    for name in ("r.0.et", "r.7.et", "other.txt"):
+        write(project.folder, name, "")
+    inputs = InputFinder(Digests()).find(
+        fabric.load("s.toml"), lambda: (Path("r.0.et").read_bytes(), list(Path().iterdir()))
+    )
+    assert inputs.listed == (str(Path.cwd() / "r.7.et"),)
+
+
+def test_a_file_edited_while_the_runs_go_on_fails_them(project, monkeypatch):
+    run_observed = tasks.run_observed
+
+    def edit_before_seed_2(scenario, *rest):
+        project.set(size=1000 * scenario.seed)
+        return run_observed(scenario, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "run_observed", edit_before_seed_2)
+        table = project.compare(seeds=2).table
+    assert table["status"].to_list() == ["completed", "failed"]
+    assert "all.csv is not as it was" in table["error"][1]
+    project.set()
+    assert latencies_s(project.compare(seeds=2)) == [latency_s()] * 2
+
+
+@pytest.mark.parametrize("name", ["messages.parquet", "summary.json", ".entry.json"])
+def test_a_damaged_entry_runs_again(project, name):
+    project.compare()
+    [file] = Path("out/.store").glob(f"*/{name}")
+    file.write_bytes(file.read_bytes()[:20])
+    again = project.compare()
+    assert (reused(again), again.runs[0].messages["latency_s"].to_list()) == (0, [latency_s()])
+    assert reused(project.compare()) == 1
+
+
+def test_a_trace_is_read_once(project, monkeypatch):
+    read_trace, paths = traces.read_trace, []
+    monkeypatch.setattr(traces, "read_trace", lambda path, ranks: paths.append(path) or read_trace(path, ranks))
+    comparison = fabric.compare("demo", policies="pfc", seeds=2, settings={"duration": "20ms"})
+    assert (len(comparison.runs), len(paths)) == (4, 1)
+    last = comparison.runs[-1].summary
+    alone = fabric.run("demo", settings=last["settings"]).summary
+    assert len(paths) == 3  # outside a comparison, each of the two jobs reads it
+    assert {key: last[key] for key in alone} | {"cost": None} == alone | {"cost": None}
+
+
+def test_a_policy_that_raises_costs_only_its_own_runs(project, capsys):
+    write(project.folder, "bad.py", "def on_start(conn):\n    raise ValueError('=oops')\n")
+    comparison = project.compare(policies=["pfc", "bad.py", "none"])
+    assert comparison.table["status"].to_list() == ["completed", "failed", "completed"]
+    assert comparison.summary["status"] == "failed"
+    assert "oops" in comparison.runs[1].summary["error"] and "oops" in capsys.readouterr().err
+    assert [difference["setup"] for difference in comparison.summary["differences"][:1]] == [2]
+    with pytest.raises(fabric.InputError, match="this run failed"):
+        len(fabric.load("out").runs[1].messages)
+    assert reused(project.compare(policies=["pfc", "bad.py", "none"])) == 2
+
+
+def test_a_folder_loads_whole_without_its_store_or_its_inputs(project, tmp_path):
+    comparison = project.compare(policies=["cc/padded.py", "pfc"], seeds=2)
+    shutil.copytree("out", tmp_path / "moved", ignore=shutil.ignore_patterns(".*"))
+    held = [run.messages for run in comparison.runs]
+    for name in ("out", "cc", "trace"):
+        shutil.rmtree(name)
+    loaded = fabric.load(tmp_path / "moved")
+    assert loaded.summary == comparison.summary and loaded.table.equals(comparison.table)
+    assert all(run.messages.equals(messages) for run, messages in zip(loaded.runs, held, strict=True))
+    loaded.save(tmp_path / "copy")
+    assert_same_results(fabric.load(tmp_path / "copy").runs[3], comparison.runs[3])
+
+
+def test_a_loaded_run_never_shows_the_tables_of_a_later_one(project):
+    project.compare()
+    loaded = fabric.load("out")
+    project.set(size=2000)
+    project.compare()
+    with pytest.raises(fabric.InputError, match="another run by now"):
+        len(loaded.runs[0].messages)
+
+
+def test_a_later_format_is_refused(project):
+    summary = project.compare().summary
+    Path("out/summary.json").write_text(json.dumps(summary | {"format_version": 2}))
+    with pytest.raises(fabric.InputError, match="upgrade it"):
+        fabric.load("out")
+
+
+def test_output_never_replaces_an_input(project):
+    project.compare()
+    shutil.copy("net.txt", "out/table.csv")
+    with pytest.raises(fabric.InputError, match="would replace an input"):
+        project.compare(settings={"topology.path": "out/table.csv"})
