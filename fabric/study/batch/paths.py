@@ -16,39 +16,42 @@ from fabric.scenario.scenario import Scenario
 
 PACKAGE = Path(fabric.__file__).resolve().parent
 _BUNDLED = {"policies": "", "scenarios/presets": ".toml", "scenarios/models": ".toml"}
-_NAME_NO_INPUT = ("flows", "variants")  # there may be a million flows, and a run ignores the variants
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/share/zoneinfo")
 _INSTALLED = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
 
 
 def with_paths(scenario: Scenario, change: Callable[[str], str]) -> Scenario:
-    """With `change` applied to every value that is an absolute path, as loading makes those of all files."""
-    return _changed(scenario, lambda path: type(path)(change(os.fspath(path))))
+    """With `change` applied to every input's path. Loading has made them all absolute."""
+    return _changed(scenario, cache(change), is_untyped=False)
 
 
 def named_paths(scenario: Scenario) -> list[Path]:
-    """The values that are surely inputs. Other text may just look like a path."""
     found: list[Path] = []
 
-    def note(path: Path | str) -> Path | str:
-        if isinstance(path, Path) or path.endswith(".py"):
-            found.append(Path(path))
+    def note(path: str) -> str:
+        found.append(Path(path))
         return path
 
-    _changed(scenario, note)
+    with_paths(scenario, note)
     return found
 
 
-def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, BaseModel):
-        old = {key: item for key, item in value if key not in _NAME_NO_INPUT}
-        new = {key: item for key, item in _changed(old, change).items() if item != old[key]}
-        return value.model_copy(update=new) if new else value
-    if isinstance(value, dict):
-        return {key: _changed(item, change) for key, item in value.items()}
+def _changed(value: Any, change: Callable[[str], str], is_untyped: bool) -> Any:
+    """A path is a `Path`, a Python file, or under a key with no type. A name or a tag may just look like one."""
+    if isinstance(value, str | Path):
+        text = os.fspath(value)
+        is_path = text.startswith("/") and (is_untyped or isinstance(value, Path) or text.endswith(".py"))
+        return type(value)(change(text)) if is_path and "\0" not in text else value
     if type(value) in (list, tuple):
-        return type(value)(_changed(item, change) for item in value)
-    return change(value) if isinstance(value, str | Path) and os.fspath(value).startswith("/") else value
+        return type(value)(_changed(item, change, is_untyped) for item in value)
+    if isinstance(value, dict):
+        return {key: _changed(item, change, is_untyped) for key, item in value.items()}
+    if type(value) is int or not isinstance(value, BaseModel):
+        return value
+    extra = value.model_extra or {}
+    old = {key: item for key, item in (vars(value) | extra).items() if item is not None and key != "variants"}
+    new = {key: _changed(item, change, key in extra) for key, item in old.items()}
+    return value if new == old else value.model_copy(update={key: new[key] for key in new if new[key] != old[key]})
 
 
 def canonical(path: str | Path) -> str:

@@ -96,7 +96,7 @@ def _with_canonical_paths(task: Task, shipped: set[str]) -> tuple[Task, frozense
     moved = set()
 
     def spelled(path: str) -> str:
-        if "\0" in path or canonical(path) not in shipped:
+        if canonical(path) not in shipped:
             return path
         moved.add(canonical(path))
         return canonical(path)

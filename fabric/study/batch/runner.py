@@ -94,7 +94,8 @@ class _Batch:
         return tasks
 
     def _set_up(self, scenario: Scenario) -> None:
-        hooks_address(prepare(scenario).policy, self._observer.announce)
+        for policy in prepare(scenario).mix.policies:
+            hooks_address(policy, self._observer.announce)
 
     def _perform(self, tasks: list[Task], resources: Resources) -> None:
         if resources.scheduler is not None:

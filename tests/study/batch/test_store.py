@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import fabric
+from fabric.scenario.files import load_scenario
 from fabric.study.batch import keys, tasks, traces
 from fabric.study.batch.inputs import Digests, InputFinder
+from fabric.study.batch.paths import with_paths
 from tests.study.batch.support import latencies_s, latency_s, reused
 from tests.support import assert_same_results, write
 
@@ -28,7 +30,18 @@ def test_an_edit_to_any_input_is_never_missed(project, edit):
     assert latencies_s(project.compare()) == [latency_s(**edit)]
 
 
-def test_nor_is_one_to_a_key_the_environment_or_fabricsim(project, monkeypatch):
+@pytest.mark.parametrize("key", ["jobs.0.policy", "flows.0.policy", "network.classes.default.policy"])
+def test_a_policy_file_counts_and_travels_under_any_key(project, key):
+    flows = [{"src": 1, "dst": 0, "size": 1000, "start": "1ms", "tag": str(project.folder / "s.toml")}]
+    settings = {"policy.name": "pfc", "flows": flows, key: "cc/padded.py"}
+    assert latencies_s(project.compare(settings=settings)) == [latency_s()]
+    project.set(weight=8)
+    assert latencies_s(project.compare(settings=settings)) == [latency_s(weight=8)]
+    moved = with_paths(load_scenario("s.toml", settings), lambda path: f"/mirror{path}")
+    assert moved.model_dump_json().count(f'"/mirror{project.folder}/') == 3  # with the trace and the topology
+
+
+def test_a_change_to_a_key_the_environment_or_fabricsim_is_never_missed(project, monkeypatch):
     project.compare()
     assert latencies_s(project.compare(settings={"network.frames.header": 50})) == [latency_s(header=50)]
     monkeypatch.setenv("PAD", "9")
