@@ -5,29 +5,32 @@ import pytest
 import fabric
 from benchmarks.matrices import read_matrix, scenario_of
 from benchmarks.measure import Contest, Figures
-from tests.support import write
 
 CHAIN = """Nodes 16
 Connections 2
 Triggers 1
 0->1 id 1 start 0 size 4096 send_done_trigger 1
-1->{dst} id 2 trigger 1 size 4096
-trigger id 1 {kind}
+1->0 id 2 trigger 1 size 4096
+trigger id 1 oneshot
 """
 
 
+def read(folder, text):
+    (folder / "chain.cm").write_text(text)
+    return read_matrix(folder / "chain.cm")
+
+
 def test_a_trigger_waits_for_the_flow_that_fires_it_to_arrive(tmp_path):
-    scenario = scenario_of(*read_matrix(write(tmp_path, "chain.cm", CHAIN.format(dst=0, kind="oneshot"))), tmp_path)
+    scenario = scenario_of(*read(tmp_path, CHAIN), tmp_path)
     data_s, ack_s = (2 * (wire_bytes * 8 / 200e9 + 1e-6) for wire_bytes in (4096 + 64, 64))
     assert fabric.run(scenario).summary["makespan_s"] == pytest.approx(2 * data_s + ack_s, rel=1e-9)
 
 
 def test_triggers_with_no_such_meaning_are_refused(tmp_path):
     with pytest.raises(ValueError, match="line 6: only oneshot"):
-        read_matrix(write(tmp_path, "chain.cm", CHAIN.format(dst=0, kind="multishot")))
-    elsewhere = CHAIN.format(dst=0, kind="oneshot").replace("1->0", "2->0")
+        read(tmp_path, CHAIN.replace("oneshot", "multishot"))
     with pytest.raises(ValueError, match="not fired by a flow to host 2"):
-        scenario_of(*read_matrix(write(tmp_path, "chain.cm", elsewhere)), tmp_path)
+        scenario_of(*read(tmp_path, CHAIN.replace("1->0", "2->0")), tmp_path)
 
 
 def test_a_case_whose_makespans_differ_does_not_count(capsys):
