@@ -14,7 +14,7 @@ import fabric
 from fabric.inputs.files import read_text
 
 CASES = Path(__file__).parent / "cases"
-POLICIES = ("pfc", "dcqcn", "dcqcn_paper", "timely")
+POLICIES = ("pfc", "dcqcn", "dcqcn_paper", "timely", "hpcc", "dctcp")
 SEEDS = (1, 2, 3)
 METRICS = ("mean FCT", "makespan", "p99 slowdown")
 LONE_TOLERANCE = 0.001

@@ -8,8 +8,8 @@ from matplotlib.ticker import EngFormatter, LogLocator, PercentFormatter
 
 from validation.ns3.agreement import METRICS, OTHER_TOLERANCES, PFC_TOLERANCES, POLICIES, Check, Run
 
-_COLOURS = {"pfc": "#009E73", "dcqcn": "#0072B2", "dcqcn_paper": "#56B4E9", "timely": "#D55E00"}
-_MARKERS = dict(zip(POLICIES, "so^D", strict=True))
+_COLOURS = dict(zip(POLICIES, ("#009E73", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#E69F00"), strict=True))
+_MARKERS = dict(zip(POLICIES, "so^DvP", strict=True))
 _SIZE_GROUPS = 12
 
 
@@ -23,14 +23,14 @@ def draw_errors(checks: list[Check], path: Path) -> None:
         ax.axvline(0, color="0.5", linewidth=0.6)
         for place, policy in enumerate(POLICIES):
             own = [check for check in checks if check.policy == policy]
-            rows = [cases.index(check.case) + 0.15 * (place - 1.5) for check in own]
+            rows = [cases.index(check.case) + 0.12 * (place - 2.5) for check in own]
             errors = [check.errors[index] for check in own]
             ax.plot(errors, rows, _MARKERS[policy], color=_COLOURS[policy], markersize=4, label=policy)
         ax.set(xlabel=f"Error in {metric}", yticks=range(len(cases)), yticklabels=cases, ylim=(len(cases), -1))
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         ax.locator_params(axis="x", steps=[1, 2, 5, 10], nbins=5)
         ax.grid(axis="y", linewidth=0.3)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=8, frameon=False)
     figure.savefig(path, dpi=100)
 
 

@@ -37,7 +37,7 @@ results. fabricsim [runs the same config files](ns3.md), on the same paths, and 
 
 **{len(checks) - len(misses)} of {len(checks)} checks are within tolerance.** A lone flow must be within \
 {LONE_TOLERANCE:.1%}. PFC alone must be within 2% on mean
-FCT and makespan, and 7% on p99 slowdown; DCQCN and TIMELY, averaged over three seeds, within 5% and 15%. The size of
+FCT and makespan, and 7% on p99 slowdown; the other policies, averaged over three seeds, within 5% and 15%. The size of
 the error over the cases with competing flows, as median and worst:
 
 {_overview(loaded)}

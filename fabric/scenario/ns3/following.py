@@ -6,13 +6,14 @@ from pathlib import PurePath
 from typing import Any
 
 from fabric.scenario.network import Network
-from fabric.scenario.ns3.forks import TIMESTAMP_BYTES
+from fabric.scenario.ns3.forks import ACK_BYTES, TIMESTAMP_BYTES, UNPADDED_ACK_BYTES
 from fabric.scenario.overrides import as_keys
 from fabric.scenario.scenario import Scenario
 
 IMPORTED, PINNED = "Read as a config of", "Flows are pinned to the paths given by"
 _BEHAVIOURS = "The model's behaviours are on:"
 _CHOOSE_PATHS = ("network.routing", "network.queue_pairs", "topology", "faults")
+_WITH_TELEMETRY = ("hpcc", "powertcp")
 _RIVALS = {"xoff": "alpha", "xon": "resume_offset", "headroom": "headroom_delays"}
 
 
@@ -46,7 +47,15 @@ def followed(old: Scenario | None, new: Scenario, changes: Mapping[str, Any]) ->
 
 
 def _follow_policy(network: dict[str, Any], old: str | None, new: str, changes: Mapping[str, Any]) -> None:
-    """As the model would be set up for it: TIMELY's packets carry a timestamp, and PFC alone has no marks."""
+    """As the model would be set up for it: TIMELY's packets carry a timestamp, and PFC alone has no marks.
+
+    Under HPCC, ACKs need no padding and a new rate holds at once.
+    """
+    if (has_telemetry := new in _WITH_TELEMETRY) != (old in _WITH_TELEMETRY):
+        if "frames" in network and not _touches(changes, "network.frames.ack"):
+            network["frames"]["ack"] = UNPADDED_ACK_BYTES if has_telemetry else ACK_BYTES
+        if not _touches(changes, "network.retiming"):
+            network["retiming"] = has_telemetry
     if isinstance(network.get("frames", {}).get("header"), int) and not _touches(changes, "network.frames.header"):
         network["frames"]["header"] += TIMESTAMP_BYTES * ((new == "timely") - (old == "timely"))
     if new != old and _touches(changes, "policy.name"):
@@ -89,7 +98,9 @@ def _behaviours(scenario: Scenario) -> list[str]:
         "thresholds are the config's (network.pfc, network.rates)": network.rates,
         f"the window is {window} (network.window)": network.window not in (None, "none"),
         "marks are echoed on ACKs, with no CNPs (policy.dcqcn.echo)": table.get("echo"),
-        "TIMELY updates once a round trip (policy.timely.preset)": table.get("preset") == "ns3",
+        "TIMELY updates once a round trip (policy.timely.preset)": table.get("preset") == "ns3"
+        and _policy(scenario) == "timely",
+        "DCTCP steers a rate (policy.dctcp.preset)": table.get("preset") == "ns3" and _policy(scenario) == "dctcp",
         "a sender times out only after 1 s, where the model never does (network.timeout)": network.timeout == "1s",
     }
     return [sentence for sentence, is_on in found.items() if is_on] or ["none"]

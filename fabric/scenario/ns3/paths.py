@@ -1,6 +1,7 @@
 """Shortest paths as the model sees them: its base round trips, and its ECMP choices."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +44,19 @@ class Paths:
         return rtt_ns, rate_bps
 
     def largest_bdp_bytes(self) -> int:
+        return max(bdp_bytes(*times) for times in self._times_between_hosts)
+
+    def longest_rtt_ns(self) -> int:
+        return max(rtt_ns for rtt_ns, _ in self._times_between_hosts)
+
+    @cached_property
+    def _times_between_hosts(self) -> set[tuple[int, int]]:
         hosts = np.flatnonzero(~self._forwards)
-        return max(
-            bdp_bytes(tree.rtt_ns[src], tree.rate_bps[src])
+        return {
+            (tree.rtt_ns[src], tree.rate_bps[src])
             for rows, tree in self._trees(hosts)
             for src in (np.delete(hosts, rows) if len(rows) == 1 else hosts).tolist()
-        )
+        }
 
     def routes(self, src: np.ndarray, dst: np.ndarray, sport: np.ndarray, dport: np.ndarray) -> np.ndarray:
         """A row for each flow: the switches that it crosses, then `ARRIVED`. All `ARRIVED` if it has no choice."""

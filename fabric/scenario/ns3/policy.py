@@ -5,13 +5,15 @@ from typing import Any
 from fabric.inputs.bundled import bundled
 from fabric.inputs.ns3_config import Config
 from fabric.scenario.ns3.forks import NS3_RDMA, Fork
+from fabric.scenario.ns3.paths import Paths
 
 _MODES = {1: "dcqcn", 3: "hpcc", 7: "timely", 8: "dctcp", 10: "hpcc-pint"}
 _MIN_RATE = "100Mbps"
+_SENT_UNIT_BYTES, _QUEUE_UNIT_BYTES = 128, 80
 
 
-def policy_keys(config: Config, fork: Fork, notes: list[str]) -> dict[str, Any]:
-    """Both policies get their tables, as the model would set them under either CC_MODE, so --policy can switch."""
+def policy_keys(config: Config, fork: Fork, paths: Paths, notes: list[str]) -> dict[str, Any]:
+    """Each policy gets its table, as the model would set it under that CC_MODE, so --policy can switch."""
     rates = {
         "additive_rate": config.rate("RATE_AI"),
         "hyper_rate": config.rate("RATE_HAI"),
@@ -34,11 +36,41 @@ def policy_keys(config: Config, fork: Fork, notes: list[str]) -> dict[str, Any]:
     else:
         dcqcn |= {"echo": True, "cut_period": _period(config, "RATE_DECREASE_INTERVAL", 4)}
     name = _name(config)
-    needed = {"dcqcn": ["RATE_AI", "RATE_HAI", "RP_TIMER", gain_key], "timely": ["RATE_AI", "RATE_HAI"]}.get(name, [])
+    needed = {
+        "dcqcn": ["RATE_AI", "RATE_HAI", "RP_TIMER", gain_key],
+        "timely": ["RATE_AI", "RATE_HAI"],
+        "hpcc": ["RATE_AI"],
+        "dctcp": [gain_key],
+    }.get(name, [])
     if missing := [key for key in needed if key not in config]:
         notes.append(f"The model has no usable default for {', '.join(missing)}; scenario.toml shows what was taken.")
     given = {key: rate for key, rate in rates.items() if rate}
-    return {"name": name, "dcqcn": dcqcn | given, "timely": {"preset": "ns3"} | given}
+    tables = {"dcqcn": dcqcn | given, "timely": {"preset": "ns3"} | given}
+    if fork is not NS3_RDMA:
+        tables["hpcc"] = _hpcc(config, paths) | {key: rate for key, rate in given.items() if key != "hyper_rate"}
+        tables["dctcp"] = {
+            "preset": "ns3",
+            # Under any other mode the key is DCQCN's gain, which is far too small for DCTCP.
+            "gain": dcqcn["gain"] if name == "dctcp" else 1 / 16,
+            "additive_rate": config.rate("DCTCP_RATE_AI", "1000Mbps"),
+            "min_rate": rates["min_rate"],
+        }
+    if name == "hpcc" and (config.flag("MULTI_RATE", True) | config.flag("SAMPLE_FEEDBACK", False)):
+        notes.append("HPCC keeps one rate and reads every record, as with MULTI_RATE 0 and SAMPLE_FEEDBACK 0.")
+    return {"name": name, **tables}
+
+
+def _hpcc(config: Config, paths: Paths) -> dict[str, Any]:
+    units = config.whole("INT_MULTI", 1)
+    keys = {
+        "target": config.number("U_TARGET", 0.95, most=1),
+        "additive_rounds": config.whole("MI_THRESH", 5),
+        "reacts_to_every_ack": config.flag("FAST_REACT", True),
+        "sets_window": not config.flag("HAS_WIN", True),  # the model's HPCC cannot run without one
+        "sent_unit": _SENT_UNIT_BYTES * units,
+        "queue_unit": _QUEUE_UNIT_BYTES * units,
+    }
+    return keys | ({"round_trip": f"{paths.longest_rtt_ns()}ns"} if config.whole("GLOBAL_T", 1) == 1 else {})
 
 
 def _name(config: Config) -> str:
