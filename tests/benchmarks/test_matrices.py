@@ -23,7 +23,8 @@ def read(folder, text):
 def test_a_trigger_waits_for_the_flow_that_fires_it_to_arrive(tmp_path):
     scenario = scenario_of(*read(tmp_path, CHAIN), tmp_path)
     data_s, ack_s = (2 * (wire_bytes * 8 / 200e9 + 1e-6) for wire_bytes in (4096 + 64, 64))
-    assert fabric.run(scenario).summary["makespan_s"] == pytest.approx(2 * data_s + ack_s, rel=1e-9)
+    behind_ack_s = 64 * 8 / 200e9  # the first flow's ACK leaves host 1 first
+    assert fabric.run(scenario).summary["makespan_s"] == pytest.approx(2 * data_s + behind_ack_s + ack_s, rel=1e-9)
 
 
 def test_triggers_with_no_such_meaning_are_refused(tmp_path):
