@@ -92,6 +92,7 @@ def _parameters(found: dict[str, Any]) -> Group:
     parts: dict[str, list[list[str]]] = {}
     for each in found["parameters"]:
         title = _DEVICES[each["device"]] + (f", {each['ports']} ports" if each["ports"] else "")
+        title += "" if each["device"] else f" {each['key'].split('.')[1]}"
         name = (each["device_name"] or each["key"].rpartition(".")[2]) + (f" ({each['unit']})" if each["unit"] else "")
         proposed = "same" if each["proposed"] == each["current"] else _number(each["proposed"])
         row = [name, f"{_number(each['low'])} to {_number(each['high'])}", _number(each["current"]), proposed]

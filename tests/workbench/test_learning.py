@@ -58,6 +58,8 @@ def test_steps_at_line_rate_give_the_run_that_has_no_agent(scenario, step):
     settings = {"network.ecn": True}
     stepped = play(environment(scenario, step=step, settings=settings), seed=5)[-1][4]["summary"]
     plain = fabric.run(scenario, policy="none", seed=5, settings=settings).summary
+    for job in (*stepped["jobs"], *plain["jobs"]):
+        del job["policy"]
     for part in ("status", "makespan_s", "messages", "collectives", "jobs", "network"):
         assert stepped[part] == plain[part], part
 
@@ -86,6 +88,16 @@ def test_a_queue_shows_as_delay_and_marks():
     assert steps[4][0][:, MARKED].tolist() == [1, 1]
     assert sum(seen[:, GOODPUT].sum() for seen, *_ in steps) * 10e-6 * 100e9 / 8 == pytest.approx(2e6)
     assert steps[-1][2:4] == (True, False)
+
+
+def test_traffic_with_its_own_policy_keeps_it_and_has_no_row():
+    flows = [flow(0, 1, "1MB", policy="dcqcn", tag="own"), flow(2, 3, "1MB", tag="agent's")]
+    *_, info = play(environment({"topology": star(4), "flows": flows}), 0.5)[-1]
+    assert info["hosts"].tolist() == [[2, 3], [-1, -1]]
+    own, halved = (tag["slowdown"]["max"] for tag in info["summary"]["tags"])
+    assert own == pytest.approx(1) and halved == pytest.approx(2, rel=0.05)
+    with pytest.raises(fabric.InputError, match="agent has none"):
+        environment({"topology": star(4), "flows": flows[:1]})
 
 
 def test_losses_are_counted():

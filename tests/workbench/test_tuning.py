@@ -14,7 +14,7 @@ from fabric.cli.main import main
 from fabric.report.tuning_page import tuning_page
 from fabric.study.execute import Observer
 from fabric.study.prepare import prepare
-from fabric.workbench.tuning.confirming import gain_of
+from fabric.workbench.tuning.confirming import gain_of, incast_on
 from fabric.workbench.tuning.devices import read_dumps
 from fabric.workbench.tuning.measuring import Goal, Runs
 from fabric.workbench.tuning.space import knobs_of, settings_of
@@ -126,6 +126,12 @@ def test_any_policy_is_tuned_by_its_own_parameters():
     assert {each["device"] for each in found["parameters"]} == {None}
 
 
+def test_every_running_policy_is_tuned_and_joins_the_incast():
+    mixed = {"topology": star(3), "flows": [flow(0, 2, "1MB"), flow(1, 2, "1MB", policy="timely")]}
+    assert {"policy.dcqcn.increase_period", "policy.timely.beta"} <= knobs(mixed).keys()
+    assert prepare(incast_on(prepare(fabric.load(mixed)))).mix.name == "dcqcn+timely"
+
+
 def test_ctrl_c_keeps_the_best_so_far():
     class Interrupting(Observer):
         title = ""
@@ -193,7 +199,15 @@ def test_device_values_go_in_and_legal_ones_come_out(tmp_path):
     assert found["search"]["proposed"]["values_s"] == [rerun.summary["makespan_s"]]
 
 
-@pytest.mark.parametrize("text", ["rpg_ai_rate = 7  # was 5", "name,value\r\nRPG_AI_RATE,7\r\n", '"rpg_ai_rate";"7"'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rpg_ai_rate = 7.0  # was 5",
+        "\x1b[35m\x1b[Krpg_ai_rate\x1b[m:7",
+        "name,value\r\nRPG_AI_RATE,7\r\n",
+        '"rpg_ai_rate";"7"',
+    ],
+)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_dump_is_read_however_it_was_saved(tmp_path, text, encoding):
     (tmp_path / "dump").write_bytes(text.encode(encoding))

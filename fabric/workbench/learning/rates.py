@@ -37,6 +37,8 @@ class RateEnvironment(gymnasium.Env[np.ndarray, np.ndarray]):
         own = {"engine": "packet", "policy.name": str(_AGENT), "policy.agent.step": f"{self._step_ps}ps"}
         self._scenario = load_scenario(load_scenario(scenario, from_here(settings or {})), own)
         self._model = prepare(self._scenario)
+        if self._model.mix.policies[0].path != _AGENT:
+            raise InputError("all the traffic has a policy of its own, so the agent has none; remove policy from some")
         for warning in self._model.warnings:
             Observer().announce(f"Warning: {warning}")
         rows = _row_count(connections, self._model)

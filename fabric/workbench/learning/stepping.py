@@ -11,6 +11,7 @@ from fabric.results.record import Recorder
 from fabric.study.execute import Observer
 from fabric.study.prepare import assumptions_of
 
+_AGENT = 0  # the scenario's own policy comes first, in the mix and in each connection's state
 _TUNING = Tuning(pool_slots=1024)  # small pools make a quick reset, and grow if they must
 
 
@@ -41,12 +42,16 @@ class Stepped(Simulation):
     @property
     def states(self) -> np.ndarray:
         """By slot, the agent's `State`, to read and write until the engine next runs."""
-        return self.arrays["sender_states"].view(self._model.policy.records["State"].dtype)
+        words, slots = self.arrays["sender_states"], len(self.arrays["senders"])
+        dtype = self._model.mix.policies[_AGENT].records["State"].dtype
+        return np.ndarray(slots, dtype, words, strides=[words.nbytes // slots])  # other policies' lie between
 
     def are_busy(self) -> np.ndarray:
         """By slot: whether the agent governs it, and it has anything outstanding."""
         senders = self.arrays["senders"]
-        return (senders["hooks"] != 0) & (senders["acked_packet"] < senders["end_packet"])
+        return (
+            (senders["policy"] == _AGENT) & (senders["hooks"] != 0) & (senders["acked_packet"] < senders["end_packet"])
+        )
 
     def in_order(self, slots: np.ndarray) -> np.ndarray:
         """Jobs' ranks, and then flows, as the scenario lists them."""

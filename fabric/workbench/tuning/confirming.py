@@ -1,6 +1,7 @@
 """Whether a winner is real: on seeds that the search never saw, and on an incast."""
 
 import math
+from itertools import cycle
 from statistics import fmean, stdev
 from typing import Any
 
@@ -26,11 +27,15 @@ def gain_of(current: Runs, proposed: Runs) -> dict[str, float]:
 
 
 def incast_on(model: Model) -> Scenario:
-    """The same fabric and policy, with only flows from all over it to its last host."""
+    """The same fabric, with only flows from all over it to its last host. They take the running policies in turn."""
     tuned, receiver = model.scenario, model.fabric.compute_hosts - 1
     count = _OTHER_INCAST_FLOWS if len(tuned.flows) == _INCAST_FLOWS else _INCAST_FLOWS  # never the very one tuned for
     size_bytes = max(round(_INCAST_S * line_rate_bps(model) / 8 / count), 1)
-    flows = [{"src": index * receiver // count, "dst": receiver, "size": size_bytes} for index in range(count)]
+    policies = [str(policy.path) for policy in model.mix.policies]
+    flows = [
+        {"src": index * receiver // count, "dst": receiver, "size": size_bytes, "policy": policy}
+        for index, policy in zip(range(count), cycle(policies))
+    ]
     return load_scenario({"topology": tuned.topology, "network": tuned.network, "policy": tuned.policy, "flows": flows})
 
 

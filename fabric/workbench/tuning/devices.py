@@ -58,14 +58,15 @@ _NAMES = [*NIC, *SWITCH, *UNCERTAIN, *BUILT_IN]
 _ENTRY = re.compile(
     rf"\b((?:rpg|dce|green)_\w+?|{'|'.join(_NAMES)})(_p\d+)?\b[\"']?\s*[:=,;]?((?:[^,}}]|,(?=\d))*)", re.IGNORECASE
 )
-_VALUE = re.compile(r"(?:true|false)\((\d)\)|(true|false)|(-?\d{1,15})", re.IGNORECASE)
+_COLOUR_OR_COMMENT = re.compile(r"\x1b\[[\d;]*[mK]|#.*")
+_VALUE = re.compile(r"(?:true|false)\((\d)\)|(true|false)|(-?\d{1,15})(?:\.00?)?", re.IGNORECASE)
 
 
 def read_dumps(paths: list[Path]) -> dict[str, int]:
     """Every known name that the files give. Whatever else a dump holds is passed over."""
     found: dict[str, tuple[int, str]] = {}
     for path in paths:
-        lines = enumerate((line.partition("#")[0] for line in read_text(path).splitlines()), start=1)
+        lines = enumerate((_COLOUR_OR_COMMENT.sub("", line) for line in read_text(path).splitlines()), start=1)
         entries = [(f"{path}, line {at}", *entry) for at, line in lines for entry in _ENTRY.findall(line)]
         if not entries:
             raise InputError(f"{path}: has no NIC or switch setting; write one a line, as in rpg_time_reset = 300")

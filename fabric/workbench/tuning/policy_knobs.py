@@ -5,30 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from fabric.engine.packet.plan.model import Model
-from fabric.policy.definition import builtin_policies
+from fabric.policy.definition import Policy, builtin_policies
 from fabric.workbench.tuning.devices import NIC
 from fabric.workbench.tuning.knobs import BYTES, COUNT, FLAG, MEGABITS, MICROSECONDS, NUMBER, Knob, Unit, around
 
 _UNITS = {"_s": (MICROSECONDS, 1e6), "_bps": (MEGABITS, 1e-6), "_bytes": (BYTES, 1)}
 _SHARES = {"additive_rate_bps": "additive_step", "hyper_rate_bps": "hyper_step", "min_rate_bps": "rate_floor"}
+_LARGEST_STEP = 0.01  # of the line rate
 _PER_PORT = "min_time_between_cnps"  # on the NIC; the policy keeps it for each connection
 
 
-def is_dcqcn(model: Model) -> bool:
-    return model.policy.path == builtin_policies()["dcqcn"]
-
-
 def policy_knobs(model: Model) -> list[Knob]:
-    """One for each scalar parameter. Flags and zeros choose the algorithm's form, so they are searched only by name."""
-    rows = [row.copy() for row in (model.params, model.policy.records["Params"])]
-    if is_dcqcn(model):
-        for row in rows:
-            for rate, share in _SHARES.items():
-                row[rate] = row[rate][0] or row[share][0] * line_rate_bps(model)
-    fields = [field for field in rows[0].dtype.names or () if not rows[0].dtype[field].shape]
-    if not is_dcqcn(model):
-        return [_knob(model.policy.name, field, *rows) for field in fields]
-    return [_on_nic(_knob("dcqcn", field, *rows), model) for field in fields if field not in _SHARES.values()]
+    """One for each scalar parameter of each policy that runs."""
+    running = zip(model.mix.policies, model.mix.params, strict=True)
+    return [knob for policy, params in running for knob in _knobs(policy, params, line_rate_bps(model))]
 
 
 def line_rate_bps(model: Model) -> float:
@@ -44,7 +34,19 @@ def commonest(values: np.ndarray) -> float:
     return float(distinct[counts.argmax()])
 
 
+def _knobs(policy: Policy, params: np.ndarray, line_bps: float) -> list[Knob]:
+    rows = [params.copy(), policy.records["Params"].copy()]
+    fields = [field for field in params.dtype.names or () if not params.dtype[field].shape]
+    if policy.path != builtin_policies()["dcqcn"]:
+        return [_knob(policy.name, field, *rows) for field in fields]
+    for row in rows:
+        for rate, share in _SHARES.items():
+            row[rate] = row[rate][0] or row[share][0] * line_bps
+    return [_on_nic(_knob(policy.name, field, *rows), line_bps) for field in fields if field not in _SHARES.values()]
+
+
 def _knob(policy: str, field: str, given: np.ndarray, defaults: np.ndarray) -> Knob:
+    """Flags and zeros choose the algorithm's form, so they are searched only by name."""
     name, unit, scale = _unit_of(field, given.dtype[field].kind)
     current, default = (float(f"{float(row[field][0]) * scale:.12g}") for row in (given, defaults))
     is_whole, key = given.dtype[field].kind != "f" or unit is BYTES, f"policy.{policy}.{name}"
@@ -63,15 +65,13 @@ def _unit_of(field: str, kind: str) -> tuple[str, Unit, float]:
     return field, {"b": FLAG, "f": NUMBER}.get(kind, COUNT), 1
 
 
-def _on_nic(knob: Knob, model: Model) -> Knob:
+def _on_nic(knob: Knob, line_bps: float) -> Knob:
     name = next((name for name, setting in NIC.items() if knob.key == f"policy.dcqcn.{setting.key}"), None)
     if name is None:
         return replace(knob, is_searched=False)
     setting, low, high = NIC[name], knob.low, knob.high
     if knob.unit is MEGABITS:  # steps that suit a small incast are far above the firmware's
-        high = min(
-            high if name == "rpg_min_rate" else max(high, line_rate_bps(model) / 1e8), line_rate_bps(model) / 1e6
-        )
+        high = min(high if name == "rpg_min_rate" else max(high, _LARGEST_STEP * line_bps / 1e6), line_bps / 1e6)
     elif knob.unit is MICROSECONDS:
         low, high = min(low, 10), max(high, 64)  # to hold the paper's values too
     low, high = (min(max(end, setting.least), setting.most) for end in (min(low, high / 2), high))

@@ -21,7 +21,7 @@ _USUAL_EXPONENTS = -6, 3
 
 def switch_knobs(model: Model) -> list[Knob]:
     limits, at_switch = model.thresholds.limits, Keys(model.scenario.network, model.fabric).at_switch
-    marks = at_switch & (limits["kmin_bytes"] != NEVER) & ("marks" in model.policy.needs)
+    marks = at_switch & (limits["kmin_bytes"] != NEVER) & bool(model.mix.needing("marks"))
     pauses = at_switch & (model.wires.flow_control == PFC)
     return [
         knob

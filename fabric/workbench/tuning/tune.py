@@ -181,6 +181,6 @@ def _check_against(scenario: Scenario, model: Model, knobs: list[Knob], plan: Pl
         raise InputError("seed: leaves no room for the seeds after it; give a smaller one")
     if not any(knob.is_searched for knob in knobs):
         raise InputError(
-            f"there is nothing to tune: {model.policy.name} has no parameters to search, and the fabric uses neither "
+            f"there is nothing to tune: {model.mix.name} has no parameters to search, and the fabric uses neither "
             "ECN nor PFC; choose another --policy"
         )
