@@ -1,57 +1,41 @@
 """Turns a trace into graphs: finds which operations meet which, and refuses a trace that could never finish."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.native.records import new_table
+from fabric.workload.columns import IRREGULAR, Columns, distinct_rows
 from fabric.workload.graphs import Graphs
+from fabric.workload.meetings import ROOTED, describe, settle
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind, Operation, Trace
 
-_ROOTED = (Kind.BROADCAST, Kind.REDUCE, Kind.GATHER, Kind.SCATTER)
-
-
-class _Member(NamedTuple):
-    rank: int
-    op: int  # in the job
-    operation: Operation
-
-    def __str__(self) -> str:
-        return f"rank {self.rank}'s {describe(self.operation)}"
-
-
-def describe(operation: Operation) -> str:
-    return f"{operation.kind.label} ({operation.name})" if operation.name else operation.kind.label
+Meetings = tuple[int, np.ndarray]  # a queue pair, and ops by member and meeting
 
 
 def match_trace(trace: Trace) -> Graphs:
     with located(trace.path):
         _check_ranks(trace)
         operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
-        firsts = [0, *accumulate(map(len, operations))]
-        everyone = [
-            _Member(rank, firsts[rank] + at, one) for rank, own in enumerate(operations) for at, one in enumerate(own)
-        ]
-        for rank, own in enumerate(operations):
-            _check_acyclic(rank, own)
-        ops = new_table(Op, len(everyone))
-        ops["rank"] = [member.rank for member in everyone]
-        ops["kind"] = [member.operation.kind for member in everyone]
-        ops["duration_ps"] = [member.operation.duration_ps for member in everyone]
-        members: list[int] = []
+        columns = Columns(operations)
+        edges = columns.edges()
+        for rank in np.unique(columns.rank[edges[edges[:, 0] >= edges[:, 1], 1]]).tolist():
+            _check_acyclic(rank, operations[rank])
+        ops, kinds = new_table(Op, len(columns.row)), columns.kind[columns.row]
+        ops["rank"], ops["kind"], ops["duration_ps"] = columns.rank, kinds, columns.duration_ps[columns.row]
+        members, count = [], 0
         split_bytes: list[int] = []
-        for queue_pair, meeting in [*_collectives(trace, everyone), *_transfers(trace, everyone)]:
-            _record_meeting(ops, queue_pair, meeting, members, split_bytes)
-    edges = [(firsts[member.rank] + before, member.op) for member in everyone for before in set(member.operation.after)]
-    return Graphs(
-        ops, np.array(edges, np.int64).reshape(-1, 2), np.array(members, np.int64), np.array(split_bytes, np.int64)
-    )
+        for queue_pair, meetings in [*_collectives(trace, columns, kinds), _transfers(trace, columns, kinds)]:
+            size, number = meetings.shape
+            ops["members_at"][meetings], ops["members"][meetings] = count + size * np.arange(number), size
+            ops["member"][meetings], ops["queue_pair"][meetings] = np.arange(size)[:, None], queue_pair
+            _size_meetings(ops, meetings, columns, split_bytes)
+            members.append(meetings.T.ravel())
+            count += meetings.size
+    return Graphs(ops, edges, np.concatenate(members), np.array(split_bytes, np.int64))
 
 
 def _check_ranks(trace: Trace) -> None:
@@ -68,8 +52,6 @@ def _check_ranks(trace: Trace) -> None:
 
 
 def _check_acyclic(rank: int, operations: list[Operation]) -> None:
-    if all(before < at for at, operation in enumerate(operations) for before in operation.after):
-        return
     try:
         TopologicalSorter({at: operation.after for at, operation in enumerate(operations)}).prepare()
     except CycleError as error:
@@ -78,100 +60,66 @@ def _check_acyclic(rank: int, operations: list[Operation]) -> None:
         raise InputError(f"on rank {rank}, {shown}; remove one of those dependencies") from None
 
 
-def _collectives(trace: Trace, everyone: list[_Member]) -> list[tuple[int, list[_Member]]]:
-    by_group: dict[str, dict[int, list[_Member]]] = defaultdict(lambda: defaultdict(list))
-    for member in everyone:
-        if member.operation.kind.is_collective:
-            by_group[member.operation.group][member.rank].append(member)
-    meetings = []
-    for queue_pair, (group, by_rank) in enumerate(by_group.items()):
-        ranks = trace.groups.get(group, () if group else range(trace.world_size))
-        for stranger in sorted(by_rank.keys() - set(ranks))[:1]:
+def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[Meetings]:
+    """Group by group, as they first come."""
+    joined = np.flatnonzero(kinds >= Kind.ALLREDUCE)
+    groups = columns.group[columns.row[joined]]
+    by_group = np.split(joined[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups)))
+    for queue_pair, own in enumerate(sorted(filter(len, by_group), key=lambda own: own[0])):
+        group, owners = columns.member(own[0]).operation.group, columns.rank[own]
+        ranks = np.array(trace.groups.get(group, () if group else range(trace.world_size)), np.int32)
+        starts, ends = np.searchsorted(owners, ranks), np.searchsorted(owners, ranks, "right")
+        counts = ends - starts
+        for stranger in own[~np.isin(owners, ranks)][:1] if counts.sum() != len(own) else ():
             raise InputError(
-                f"{by_rank[stranger][0]} is in the group {group!r}, which does not list that rank; correct the group"
+                f"{columns.member(stranger)} is in the group {group!r}, which does not list that rank; "
+                "correct the group"
             )
-        lists = [by_rank[rank] for rank in ranks]
-        longest, (fewest, rank) = max(lists, key=len), min(zip(map(len, lists), ranks, strict=True))
-        if fewest < len(longest):
+        if (fewest := counts.min()) < counts.max():
             raise InputError(
-                f"{longest[fewest]} has no counterpart on rank {rank}, which has {fewest} of its group's "
-                f"{len(longest)} collectives; record the same steps on every rank"
+                f"{columns.member(own[starts[counts.argmax()] + fewest])} has no counterpart on rank "
+                f"{ranks[counts == fewest].min()}, which has {fewest} of its group's {counts.max()} collectives; "
+                "record the same steps on every rank"
             )
-        meetings += [(queue_pair, list(meeting)) for meeting in zip(*lists, strict=True)]
-    return meetings
+        yield queue_pair, own[starts[:, None] + np.arange(fewest)]
 
 
-def _transfers(trace: Trace, everyone: list[_Member]) -> list[tuple[int, list[_Member]]]:
-    channels: dict[tuple[int, int, int], tuple[list[_Member], list[_Member]]] = defaultdict(lambda: ([], []))
-    for member in everyone:
-        kind, peer = member.operation.kind, member.operation.peer
-        if kind in (Kind.SEND, Kind.RECV):
-            if peer is None or peer == member.rank or not 0 <= peer < trace.world_size:
-                raise InputError(
-                    f"{member} has {'no peer' if peer is None else f'the peer {peer}'}; give it another rank of the job"
-                )
-            ends = (member.rank, peer) if kind is Kind.SEND else (peer, member.rank)
-            channels[*ends, member.operation.tag][kind is Kind.RECV].append(member)
-    for sends, receives in channels.values():
-        for lonely in [*sends[len(receives) :], *receives[len(sends) :]][:1]:
-            wanted = "receive" if lonely.operation.kind is Kind.SEND else "send"
-            raise InputError(
-                f"{lonely} has no matching {wanted} on rank {lonely.operation.peer}; "
-                f"add one with the tag {lonely.operation.tag}"
-            )
-    return [(0, list(pair)) for sends, receives in channels.values() for pair in zip(sends, receives, strict=True)]
+def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> Meetings:
+    """Channel by channel, as they first come."""
+    own = np.flatnonzero((kinds == Kind.SEND) | (kinds == Kind.RECV))
+    ranks, is_receive, world = columns.rank[own], kinds[own] == Kind.RECV, range(trace.world_size)
+    operations = list(columns.operations(own))
+    peers = np.array([each.peer if each.peer is not None and each.peer in world else -1 for each in operations], int)
+    for member in map(columns.member, own[(peers < 0) | (peers == ranks)][:1]):
+        peer = member.operation.peer
+        raise InputError(
+            f"{member} has {'no peer' if peer is None else f'the peer {peer}'}; give it another rank of the job"
+        )
+    numbers: dict[int, int] = {}  # a tag may be of any size
+    tags = np.array([numbers.setdefault(each.tag, len(numbers)) for each in operations], int)
+    firsts, which = distinct_rows(np.where(is_receive, peers, ranks), np.where(is_receive, ranks, peers), tags)
+    channels = firsts[which]
+    surplus = np.bincount(channels, 1 - 2 * is_receive).astype(int)
+    for channel in np.flatnonzero(surplus)[:1]:
+        lonely = columns.member(
+            own[(channels == channel) & (is_receive == (surplus[channel] < 0))][-abs(surplus[channel])]
+        )
+        wanted = "receive" if lonely.operation.kind is Kind.SEND else "send"
+        raise InputError(
+            f"{lonely} has no matching {wanted} on rank {lonely.operation.peer}; "
+            f"add one with the tag {lonely.operation.tag}"
+        )
+    return 0, own[np.lexsort((channels, is_receive))].reshape(2, -1)
 
 
-def _record_meeting(
-    ops: np.ndarray, queue_pair: int, meeting: list[_Member], members: list[int], split_bytes: list[int]
-) -> None:
-    at, root = [member.op for member in meeting], _root(meeting)
-    ops["members_at"][at], ops["members"][at], ops["member"][at] = len(members), len(at), range(len(at))
-    ops["queue_pair"][at], ops["root"][at], ops["size_bytes"][at] = queue_pair, root, _buffer_bytes(meeting, root)
-    members += at
-    for member in meeting:
-        if splits := member.operation.split_bytes:
-            if len(splits) != len(meeting):
-                raise InputError(f"{member} has {len(splits)} splits for {len(meeting)} ranks; record its group too")
-            ops["splits_at"][member.op] = len(split_bytes)
-            split_bytes += splits
-
-
-def _root(meeting: list[_Member]) -> int:
-    named = [member for member in meeting if member.operation.kind in _ROOTED and member.operation.peer is not None]
-    if not named:
-        return 0
-    ranks, root = [member.rank for member in meeting], named[0].operation.peer
-    for member in named:
-        if member.operation.peer != root or root not in ranks:
-            raise InputError(
-                f"{member} has the root {member.operation.peer}; give every member the same root, from its group"
-            )
-    return ranks.index(root or 0)
-
-
-def _buffer_bytes(meeting: list[_Member], root: int) -> list[int] | int:
-    """The whole buffer, from the members' inputs."""
-    first, kind = meeting[0], meeting[0].operation.kind
-    for member in meeting if kind.is_collective else ():
-        if member.operation.kind is not kind:
-            raise InputError(f"{first} meets {member}; every rank must issue a group's collectives in the same order")
-    if kind is Kind.BARRIER:
-        return 0
-    sources = [meeting[root]] if kind in (Kind.SEND, Kind.BROADCAST, Kind.SCATTER) else meeting
-    inputs = []
-    for member in sources:
-        if member.operation.input_bytes is None:
-            raise InputError(f"{member} has no size; record the trace with record_shapes=True")
-        if member.operation.input_bytes > MAX_SIZE_BYTES:
-            raise InputError(
-                f"{member} has {member.operation.input_bytes:,} bytes, which is over the limit; check its size"
-            )
-        inputs.append(member.operation.input_bytes)
-        if inputs[-1] != inputs[0] and kind in (Kind.ALLREDUCE, Kind.REDUCESCATTER, Kind.REDUCE):
-            raise InputError(
-                f"{first} of {inputs[0]:,} bytes meets {member} of {inputs[-1]:,}; record the same steps on every rank"
-            )
-    if kind in (Kind.ALLGATHER, Kind.GATHER):
-        return sum(inputs)
-    return inputs if kind is Kind.ALLTOALL else inputs[0]
+def _size_meetings(ops: np.ndarray, meetings: np.ndarray, columns: Columns, split_bytes: list[int]) -> None:
+    """All at once where the members agree and have no root; the rest one by one."""
+    rows = columns.row[meetings]
+    kinds, inputs = columns.kind[rows], columns.input_bytes[rows]
+    kind, input_bytes = kinds[0], inputs[0]
+    agree = (kind == Kind.SEND) | ((kinds == kind) & (inputs == input_bytes)).all(axis=0)
+    shares = np.where(kind == Kind.ALLGATHER, len(meetings), kind != Kind.BARRIER)
+    ops["size_bytes"][meetings] = input_bytes * shares
+    is_plain = agree & (input_bytes != IRREGULAR) & (input_bytes < 2**63 // len(meetings))
+    for meeting in meetings.T[~is_plain | np.isin(kind, ROOTED)].tolist():
+        settle(ops, [columns.member(op) for op in meeting], split_bytes)

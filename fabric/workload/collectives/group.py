@@ -3,10 +3,13 @@
 import operator
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 Part = tuple[int, int]  # which of how many even parts of the buffer
 Place = int | tuple[int, Hashable]  # a member, or a member and the name of one of its strands
+Half = Literal["reducescatter", "allgather"] | None
 WHOLE = (0, 1)
 
 
@@ -33,6 +36,16 @@ class Leg:
         other.sources.append(self)
 
 
+class Rings(NamedTuple):
+    """Rings of one length that have every member once between them."""
+
+    lines: np.ndarray  # members, by ring and place
+    parts: np.ndarray  # by ring
+    all_parts: int
+    half: Half
+    channel: int
+
+
 class Group:
     """The members of one collective, numbered from 0. Each call adds to what they do.
 
@@ -44,12 +57,13 @@ class Group:
         self.size, self.root, self.servers = size, root, servers
         self._strands: dict[tuple[int | None, int, Hashable], list[Leg]] = {}  # None is every member
         self._reducers: list[int] = []
+        self._rings: list[Rings] = []  # channel by channel; for vast groups, in place of any other call
 
     def ring(
         self,
         members: Sequence[Place],
         part: Part = WHOLE,
-        half: Literal["reducescatter", "allgather"] | None = None,
+        half: Half = None,
         channel: int = 0,
     ) -> None:
         """An allreduce round the members, or half of one. Between halves, the i-th holds the part's i-th chunk."""

@@ -19,6 +19,7 @@ from fabric.workload.collectives.mpi import FujitsuMpi
 from fabric.workload.collectives.named import Textbook, UsersFile
 from fabric.workload.collectives.nccl.library import NcclLibrary
 from fabric.workload.collectives.tables import Costs, Tables
+from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import Graphs
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind
@@ -43,12 +44,16 @@ class JobPlanner:
         ops = graphs.ops
         self._plan_sends(ops)
         joined = np.flatnonzero(ops["kind"] >= Kind.ALLREDUCE)
-        starts, first, meeting_of = np.unique(ops["members_at"][joined], return_index=True, return_inverse=True)
-        examples, sizes = ops[joined[first]], np.zeros(len(starts), np.int64)
+        members_at, member = ops["members_at"][joined], ops["member"][joined]
+        starts = np.sort(members_at[member == 0])
+        examples, sizes = ops.take(graphs.members[starts]), np.zeros(len(starts), np.int64)
+        numbers = np.zeros(len(graphs.members), np.int32)
+        numbers[starts] = np.arange(len(starts))
+        meeting_of = numbers[members_at]
         np.maximum.at(sizes, meeting_of, ops["size_bytes"][joined])
-        traits = np.stack([examples["queue_pair"], examples["kind"], examples["root"], sizes], axis=1)
-        distinct, example_of, sort_of = np.unique(traits, axis=0, return_index=True, return_inverse=True)
-        sort_of = sort_of.ravel()
+        traits = examples["queue_pair"], examples["kind"], examples["root"], sizes
+        example_of, sort_of = distinct_rows(*traits)
+        distinct = np.stack([trait[example_of] for trait in traits], axis=1)
         seats, protocols = np.zeros((2, len(distinct)), int)
         summed: dict[int, np.ndarray] = {}
         for sort, ((_, kind, root, size_bytes), example) in enumerate(
@@ -59,8 +64,8 @@ class JobPlanner:
             protocols[sort] = self._tables.add_protocol(choice.costs)
             if switches:
                 summed[sort] = self._reducer_ops(example, choice, seats[sort], switches)
-        ops["seat"][joined] = seats[sort_of[meeting_of]] + ops["member"][joined]
-        ops["protocol"][joined] = protocols[sort_of[meeting_of]]
+        ops["seat"][joined] = seats[sort_of][meeting_of] + member
+        ops["protocol"][joined] = protocols[sort_of][meeting_of]
         meetings = [
             (start, summed[sort])
             for start, sort in zip(starts.tolist(), sort_of.tolist(), strict=True)

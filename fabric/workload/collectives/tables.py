@@ -31,6 +31,41 @@ class Tables:
 
     def add_group(self, group: Group) -> int:
         """Returns member 0's seat. The others' follow, and then the reducers'."""
+        first_seat = self._counts["seats"]
+        for name, rows in zip(self._parts, (self._of_rings if group._rings else self._of_legs)(group), strict=True):
+            self._parts[name].append(rows)
+            self._counts[name] += len(rows)
+        return first_seat
+
+    def _of_rings(self, group: Group) -> tuple[np.ndarray, ...]:
+        """Every member has a pass for each of them, so the tables are written a column at a time."""
+        rings, members = group._rings, np.arange(group.size)
+        all_units = _count_units({each.all_parts * each.lines.shape[1] for each in rings})
+        passes, peers = new_table(Pass, group.size * len(rings)), new_table(Peer, 2 * group.size * len(rings))
+        seats, numbers = new_table(Seat, group.size), self._counts["passes"] + len(rings) * members
+        column, pairs = new_table(Pass, group.size), new_table(Peer, 2 * group.size).reshape(-1, 2)
+        starts = [at for at, each in enumerate(rings) if at == 0 or each.channel != rings[at - 1].channel]
+        column["all_units"], column["targets"], column["sources"], column["is_pipelined"] = all_units, 1, 1, True
+        for at, (lines, parts, all_parts, half, channel) in enumerate(rings):
+            length, units = lines.shape[1], all_units // all_parts
+            turns = (length - 1) * (1 if half else 2)
+            column["first_unit"][lines], column["units"] = units * parts[:, None], units
+            column["first_chunk"][lines] = (np.arange(length) - (half == "reducescatter")) % length
+            column["chunks"], column["turns"], column["channel"] = length, turns, channel % CLEARANCE_CHANNEL
+            column["peers_at"] = self._counts["peers"] + 2 * (len(rings) * members + at)
+            column["next"] = NONE if at + 1 in (*starts, len(rings)) else numbers + at + 1
+            pairs["member"][lines] = np.stack([np.roll(lines, -1, axis=1), np.roll(lines, 1, axis=1)], axis=-1)
+            pairs["meets"] = numbers[pairs["member"]] + at
+            for table, rows in ((passes, column), (peers, pairs)):
+                by_member = rows.view(np.uint8).reshape(group.size, -1)
+                table.view(np.uint8).reshape(group.size, len(rings), -1)[:, at] = by_member
+            seats["messages"] += turns
+            seats["sent_share"] += units / all_units / length * turns
+        seats["strands_at"] = self._counts["first_passes"] + len(starts) * members
+        seats["strands"], seats["peers"] = len(starts), len(rings)
+        return seats, (numbers[:, None] + starts).astype(np.int32).ravel(), passes, peers
+
+    def _of_legs(self, group: Group) -> tuple[np.ndarray, ...]:
         strands = sorted(group._strands.values(), key=lambda strand: strand[0].member)
         legs = [leg for strand in strands for leg in strand]
         for number, leg in enumerate(legs, self._counts["passes"]):
@@ -41,11 +76,7 @@ class Tables:
         peers = new_table(Peer, len(listed))
         peers["member"], peers["meets"] = [peer.member for peer in listed], [peer.number for peer in listed]
         first_passes = np.array([strand[0].number for strand in strands], np.int32)
-        first_seat, seats = self._counts["seats"], self._seats(group, legs, passes)
-        for name, rows in zip(self._parts, (seats, first_passes, passes, peers), strict=True):
-            self._parts[name].append(rows)
-            self._counts[name] += len(rows)
-        return first_seat
+        return self._seats(group, legs, passes), first_passes, passes, peers
 
     def schedules(self, homes: np.ndarray) -> Schedules:
         protocols = new_table(Protocol, len(self._protocols))
@@ -59,9 +90,7 @@ class Tables:
 
     def _passes(self, legs: list[Leg]) -> np.ndarray:
         passes = new_table(Pass, len(legs))
-        all_units = math.lcm(*{leg.part[1] * leg.chunks for leg in legs})
-        if all_units > _MOST_UNITS:
-            raise InputError("the algorithm cuts the buffer in too many different ways; use part counts that divide")
+        all_units = _count_units({leg.part[1] * leg.chunks for leg in legs})
         passes["all_units"], passes["units"] = all_units, [all_units // leg.part[1] for leg in legs]
         passes["first_unit"] = passes["units"] * [leg.part[0] for leg in legs]
         for name in ("chunks", "first_chunk", "turns", "shift", "laps_apart", "is_pipelined"):
@@ -88,3 +117,9 @@ class Tables:
         for name, by_leg in (("peers", passes["targets"]), ("messages", messages), ("sent_share", shares)):
             seats[name] = np.bincount(members, by_leg, len(seats))
         return seats
+
+
+def _count_units(cuts: set[int]) -> int:
+    if (units := math.lcm(*cuts)) > _MOST_UNITS:
+        raise InputError("the algorithm cuts the buffer in too many different ways; use part counts that divide")
+    return units

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fabric.topology.fabric import Fabric
-from fabric.workload.collectives.group import Group
+from fabric.workload.collectives.group import Group, Rings
 from fabric.workload.collectives.machine import alike
 from fabric.workload.collectives.trees import along_tree
 from fabric.workload.trace import Kind
@@ -53,14 +53,11 @@ def torus(group: Group, kind: Kind, grid: np.ndarray) -> None:
         levels = []
         for axis, length in enumerate(turned.shape):
             parts = math.prod(turned.shape[:axis])  # that the axes before have scattered
-            lines = turned.reshape(parts, length, -1).transpose(0, 2, 1).tolist()
-            levels.append([(line, (share * parts + at, 2 * axes * parts)) for at in range(parts) for line in lines[at]])
-        for level in levels:
-            for line, part in level:
-                group.ring(line, part, "reducescatter", share)
-        for level in reversed(levels):
-            for line, part in level:
-                group.ring(line, part, "allgather", share)
+            lines = turned.reshape(parts, length, -1).transpose(0, 2, 1).reshape(-1, length)
+            own_parts = share * parts + np.arange(len(lines)) // (len(lines) // parts)
+            if length > 1:
+                levels.append(Rings(lines, own_parts, 2 * axes * parts, "reducescatter", share))
+        group._rings += [*levels, *(level._replace(half="allgather") for level in reversed(levels))]
 
 
 def trinary(group: Group, kind: Kind, grid: np.ndarray) -> None:

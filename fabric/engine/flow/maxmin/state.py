@@ -1,7 +1,7 @@
 """The solver's tables. All start as zeros.
 
-A flow is a run of crossings, each of which puts a share of its rate on a link. To cap a flow's rate, let it cross a link
-of its own.
+A flow is a run of crossings, each of which puts a share of its rate on a link. To cap a flow's rate, let it cross a
+link of its own.
 """
 
 from fabric.engine.flow.queue import Entry

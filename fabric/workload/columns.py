@@ -1,0 +1,74 @@
+"""A trace's operations as columns. Ranks share most of their operations, so each is read once for a run of ranks."""
+
+from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
+
+import numpy as np
+
+from fabric.inputs.units import MAX_SIZE_BYTES
+from fabric.workload.meetings import Member
+from fabric.workload.trace import Operation
+
+IRREGULAR = -1  # in place of a size that is missing, too large or split
+
+
+def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each first comes, in sorted order; and which each row is. Many times quicker than numpy's `unique`."""
+    order, is_new = np.lexsort(columns[::-1]), np.zeros(len(columns[0]), bool)
+    is_new[:1] = True
+    for column in columns:
+        in_order = column[order]
+        is_new[1:] |= in_order[1:] != in_order[:-1]
+    which = np.empty(len(order), np.int64)
+    which[order] = np.cumsum(is_new) - 1
+    return order[is_new], which
+
+
+class Columns:
+    """Attributes are by row, and `row` has that of each op of the job."""
+
+    def __init__(self, ranks: list[list[Operation]]) -> None:
+        self._operations: list[Operation] = []
+        rows, known = [], {}
+        for own in ranks:
+            identities = np.fromiter(map(id, own), np.int64, len(own))
+            before, row = known.get(len(own)) or (np.zeros_like(identities), np.zeros(len(own), np.int32))
+            new, row = np.flatnonzero(identities != before), row.copy()
+            row[new] = len(self._operations) + np.arange(len(new))
+            self._operations += map(own.__getitem__, new.tolist())
+            known[len(own)] = identities, row
+            rows.append(row)
+        counts = np.array([len(own) for own in ranks])
+        self.row, self.first_ops = np.concatenate(rows), np.cumsum(counts) - counts
+        self.rank = np.repeat(np.arange(len(ranks), dtype=np.int32), counts)
+        self.kind, self.duration_ps = self._read("kind", np.uint8), self._read("duration_ps", np.int64)
+        self.input_bytes = np.fromiter(map(_regular_bytes, self._operations), np.int64, len(self._operations))
+        numbers: dict[str, int] = {}
+        self.group = np.array([numbers.setdefault(each.group, len(numbers)) for each in self._operations], np.int32)
+
+    def operations(self, ops: np.ndarray) -> Iterable[Operation]:
+        return map(self._operations.__getitem__, self.row[ops].tolist())
+
+    def member(self, op: int) -> Member:
+        return Member(int(self.rank[op]), int(op), self._operations[self.row[op]])
+
+    def edges(self) -> np.ndarray:
+        """Rows of (op, an op that waits for it)."""
+        afters = [each.after if len(each.after) < 2 else set(each.after) for each in self._operations]
+        counts = np.fromiter(map(len, afters), np.int32, len(afters))
+        positions, waits = np.fromiter(chain.from_iterable(afters), np.int32), counts[self.row]
+        edges = np.empty((waits.sum(), 2), np.int32)
+        edges[:, 1] = waiting = np.repeat(np.arange(len(waits), dtype=np.int32), waits)
+        shifts = np.cumsum(counts, dtype=np.int32)[self.row] - np.cumsum(waits, dtype=np.int32)
+        edges[:, 0] = positions[shifts[waiting] + np.arange(len(edges), dtype=np.int32)]
+        edges[:, 0] += self.first_ops.astype(np.int32)[self.rank[waiting]]
+        return edges
+
+    def _read(self, name: str, dtype: type) -> np.ndarray:
+        return np.fromiter(map(attrgetter(name), self._operations), dtype, len(self._operations))
+
+
+def _regular_bytes(operation: Operation) -> int:
+    size_bytes = operation.input_bytes
+    return IRREGULAR if size_bytes is None or size_bytes > MAX_SIZE_BYTES or operation.split_bytes else size_bytes
