@@ -41,3 +41,5 @@ class Outcome:
     states: list[StateSamples] = field(default_factory=list)  # that the scenario asks to record
     notes: list[str] = field(default_factory=list)  # the engine's own assumptions
     extras: dict[str, Any] = field(default_factory=dict)  # and its own parts of the summary
+    unlisted_messages: int = 0  # completed, but not simulated one by one
+    unlisted_bytes: int = 0

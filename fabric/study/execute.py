@@ -57,7 +57,10 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
             share = max(simulation.delivered_bytes / total_bytes, simulation.now_ps / duration_ps)
             observer.on_progress(min(share, 1.0), simulation.now_ps / PS_PER_S)
         recorder.add(*simulation.collect())
-        record = recorder.finish(simulation.outcome(), assumptions_of(model))
+        outcome = simulation.outcome()
+        record = recorder.finish(outcome, assumptions_of(model))
+    for name in ("count", "completed", "bytes"):
+        record.summary["messages"][name] += outcome.unlisted_bytes if name == "bytes" else outcome.unlisted_messages
     record.summary["cost"] = {
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
         "engine_cpu_s": time.process_time() - engine_cpu_s,

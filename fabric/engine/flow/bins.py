@@ -6,6 +6,7 @@ from fabric.engine.packet import bins
 from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs.units import PS_PER_S
+from fabric.native.records import NONE
 from fabric.workload.volume import Volume
 
 _CELLS, _FEWEST_BINS = 2**16, 8
@@ -26,3 +27,9 @@ class Bins(bins.Bins):
     def sent_bytes(self) -> np.ndarray:
         """By port."""
         return self._table("port_bins")["sent_bytes"].sum(axis=0)
+
+    def watch(self, ranks: np.ndarray) -> None:
+        """Some of these in place of the usual sample, before the run."""
+        self._watched_ranks, columns = ranks[: len(self._watched_ranks)], self._arrays["rank_indices"]["column"]
+        columns[:] = NONE
+        columns[self._watched_ranks] = np.arange(len(self._watched_ranks))

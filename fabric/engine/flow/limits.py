@@ -3,7 +3,9 @@
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs.errors import InputError
 from fabric.topology.routes import Method
+from fabric.workload.volume import Volume
 
+FEWEST_FOR_SHORT_CUTS = 10**6  # messages
 _FIX = 'remove it, or use engine = "packet"'
 
 
@@ -42,3 +44,16 @@ def blind_spots(model: Model) -> list[str]:
         ),
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def takes_short_cuts(model: Model, volume: Volume) -> bool:
+    return bool(model.scenario.output.max_rows != "all" and volume.messages.sum() >= FEWEST_FOR_SHORT_CUTS)
+
+
+def short_cuts(copies: int, replays: int) -> list[str]:
+    rest = 'The messages that this skips are counted, but not timed; output.max_rows = "all" simulates every one.'
+    notes = {
+        f"The torus is symmetric, so one host in {copies:,} was simulated, and stands for the others.": copies > 1,
+        f"{replays:,} collectives that share no link with anything took the time of an earlier one like them.": replays,
+    }
+    return [f"{note} {rest}" for note, applies in notes.items() if applies]

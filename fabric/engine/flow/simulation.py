@@ -1,15 +1,19 @@
 """Drives the flow engine in slices. Between them it collects results, makes room and applies faults."""
 
 import ctypes
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from fabric.engine.flow.bins import Bins
+from fabric.engine.flow.habits import find_habits
 from fabric.engine.flow.layout import lay_out, rows_per_slot
-from fabric.engine.flow.limits import blind_spots, refuse_what_needs_packets
+from fabric.engine.flow.limits import blind_spots, refuse_what_needs_packets, short_cuts, takes_short_cuts
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
+from fabric.engine.flow.symmetry import find_fold
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.diagnosis import explain_standstill, is_doomed
 from fabric.engine.packet.faults import Faults
@@ -52,10 +56,17 @@ class Simulation:
         self._model, self._tuning, self._engine = model, tuning, load_engine(announce)
         self.arrays = arrays = lay_out(model)
         self._run, volume = arrays["run"][0], estimate_volume(model.program, model.fabric)
+        self._fold, self._total_bytes = None, volume.size_bytes
+        if takes_short_cuts(model, volume):
+            self._fold = find_fold(model)
+            arrays |= {"twin_links": self._fold.links, "twin_ops": self._fold.ops} if self._fold else find_habits(model)
+        self._copies, self._messages, self._message_bytes = self._fold.copies if self._fold else 1, 0, 0
         self._bins, self._faults = Bins(arrays, model, volume), Faults(arrays, model)
+        if self._fold:
+            self._bins.watch(np.unique(self._fold.ranks))
         self._pools = Pools(arrays, rows_per_slot(arrays), 1)
         arrays["stocks"] = self._pools.stocks[0]
-        connections = int(volume.fan_out.sum()) * model.scenario.network.queue_pairs + 2 * RESERVE_SLOTS
+        connections = int(volume.fan_out.sum()) * model.scenario.network.queue_pairs // self._copies + 2 * RESERVE_SLOTS
         messages = max(2 * tuning.pool_slots, connections)
         self._pools.restock(
             dict.fromkeys(range(CONNECTIONS), tuning.pool_slots) | {MESSAGES: messages, CONNECTIONS: connections}
@@ -71,7 +82,7 @@ class Simulation:
     @property
     def delivered_bytes(self) -> int:
         """With what is on its way."""
-        return int(self._run["sent_bytes"])
+        return int(self._run["sent_bytes"]) * self._copies
 
     def advance(self) -> tuple[np.ndarray, np.ndarray]:
         """Run one slice. Returns messages and spans that are done; by the last slice, all have been returned."""
@@ -98,21 +109,23 @@ class Simulation:
             table["phase"][slots] = UNUSED
             self._pools.release(pool, slots)
             self._last_done_ps = max(self._last_done_ps, int(done[-1][ended].max(initial=0)))
-        return done[0], done[1]
+        self._messages += len(done[0])
+        self._message_bytes += int(done[0]["size_bytes"].sum())
+        return done[0], self._fold.spans(done[1]) if self._fold and len(done[1]) else done[1]
 
     def outcome(self) -> Outcome:
         """Call once, after everything that is done has been collected."""
         arrays, run = self.arrays, self._run
         status, waiting, end_ps = self._verdict()
         end_ps = max(end_ps, self._model.program.start_ps)
-        if run["senders"]:
+        if run["senders"] or run["replays"]:
             self._run_slice(self.now_ps, 0)  # which only counts what has been sent
         self._bins.reach(end_ps)
         arrays["ports"]["sent_bytes"] = sent_bytes = self._bins.sent_bytes()
         running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
         running = running[arrays["ops"]["kind"][running] >= Kind.ALLREDUCE]
         packets = dict.fromkeys(("sent_packets", "delivered_packets"), int(run["sent_packets"]))
-        return Outcome(
+        outcome = Outcome(
             status,
             waiting,
             end_ps,
@@ -120,7 +133,7 @@ class Simulation:
             open_collectives=np.stack(
                 [running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1
             ),
-            delivered_bytes=self.delivered_bytes - (0 if self._is_finished() else self._undelivered_bytes()),
+            delivered_bytes=int(run["sent_bytes"]) - (0 if self._is_finished() else self._undelivered_bytes()),
             counters={"data_packet_hops": int(run["data_packet_hops"])} | packets | dict.fromkeys(_UNSEEN, 0),
             ports=dict.fromkeys(_UNSEEN_BY_PORT, np.zeros(len(sent_bytes), np.int64))
             | {
@@ -129,8 +142,17 @@ class Simulation:
             },
             series=self._bins.series(end_ps),
             pause_log=arrays["pause_log"],
-            notes=blind_spots(self._model),
+            notes=blind_spots(self._model) + short_cuts(self._copies, int(run["replays"])),
+            unlisted_messages=int(run["replayed_messages"]),
+            unlisted_bytes=int(run["replayed_bytes"]),
         )
+        if not self._fold:
+            return outcome
+        outcome = self._fold.outcome(outcome)
+        if self._is_finished():  # the twins' messages may be a byte longer or shorter than the others'
+            outcome = replace(outcome, delivered_bytes=round(math.fsum(self._total_bytes)))
+        unlisted_bytes = outcome.delivered_bytes - self._message_bytes
+        return replace(outcome, unlisted_messages=self._messages * (self._copies - 1), unlisted_bytes=unlisted_bytes)
 
     def _run_slice(self, stop_ps: int, events: int) -> None:
         run = self._run
@@ -144,7 +166,7 @@ class Simulation:
         arrays, run = self.arrays, self._run
         connections = len(arrays["streams"])
         wanted = {
-            "agenda": arrays["agenda"]["item"][0] + 3 * connections + 4 * RESERVE_SLOTS + self._model.fabric.hosts,
+            "agenda": arrays["agenda"]["item"][0] + 3 * connections + 4 * RESERVE_SLOTS + 2 * self._model.fabric.hosts,
             "crossings": max(run["crossings"], _USUAL_CROSSINGS * connections // 2) + 2 * run["spare_crossings"],
         }
         for name, rows in wanted.items():

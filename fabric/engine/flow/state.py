@@ -35,6 +35,9 @@ class Run(Record):
     sent_bytes: i64  # of payload
     sent_packets: i64
     data_packet_hops: i64
+    replayed_messages: i64
+    replayed_bytes: i64
+    replays: i64
 
 
 class Wire(Record):
@@ -68,6 +71,37 @@ class Stream(Record):
     is_traced: flag
 
 
+class Habit(Record):
+    """A collective that a group repeats, on links that nothing else uses."""
+
+    first_entry_ps: i64  # to the one that is being entered
+    start_ps: i64  # when the last member entered the latest
+    skew_ps: i64  # and how long after the first
+    group: i32
+    first_lesson: i32
+    entered: i32
+    left: i32
+    is_learnt: flag
+    is_replayed: flag  # the latest
+
+
+class Lesson(Record):
+    """One member's part in a habit."""
+
+    duration_ps: i64  # from the habit's start
+    messages: i64
+    size_bytes: i64
+    packets: i64
+    packet_hops: i64
+    replays: i64  # that have ended
+    counted: f64  # replays, or parts of one, that are in the series
+    start_ps: i64  # of the replay, if `is_running`
+    rank: i32
+    first_load: link  # a list of crossings, whose shares are bytes
+    has_loads: flag
+    is_running: flag
+
+
 class Flows(Sim):
     run: Run
     agenda: Table[Entry]
@@ -75,3 +109,16 @@ class Flows(Sim):
     streams: Table[Stream]  # by connection, which is also its flow's number
     sending: Table[i32]  # the connections whose flows run
     node_shares: Table[f64]  # zeros, but while a path is being split
+
+    # See `habits.py`. All are empty if there are none.
+    habits: Table[Habit]
+    lessons: Table[Lesson]
+    habits_at: Table[i32]  # by an op's `members_at`
+    lone_groups: Table[i32]  # by rank, or none
+    lone_queue_pairs: Table[i32]  # by group
+    overlaps: Table[flag]  # by group: two of its collectives may run at once
+    awaited: Table[i32]  # by op of one rank, while that is being found out
+
+    # See `symmetry.py`. Both are empty unless the fabric is folded.
+    twin_links: Table[i32]
+    twin_ops: Table[i32]

@@ -1,7 +1,8 @@
 """Events to come. One that has become needless stays, and is ignored when it is due."""
 
+from fabric.engine.alarms import next_alarm_ps
 from fabric.engine.flow.queue import push
-from fabric.engine.flow.state import DRAINED, KIND_BITS, Flows
+from fabric.engine.flow.state import ALARM, DRAINED, KIND_BITS, Flows
 from fabric.engine.state import NEVER
 from fabric.native.kernel import inline
 
@@ -18,3 +19,10 @@ def expect_drained(sim: Flows, link: int, due_ps: int) -> None:
     if due_ps < (wire.drained_ps if wire.drained_ps else NEVER):
         wire.drained_ps = due_ps
         schedule(sim, due_ps, DRAINED, link)
+
+
+@inline
+def expect_alarm(sim: Flows, host: int) -> None:
+    if next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
+        sim.nodes[host].alarm_ps = next_alarm_ps(sim, host)
+        schedule(sim, sim.nodes[host].alarm_ps, ALARM, host)

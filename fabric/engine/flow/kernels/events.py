@@ -3,8 +3,9 @@
 from fabric.engine.alarms import next_alarm_ps, pop_alarm
 from fabric.engine.executor.messages import advance_op
 from fabric.engine.executor.ranks import start_iteration
-from fabric.engine.flow.kernels.agenda import schedule
+from fabric.engine.flow.kernels.agenda import expect_alarm, schedule
 from fabric.engine.flow.kernels.messages import on_acknowledgement, on_arrival, on_stop, post_message
+from fabric.engine.flow.kernels.replays import advance_habit, find_overlaps, habit_of
 from fabric.engine.flow.kernels.series import count_all_sent, find_bin, pass_time
 from fabric.engine.flow.kernels.streams import on_drained, share_links, start_stream, stop_stream, update_capacity
 from fabric.engine.flow.maxmin.changes import is_stale
@@ -49,7 +50,7 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
 def _has_room(sim: Flows, sharing: Sharing) -> bool:
     return (
         not sim.status.must_return
-        and size_of(sim.agenda) + 2 * len(sim.streams) + 2 * RESERVE_SLOTS < len(sim.agenda)
+        and size_of(sim.agenda) + 2 * len(sim.streams) + sim.settings.hosts + 2 * RESERVE_SLOTS < len(sim.agenda)
         and sim.run.crossings + sim.run.spare_crossings < len(sharing.crossings)
     )
 
@@ -71,36 +72,29 @@ def _run_event(sim: Flows, sharing: Sharing, event: int) -> None:
     elif kind == ARRIVAL:
         on_arrival(sim, subject)
     else:
-        on_acknowledgement(sim, subject)
+        on_acknowledgement(sim, sharing, subject)
 
 
 @inline
 def _ring_alarm(sim: Flows, sharing: Sharing) -> None:
     run = sim.run
     if next_alarm_ps(sim, run.host) > run.now_ps:
-        _expect_alarm(sim, run.host)
+        expect_alarm(sim, run.host)
         run.host = NONE
         return
-    message = advance_op(sim, pop_alarm(sim, run.host), run.now_ps)
+    op = pop_alarm(sim, run.host)
+    habit = habit_of(sim, op)
+    message = advance_op(sim, op, run.now_ps) if habit == NONE else advance_habit(sim, sim.habits[habit], op)
     if message != NONE:
         post_message(sim, sharing, message)
-
-
-@inline
-def _expect_alarm(sim: Flows, host: int) -> None:
-    if next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
-        sim.nodes[host].alarm_ps = next_alarm_ps(sim, host)
-        schedule(sim, sim.nodes[host].alarm_ps, ALARM, host)
 
 
 @kernel
 def _take_news(sim: Flows, sharing: Sharing) -> None:
     """The start of the run, and what faults have changed."""
     run = sim.run
-    for rank in range(0 if run.has_started else len(sim.ranks)):
-        start_iteration(sim, rank, sim.ranks[rank].start_ps)
-    for host in range(0 if run.has_started else sim.settings.hosts):
-        _expect_alarm(sim, host)
+    if not run.has_started:
+        _start(sim)
     for link in range(run.first_window if run.has_new_rates else 0):
         update_capacity(sim, sharing, link)
     for connection in range(len(sim.senders) if run.has_new_routes else 0):
@@ -111,3 +105,16 @@ def _take_news(sim: Flows, sharing: Sharing) -> None:
             sim.streams[connection].is_traced = False
             schedule(sim, run.now_ps, READY, connection)
     run.has_started, run.has_new_rates, run.has_new_routes = True, False, False
+
+
+@inline
+def _start(sim: Flows) -> None:
+    find_overlaps(sim)
+    for index in range(len(sim.ranks)):
+        rank = sim.ranks[index]
+        if len(sim.twin_ops) and sim.twin_ops[rank.first_op] != rank.first_op:
+            sim.status.finished_ranks += 1
+        else:
+            start_iteration(sim, index, rank.start_ps)
+    for host in range(sim.settings.hosts):
+        expect_alarm(sim, host)

@@ -3,13 +3,14 @@
 from fabric.engine.executor.messages import on_message_acknowledged, on_message_arrived
 from fabric.engine.flow.kernels.agenda import schedule
 from fabric.engine.flow.kernels.paths import count_packets, count_wire_bytes, time_message, trace
+from fabric.engine.flow.kernels.replays import learn_loads
 from fabric.engine.flow.kernels.streams import catch_up, foresee, let_fly, ready_ps, start_stream
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ACKNOWLEDGEMENT, READY, STOP, Flows
 from fabric.engine.packet.kernels.connections import find_connection
 from fabric.engine.packet.kernels.posting import _CHANNEL_SHIFT, _GROUP_BITS
 from fabric.engine.pools import give, take
-from fabric.engine.state import CLEARANCE, MESSAGES, NEVER, PART, UNUSED
+from fabric.engine.state import CLEARANCE, MESSAGES, NEVER, PART, UNUSED, Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
@@ -82,13 +83,25 @@ def on_arrival(sim: Flows, slot: int) -> None:
         message.unarrived_parts -= 1
         if message.unarrived_parts:
             return
+    sim.run.host = _fold(sim, message) if len(sim.twin_ops) else message.dst
     on_message_arrived(sim, message, now)
-    sim.run.host = message.dst
+
+
+@kernel
+def _fold(sim: Flows, message: Message) -> int:
+    """Turn it to its target's twin, for which just such a message is due. Returns the twin's host."""
+    target, twin = sim.ops[message.target_op], sim.ops[sim.twin_ops[message.target_op]]
+    message.target_op = sim.twin_ops[message.target_op]
+    message.target_pass += sim.first_passes[sim.seats[twin.seat].strands_at]
+    message.target_pass -= sim.first_passes[sim.seats[target.seat].strands_at]
+    return sim.ranks[twin.rank].host
 
 
 @inline
-def on_acknowledgement(sim: Flows, slot: int) -> None:
+def on_acknowledgement(sim: Flows, sharing: Sharing, slot: int) -> None:
     message = sim.messages[slot]
+    if len(sim.habits):
+        learn_loads(sim, sharing, message)
     sim.senders[message.connection].acked_packet += 1
     if message.whole != NONE:
         message.phase = UNUSED

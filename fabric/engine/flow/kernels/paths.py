@@ -66,7 +66,7 @@ def time_message(sim: Flows, connection: int, size_bytes: int) -> None:
 @inline
 def _cross(sim: Flows, sharing: Sharing, link: int, share: float) -> None:
     crossing = sharing.crossings[sim.run.crossings]
-    crossing.link, crossing.share = link, share
+    crossing.link, crossing.share = sim.twin_links[link] if len(sim.twin_links) else link, share
     sim.run.crossings += 1
 
 

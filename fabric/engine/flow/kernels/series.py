@@ -1,6 +1,7 @@
 """Counts what flows have sent: when a message drains, and at the end of each bin."""
 
 from fabric.engine.flow.kernels.paths import count_packets
+from fabric.engine.flow.kernels.replays import count_replayed
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import Flows, Stream
 from fabric.engine.state import CLEARANCE
@@ -53,12 +54,14 @@ def count_all_sent(sim: Flows, sharing: Sharing, time_ps: int) -> None:
     for place in range(sim.run.senders):
         connection = sim.sending[place]
         count_sent(sim, sharing, connection, int(sent_by(sim.streams[connection], time_ps)))
+    for at in range(len(sim.lessons)):
+        count_replayed(sim, sharing, sim.lessons[at], time_ps)
 
 
 @kernel
 def pass_time(sim: Flows, sharing: Sharing, until_ps: int) -> None:
     run, clock = sim.run, sim.clock
-    while run.senders and run.bin_end_ps <= until_ps:
+    while (run.senders or run.replays) and run.bin_end_ps <= until_ps:
         count_all_sent(sim, sharing, run.bin_end_ps)
         run.bin, run.bin_end_ps = run.bin + 1, run.bin_end_ps + clock.bin_ps
     run.now_ps = until_ps

@@ -1,0 +1,76 @@
+"""Finds the collectives that take the same time whenever they run, as they share no link with anything else.
+
+A process group is lone if it is the run's only traffic, or the only traffic on the NVLink of the server it lies in.
+"""
+
+import numpy as np
+
+from fabric.engine.flow.state import Habit, Lesson
+from fabric.engine.packet.layout import Arrays
+from fabric.engine.packet.plan.model import Model
+from fabric.native.records import NONE, new_table
+from fabric.workload.columns import distinct_rows
+from fabric.workload.program import Program
+from fabric.workload.trace import Kind
+
+_AWAITS_EVERYONE = (Kind.ALLREDUCE, Kind.ALLGATHER, Kind.REDUCESCATTER, Kind.BARRIER)
+_FEWEST_REPEATS = 3
+
+
+def find_habits(model: Model) -> Arrays:
+    network, program = model.scenario.network, model.program
+    paths_vary = network.routing == "flowlet" or (network.queue_pairs > 1 and network.queue_pair_use == "rotate")
+    if model.scenario.faults or paths_vary or not program.jobs:
+        return {}
+    ops, ranks = program.ops, program.ranks
+    leaders = ops.compress((ops["members_at"] != NONE) & (ops["member"] == 0))
+    sends = leaders.compress(leaders["kind"] == Kind.SEND)
+    leaders = leaders.compress((leaders["kind"] >= Kind.ALLREDUCE) & (leaders["members"] > 1))
+    firsts, group_of = distinct_rows(ranks["job"][leaders["rank"]], leaders["queue_pair"])
+    teams = [ops["rank"][program.members[each["members_at"] :][: each["members"]]] for each in leaders[firsts]]
+    is_lone = _find_lone(program, teams, sends)
+    # A switch's sums are ranks of their own, which are always in the collective.
+    summed = np.isin(ranks["job"][leaders["rank"]], ranks["job"][ranks["is_reducer"]])
+    chosen = np.flatnonzero(is_lone[group_of] & np.isin(leaders["kind"], _AWAITS_EVERYONE) & ~summed)
+    traits = group_of[chosen], *(leaders[name][chosen] for name in ("seat", "protocol", "size_bytes"))
+    examples, sort_of = distinct_rows(*traits)
+    is_habit = np.bincount(sort_of, ranks["iterations"][leaders["rank"][chosen]]) >= _FEWEST_REPEATS
+    if not is_habit.any():
+        return {}
+    examples = chosen[examples[is_habit]]
+    habits, sizes = new_table(Habit, len(examples)), leaders["members"][examples]
+    habits["group"], habits["first_lesson"] = group_of[examples], np.cumsum(sizes) - sizes
+    habits_at, lone_groups = np.full(len(program.members), NONE, np.int32), np.full(len(ranks), NONE, np.int32)
+    habits_at[leaders["members_at"][chosen]] = np.where(is_habit, np.cumsum(is_habit) - 1, NONE)[sort_of]
+    for group in np.flatnonzero(is_lone):
+        lone_groups[teams[group]] = group
+    return {
+        "habits": habits,
+        "lessons": new_table(Lesson, sizes.sum()),
+        "habits_at": habits_at,
+        "lone_groups": lone_groups,
+        "lone_queue_pairs": leaders["queue_pair"][firsts],
+        "overlaps": np.zeros(len(teams), bool),
+        "awaited": np.zeros(ranks["ops"].max(), np.int32),
+    }
+
+
+def _find_lone(program: Program, teams: list[np.ndarray], sends: np.ndarray) -> np.ndarray:
+    """By group. `teams` are their ranks."""
+    ranks, server = program.ranks, program.schedules.homes["first_host"]
+    flows = ranks[ranks["job"] < 0]
+    if len(teams) == 1 and not len(sends) and not len(flows):
+        return np.ones(1, bool)
+    receivers = program.ops["rank"][program.members[sends["members_at"] + 1]]
+    src, dst = (
+        np.append(ranks["host"][sends["rank"]], flows["host"]),
+        np.append(ranks["host"][receivers], flows["flow_dst"]),
+    )
+    users = np.bincount(server[src[server[src] == server[dst]]], minlength=len(server))
+    users[server[ranks["host"][ranks["is_reducer"]]]] += 1
+    homes = np.full(len(teams), NONE)
+    for group, team in enumerate(teams):
+        servers, members = np.unique(server[ranks["host"][team]], return_counts=True)
+        users[servers[members > 1]] += 1
+        homes[group] = servers[0] if len(servers) == 1 else NONE
+    return (homes != NONE) & (users[homes] == 1)
