@@ -16,6 +16,7 @@ from fabric.inputs.units import PS_PER_S
 from fabric.results.record import Recorder
 from fabric.results.result import Result, result_of
 from fabric.scenario.section import time_ps
+from fabric.study.cost import forecast
 from fabric.study.prepare import assumptions_of
 from fabric.workload.volume import estimate_volume
 
@@ -46,9 +47,12 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
     started_cpu_s = time.process_time()
     for warning in model.warnings:
         observer.announce(f"Warning: {warning}")
+    volume = estimate_volume(model.program, model.fabric)
+    if notice := forecast(model, volume):
+        observer.announce(notice)
     engine = import_module(f"fabric.engine.{model.scenario.engine}.simulation")
     simulation, recorder = engine.Simulation(model, tuning, observer.announce), Recorder(model)
-    total_bytes = max(estimate_volume(model.program, model.fabric).size_bytes.sum(), 1)
+    total_bytes = max(volume.size_bytes.sum(), 1)
     duration_ps = time_ps(model.scenario.duration) if model.scenario.duration else float("inf")
     engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()
     with _deferred_interrupt() as interrupted:

@@ -14,8 +14,9 @@ from fabric.workload.trace import Kind
 
 def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ranks, ops = new_table(Rank, len(flows)), new_table(Op, len(flows))
-    ranks["host"] = [_host(index, "src", flow.src, fabric) for index, flow in enumerate(flows)]
-    ranks["flow_dst"] = [_host(index, "dst", flow.dst, fabric) for index, flow in enumerate(flows)]
+    hosts = fabric.hosts - fabric.reducers
+    ranks["host"] = [_host(index, "src", flow.src, fabric, hosts) for index, flow in enumerate(flows)]
+    ranks["flow_dst"] = [_host(index, "dst", flow.dst, fabric, hosts) for index, flow in enumerate(flows)]
     for index in np.flatnonzero(ranks["host"] == ranks["flow_dst"])[:1]:
         raise InputError(
             f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host"
@@ -28,6 +29,8 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
 
 
-def _host(index: int, key: str, host: int | str, fabric: Fabric) -> int:
+def _host(index: int, key: str, host: int | str, fabric: Fabric, hosts: int) -> int:
+    if type(host) is int and 0 <= host < hosts:
+        return host
     with located(f"flows.{index}.{key}"):
         return fabric.host_number(host)

@@ -1,4 +1,4 @@
-"""How much traffic a program makes: for progress, and to refuse what could never finish."""
+"""How much traffic a program makes: for progress, to foresee its cost, and to refuse what could never finish."""
 
 from typing import NamedTuple
 
@@ -22,23 +22,26 @@ class Volume(NamedTuple):
 def estimate_volume(program: Program, fabric: Fabric) -> Volume:
     ops, ranks = program.ops, program.ranks
     seats, protocols = program.schedules.seats, program.schedules.protocols
-    sends = ops["kind"] >= Kind.SEND
-    messages = seats["messages"][ops["seat"]] * sends
-    size_bytes = seats["sent_share"][ops["seat"]] * ops["size_bytes"] * (1 + protocols["framing"][ops["protocol"]])
+    sends = np.flatnonzero(ops["kind"] >= Kind.SEND)
+    rank, seat, protocol = ops["rank"][sends], ops["seat"][sends], ops["protocol"][sends]
+    size_bytes, whole = seats["sent_share"][seat] * ops["size_bytes"][sends], seats["messages"][seat]
+    piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])
+    messages = np.clip(size_bytes / piece_bytes[protocol], whole, whole * protocols["most_pieces"][protocol])
+    size_bytes *= (1 + protocols["framing"])[protocol]
 
-    def by_rank(by_op: np.ndarray) -> np.ndarray:
-        return np.bincount(ops["rank"], by_op) * ranks["iterations"]
+    def by_rank(by_send: np.ndarray) -> np.ndarray:
+        return np.bincount(rank, by_send, len(ranks)) * ranks["iterations"]
 
     line_bps = np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)[ranks["host"]]
     until_stop_bytes = np.where(
         ranks["stop_ps"], (ranks["stop_ps"] - ranks["start_ps"]) / PS_PER_S * line_bps / 8, np.inf
     )
     sent_bytes = np.minimum(by_rank(size_bytes), until_stop_bytes)
-    fan_out = np.zeros(len(ranks))
-    np.maximum.at(fan_out, ops["rank"], np.maximum(seats["peers"][ops["seat"]], 1))
+    fan_out = np.ones(len(ranks), np.int32)
+    np.maximum.at(fan_out, rank, seats["peers"][seat])
     return Volume(
         np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf),
         by_rank(messages),
-        by_rank((ops["kind"] >= Kind.ALLREDUCE) / np.maximum(ops["members"], 1)),
-        fan_out,
+        by_rank((ops["kind"][sends] >= Kind.ALLREDUCE) / ops["members"][sends]),
+        fan_out.astype(float),
     )

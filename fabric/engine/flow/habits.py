@@ -5,9 +5,10 @@ A process group is lone if it is the run's only traffic, or the only traffic on 
 
 import numpy as np
 
-from fabric.engine.flow.state import Habit, Lesson
+from fabric.engine.flow.state import SAMPLES_PER_EDGE, Edge, Habit, Lesson
 from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
+from fabric.engine.state import DONE, Message
 from fabric.native.records import NONE, new_table
 from fabric.workload.columns import distinct_rows
 from fabric.workload.program import Program
@@ -15,6 +16,7 @@ from fabric.workload.trace import Kind
 
 _AWAITS_EVERYONE = (Kind.ALLREDUCE, Kind.ALLGATHER, Kind.REDUCESCATTER, Kind.BARRIER)
 _FEWEST_REPEATS = 3
+LONG_RING_MEMBERS = 256
 
 
 def find_habits(model: Model) -> Arrays:
@@ -34,17 +36,19 @@ def find_habits(model: Model) -> Arrays:
     chosen = np.flatnonzero(is_lone[group_of] & np.isin(leaders["kind"], _AWAITS_EVERYONE) & ~summed)
     traits = group_of[chosen], *(leaders[name][chosen] for name in ("seat", "protocol", "size_bytes"))
     examples, sort_of = distinct_rows(*traits)
-    is_habit = np.bincount(sort_of, ranks["iterations"][leaders["rank"][chosen]]) >= _FEWEST_REPEATS
+    is_ring = _is_long_ring(model, leaders[chosen[examples]]) & (len(teams) == 1)
+    is_habit = is_ring | (np.bincount(sort_of, ranks["iterations"][leaders["rank"][chosen]]) >= _FEWEST_REPEATS)
     if not is_habit.any():
         return {}
     examples = chosen[examples[is_habit]]
     habits, sizes = new_table(Habit, len(examples)), leaders["members"][examples]
     habits["group"], habits["first_lesson"] = group_of[examples], np.cumsum(sizes) - sizes
+    habits["ring_at"] = np.where(is_ring[is_habit], leaders["members_at"][examples], NONE)
     habits_at, lone_groups = np.full(len(program.members), NONE, np.int32), np.full(len(ranks), NONE, np.int32)
     habits_at[leaders["members_at"][chosen]] = np.where(is_habit, np.cumsum(is_habit) - 1, NONE)[sort_of]
     for group in np.flatnonzero(is_lone):
         lone_groups[teams[group]] = group
-    return {
+    return _edges(program, habits, sizes) | {
         "habits": habits,
         "lessons": new_table(Lesson, sizes.sum()),
         "habits_at": habits_at,
@@ -53,6 +57,40 @@ def find_habits(model: Model) -> Arrays:
         "overlaps": np.zeros(len(teams), bool),
         "awaited": np.zeros(ranks["ops"].max(), np.int32),
     }
+
+
+def sampled_messages(arrays: Arrays, now_ps: int) -> np.ndarray:
+    """Those kept of the first run of each long ring."""
+    samples = arrays["samples"].copy()
+    starts_ps = np.repeat(arrays["habits"]["first_start_ps"][arrays["edges"]["habit"]], SAMPLES_PER_EDGE)
+    for name in ("posted_ps", "arrived_ps", "acknowledged_ps"):
+        samples[name] += starts_ps
+    has_run = not arrays["overlaps"].any()
+    return samples.compress((samples["phase"] == DONE) & (samples["acknowledged_ps"] <= now_ps) & has_run)
+
+
+def _is_long_ring(model: Model, leaders: np.ndarray) -> np.ndarray:
+    scenario, ranks = model.scenario, model.program.ranks
+    is_plain = all(job.algorithm in (None, "ring") for job in scenario.jobs) and not ranks["place_on_host"].any()
+    has_closed_form = is_plain and scenario.network.queue_pairs == 1 and not scenario.duration
+    return (leaders["members"] >= LONG_RING_MEMBERS) & has_closed_form
+
+
+def _edges(program: Program, habits: np.ndarray, sizes: np.ndarray) -> Arrays:
+    rings, schedules = np.flatnonzero(habits["ring_at"] != NONE), program.schedules
+    edges, members = new_table(Edge, sizes[rings].sum()), np.repeat(sizes[rings], sizes[rings])
+    edges["habit"] = np.repeat(rings, sizes[rings])
+    edges["member"] = np.arange(len(edges)) - np.repeat(np.cumsum(sizes[rings]) - sizes[rings], sizes[rings])
+    ops, targets = (
+        program.members[habits["ring_at"][edges["habit"]] + (edges["member"] + n) % members] for n in (0, 1)
+    )
+    passes = schedules.first_passes[schedules.seats["strands_at"][program.ops["seat"][ops]]]
+    edges["first_chunk"] = schedules.passes["first_chunk"][passes]
+    samples = new_table(Message, len(edges) * SAMPLES_PER_EDGE)
+    src, dst = (program.ranks["host"][program.ops["rank"][each]] for each in (ops, targets))
+    for name, column in (("op", ops), ("src", src), ("dst", dst)):
+        samples[name] = np.repeat(column, SAMPLES_PER_EDGE)
+    return {"edges": edges, "samples": samples}
 
 
 def _find_lone(program: Program, teams: list[np.ndarray], sends: np.ndarray) -> np.ndarray:

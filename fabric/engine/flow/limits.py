@@ -35,7 +35,7 @@ def blind_spots(model: Model) -> list[str]:
     ways = "the waypoints" if model.fabric.hosts_forward else "its shortest paths"
     notes = {
         "The flow engine shares links max-min fairly. It sees no queues, pauses, marks or drops, so those count as "
-        f"zero, and the policy ({model.policy.name}) does not run.": True,
+        "zero, and no congestion policy runs.": True,
         f'With routing = "{network.routing}", each connection is split evenly over {ways}, whatever their load.': (
             splits_paths(model)
         ),
@@ -51,9 +51,13 @@ def takes_short_cuts(model: Model, volume: Volume) -> bool:
 
 
 def short_cuts(copies: int, replays: int) -> list[str]:
-    rest = 'The messages that this skips are counted, but not timed; output.max_rows = "all" simulates every one.'
     notes = {
         f"The torus is symmetric, so one host in {copies:,} was simulated, and stands for the others.": copies > 1,
-        f"{replays:,} collectives that share no link with anything took the time of an earlier one like them.": replays,
+        f"Collectives that share no link with anything, {replays:,} here, took a time that was found once.": replays,
     }
-    return [f"{note} {rest}" for note, applies in notes.items() if applies]
+    return [
+        f"{note} The messages that this skips are counted, but left out of the table and the times; "
+        'output.max_rows = "all" simulates every one.'
+        for note, applies in notes.items()
+        if applies
+    ]

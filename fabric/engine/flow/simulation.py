@@ -2,13 +2,14 @@
 
 import ctypes
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fabric.engine.flow.bins import Bins
-from fabric.engine.flow.habits import find_habits
+from fabric.engine.flow.habits import find_habits, sampled_messages
 from fabric.engine.flow.layout import lay_out, rows_per_slot
 from fabric.engine.flow.limits import blind_spots, refuse_what_needs_packets, short_cuts, takes_short_cuts
 from fabric.engine.flow.maxmin.state import Sharing
@@ -24,7 +25,7 @@ from fabric.engine.pools import RESERVE_SLOTS, Pools
 from fabric.engine.state import DONE, MESSAGES, NEVER, OPEN, RUNNING, SPANS, UNUSED
 from fabric.inputs.units import MAX_TIME_PS, PS_PER_S
 from fabric.native.cache import Compiled, digest_of_module, load_function
-from fabric.native.records import bind, grown
+from fabric.native.records import bind, concatenate, grown
 from fabric.scenario.network import MOST_QUEUE_PAIRS
 from fabric.workload.program import UNBOUNDED_BYTES
 from fabric.workload.trace import Kind
@@ -38,7 +39,7 @@ _USUAL_CROSSINGS = 12
 
 def load_engine(announce: Callable[[str], None]) -> Callable[[int, int], int]:
     def build() -> Compiled:
-        announce("Compiling the flow engine, which takes a quarter of a minute; later runs reuse it.")
+        announce("Compiling the flow engine, which takes under half a minute; later runs reuse it.")
         from fabric.engine.flow.kernels.events import run_slice
         from fabric.native.compiler import compile_entry
 
@@ -73,6 +74,7 @@ class Simulation:
         )
         self._make_room()
         self._limit_ps, self._last_done_ps = int(arrays["clock"]["stop_ps"][0]), 0
+        self._bound: list[np.ndarray] = []  # the arrays that the frames point to
         self.is_over = False
 
     @property
@@ -124,12 +126,13 @@ class Simulation:
         arrays["ports"]["sent_bytes"] = sent_bytes = self._bins.sent_bytes()
         running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
         running = running[arrays["ops"]["kind"][running] >= Kind.ALLREDUCE]
+        samples = sampled_messages(arrays, end_ps)
         packets = dict.fromkeys(("sent_packets", "delivered_packets"), int(run["sent_packets"]))
         outcome = Outcome(
             status,
             waiting,
             end_ps,
-            open_messages=self._open_messages(),
+            open_messages=concatenate([self._open_messages(), samples]),
             open_collectives=np.stack(
                 [running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1
             ),
@@ -143,8 +146,8 @@ class Simulation:
             series=self._bins.series(end_ps),
             pause_log=arrays["pause_log"],
             notes=blind_spots(self._model) + short_cuts(self._copies, int(run["replays"])),
-            unlisted_messages=int(run["replayed_messages"]),
-            unlisted_bytes=int(run["replayed_bytes"]),
+            unlisted_messages=int(run["replayed_messages"]) - len(samples),
+            unlisted_bytes=int(run["replayed_bytes"] - samples["size_bytes"].sum()),
         )
         if not self._fold:
             return outcome
@@ -158,8 +161,12 @@ class Simulation:
         run = self._run
         run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, self._bins.until_ps, events
         self.arrays["status"]["must_return"] = 0
-        frames = bind(Flows, self.arrays), bind(Sharing, self.arrays)
-        if not self._engine(*(frame.ctypes.data for frame in frames)):
+        if not self._bound or any(map(operator.is_not, self._bound, self.arrays.values())):
+            self._bound, self._frames = (
+                list(self.arrays.values()),
+                [bind(each, self.arrays) for each in (Flows, Sharing)],
+            )
+        if not self._engine(*(frame.ctypes.data for frame in self._frames)):
             raise RuntimeError("the flow engine failed; please report this")
 
     def _make_room(self) -> None:
@@ -167,7 +174,7 @@ class Simulation:
         connections = len(arrays["streams"])
         wanted = {
             "agenda": arrays["agenda"]["item"][0] + 3 * connections + 4 * RESERVE_SLOTS + 2 * self._model.fabric.hosts,
-            "crossings": max(run["crossings"], _USUAL_CROSSINGS * connections // 2) + 2 * run["spare_crossings"],
+            "crossings": 2 * (max(run["crossings"], _USUAL_CROSSINGS * connections // 2) + run["spare_crossings"]) + 1,
         }
         for name, rows in wanted.items():
             if rows > len(arrays[name]):

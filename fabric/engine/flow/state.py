@@ -2,11 +2,13 @@
 
 from fabric.engine.flow.queue import Entry
 from fabric.engine.packet.state.sim import Sim
+from fabric.engine.state import Message, moment
 from fabric.native.records import Record, Table, f64, flag, i32, i64, link
 
 # Kinds of event. Each has a subject: a host, a connection twice, a link, and a message twice.
 ALARM, READY, STOP, DRAINED, ARRIVAL, ACKNOWLEDGEMENT = range(6)
 KIND_BITS = 3
+SAMPLES_PER_EDGE = 8
 
 
 class Run(Record):
@@ -38,6 +40,7 @@ class Run(Record):
     replayed_messages: i64
     replayed_bytes: i64
     replays: i64
+    surveyed: i64  # of `edges`
 
 
 class Wire(Record):
@@ -77,10 +80,12 @@ class Habit(Record):
     first_entry_ps: i64  # to the one that is being entered
     start_ps: i64  # when the last member entered the latest
     skew_ps: i64  # and how long after the first
+    first_start_ps: moment
     group: i32
     first_lesson: i32
     entered: i32
     left: i32
+    ring_at: link  # in `members`, if it is a ring so long that its time is worked out beforehand
     is_learnt: flag
     is_replayed: flag  # the latest
 
@@ -102,6 +107,24 @@ class Lesson(Record):
     is_running: flag
 
 
+class Edge(Record):
+    """One member's connection in a long ring. Times count from the ring's start."""
+
+    posted_ps: i64
+    drained_ps: i64
+    arrived_ps: i64
+    # Of a chunk; and of one that is a byte longer.
+    wire_ps: i64
+    lag_ps: i64
+    longer_wire_ps: i64
+    longer_lag_ps: i64
+    longer_chunks: i32
+    first_chunk: i32
+    habit: i32
+    member: i32
+    connection: i32
+
+
 class Flows(Sim):
     run: Run
     agenda: Table[Entry]
@@ -113,6 +136,8 @@ class Flows(Sim):
     # See `habits.py`. All are empty if there are none.
     habits: Table[Habit]
     lessons: Table[Lesson]
+    edges: Table[Edge]
+    samples: Table[Message]  # by edge
     habits_at: Table[i32]  # by an op's `members_at`
     lone_groups: Table[i32]  # by rank, or none
     lone_queue_pairs: Table[i32]  # by group

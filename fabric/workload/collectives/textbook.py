@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fabric.workload.collectives.group import WHOLE, Group, Part
+import numpy as np
+
+from fabric.workload.collectives.group import WHOLE, Group, Half, Part, Rings
 from fabric.workload.collectives.trees import along_tree, binary_trees
 from fabric.workload.trace import Kind
+
+_HALVES: dict[Kind, Half] = {Kind.ALLREDUCE: None, Kind.ALLGATHER: "allgather", Kind.REDUCESCATTER: "reducescatter"}
 
 
 def ring(group: Group, kind: Kind) -> None:
@@ -23,13 +27,12 @@ def ring(group: Group, kind: Kind) -> None:
 
 
 def round_ring(group: Group, kind: Kind, order: Sequence[int], part: Part = WHOLE, channel: int = 0) -> None:
+    """The order has every member, and the group does nothing but such rings."""
     if kind in (Kind.BROADCAST, Kind.REDUCE):
         start = order.index(group.root) + (kind is Kind.REDUCE)
         group.pipeline(pairwise([*order[start:], *order[:start]]), part, channel)
-    elif kind is Kind.ALLREDUCE:
-        group.ring(order, part, None, channel)
     else:
-        group.ring(order, part, "allgather" if kind is Kind.ALLGATHER else "reducescatter", channel)
+        group._rings.append(Rings(np.array([order]), np.array(part[:1]), part[1], _HALVES[kind], channel))
 
 
 def tree(group: Group, kind: Kind) -> None:

@@ -6,6 +6,7 @@ from fabric.engine.executor.ranks import start_iteration
 from fabric.engine.flow.kernels.agenda import expect_alarm, schedule
 from fabric.engine.flow.kernels.messages import on_acknowledgement, on_arrival, on_stop, post_message
 from fabric.engine.flow.kernels.replays import advance_habit, find_overlaps, habit_of
+from fabric.engine.flow.kernels.rings import survey_edge
 from fabric.engine.flow.kernels.series import count_all_sent, find_bin, pass_time
 from fabric.engine.flow.kernels.streams import on_drained, share_links, start_stream, stop_stream, update_capacity
 from fabric.engine.flow.maxmin.changes import is_stale
@@ -30,7 +31,9 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
         if run.events_left <= 0 or not _has_room(sim, sharing):
             return 1
         run.events_left -= 1
-        if run.host != NONE:
+        if run.surveyed < len(sim.edges):
+            survey_edge(sim, sharing)
+        elif run.host != NONE:
             _ring_alarm(sim, sharing)
         elif first_key(sim.agenda) <= run.now_ps:
             _run_event(sim, sharing, pop(sim.agenda))
@@ -51,7 +54,8 @@ def _has_room(sim: Flows, sharing: Sharing) -> bool:
     return (
         not sim.status.must_return
         and size_of(sim.agenda) + 2 * len(sim.streams) + sim.settings.hosts + 2 * RESERVE_SLOTS < len(sim.agenda)
-        and sim.run.crossings + sim.run.spare_crossings < len(sharing.crossings)
+        and 2 * (sim.run.crossings + sim.run.spare_crossings)
+        < len(sharing.crossings)  # a ring's loads are as many again
     )
 
 

@@ -69,7 +69,11 @@ def _enter(sim: Flows, habit: Habit, index: int) -> None:
     habit.entered = (habit.entered + 1) % op.members
     if habit.entered:
         return
-    habit.start_ps, habit.skew_ps = now, now - habit.first_entry_ps
+    habit.start_ps, habit.skew_ps, habit.first_start_ps = (
+        now,
+        now - habit.first_entry_ps,
+        min(habit.first_start_ps, now),
+    )
     sim.run.replays += habit.is_replayed
     for member in range(op.members if habit.is_replayed else 0):
         lesson = sim.lessons[habit.first_lesson + member]
@@ -96,20 +100,21 @@ def learn_loads(sim: Flows, sharing: Sharing, part: Message) -> None:
     lesson = sim.lessons[sim.habits[habit].first_lesson + sim.ops[message.op].member]
     if lesson.has_loads:
         return
-    flow, stream, packets = (
-        sharing.flows[part.connection],
-        sim.streams[part.connection],
-        count_packets(sim, part.size_bytes),
-    )
     lesson.messages += part.whole == NONE or message.unacknowledged_parts == 1
-    lesson.size_bytes += part.size_bytes
+    add_loads(sim, sharing, lesson, part.connection, part.size_bytes, 1)
+
+
+@kernel
+def add_loads(sim: Flows, sharing: Sharing, lesson: Lesson, connection: int, size_bytes: int, count: int) -> None:
+    flow, stream, packets = sharing.flows[connection], sim.streams[connection], count * count_packets(sim, size_bytes)
+    lesson.size_bytes += count * size_bytes
     lesson.packets += packets
     lesson.packet_hops += packets * stream.hops
     acks_at, ack_bytes = flow.first_crossing + flow.crossings, packets * sim.settings.ack_bytes / sim.settings.ack_every
     for at in range(flow.first_crossing, acks_at + stream.ack_crossings):
         crossing = sharing.crossings[at]
         if crossing.link < len(sim.ports):
-            carried_bytes = count_wire_bytes(sim, part.size_bytes) if at < acks_at else ack_bytes
+            carried_bytes = count * count_wire_bytes(sim, size_bytes) if at < acks_at else ack_bytes
             _add_load(sim, sharing, lesson, crossing.link, crossing.share * carried_bytes)
 
 

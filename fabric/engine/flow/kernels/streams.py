@@ -39,7 +39,7 @@ def start_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
     stream.place, sim.sending[sim.run.senders] = sim.run.senders, connection
     sim.run.senders += 1
     start_flow(sharing, connection)
-    _carry_acks(sim, sharing, connection, 1)
+    carry_acks(sim, sharing, connection, 1)
 
 
 @kernel
@@ -51,7 +51,7 @@ def stop_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
     last = sim.sending[sim.run.senders]
     sim.streams[last].place, sim.sending[stream.place] = stream.place, last
     stop_flow(sharing, connection)
-    _carry_acks(sim, sharing, connection, -1)
+    carry_acks(sim, sharing, connection, -1)
 
 
 @kernel
@@ -127,7 +127,7 @@ def _finish_message(sim: Flows, sharing: Sharing, connection: int) -> None:
 
 
 @kernel
-def _carry_acks(sim: Flows, sharing: Sharing, connection: int, change: int) -> None:
+def carry_acks(sim: Flows, sharing: Sharing, connection: int, change: int) -> None:
     first = sharing.flows[connection].first_crossing + sharing.flows[connection].crossings
     for at in range(first, first + sim.streams[connection].ack_crossings):
         link = sharing.crossings[at].link

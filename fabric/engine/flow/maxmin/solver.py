@@ -26,9 +26,8 @@ def solve(sharing: Sharing) -> None:
         if flow.is_running and not _fix_if_alone(sharing, index):
             _open_links_of(sharing, flow)
     for at in range(progress.touched_links):
-        link = sharing.links[sharing.touched_links[at]]
-        link.is_touched = False
-        if link.crossings:
+        sharing.links[sharing.touched_links[at]].is_touched = False
+        if _may_matter(sharing, sharing.touched_links[at]):
             _open(sharing, sharing.touched_links[at])
     progress.new_flows = progress.touched_links = 0
     while size_of(sharing.levels):
@@ -53,9 +52,32 @@ def _fix_if_alone(sharing: Sharing, index: int) -> bool:
 
 @kernel
 def _open_links_of(sharing: Sharing, flow: Flow) -> None:
+    """Of those that it has to itself, only the tightest can matter."""
+    tightest, least_bps = NONE, float("inf")
     for at in range(flow.first_crossing, flow.first_crossing + flow.crossings):
-        if not _is_open(sharing, sharing.links[sharing.crossings[at].link]):
-            _open(sharing, sharing.crossings[at].link)
+        crossing = sharing.crossings[at]
+        link = sharing.links[crossing.link]
+        if link.crossings > 1:
+            if not _is_open(sharing, link):
+                _open(sharing, crossing.link)
+        elif link.capacity_bps < least_bps * crossing.share:
+            tightest, least_bps = crossing.link, link.capacity_bps / crossing.share
+    if tightest != NONE:
+        _open(sharing, tightest)
+
+
+@inline
+def _may_matter(sharing: Sharing, index: int) -> bool:
+    """A touched link does if it is overloaded, or no longer full though it limits flows."""
+    link, load_bps, at = sharing.links[index], 0.0, first_crossing(sharing, index)
+    if _is_open(sharing, link):
+        return False
+    while at != NONE:
+        load_bps += sharing.crossings[at].share * sharing.flows[sharing.crossings[at].flow].rate_bps
+        at = sharing.crossings[at].next
+    return load_bps > link.capacity_bps * (1 + _SAME) or (
+        link.limited > 0 and load_bps < link.capacity_bps * (1 - _SAME)
+    )
 
 
 @kernel

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 
-import numpy as np
-
 from fabric.native.records import NONE
 from fabric.topology.fabric import Medium
-from fabric.workload.collectives.group import Group, Half, Place, Rings
+from fabric.workload.collectives.group import Group, Place
 from fabric.workload.collectives.library import Team
 from fabric.workload.collectives.textbook import round_ring
 from fabric.workload.collectives.trees import DOWN, along_tree, binary_trees, up_and_down
@@ -21,7 +19,6 @@ _MOST_FOUND = 32
 _FAST_CHANNEL_BPS = 25 * GB_PER_S  # a faster one is split
 _MOST_FOUND_IN_A_SERVER = 12
 _MOST_PERMUTED = 4
-_HALVES: dict[Kind, Half] = {Kind.ALLREDUCE: None, Kind.ALLGATHER: "allgather", Kind.REDUCESCATTER: "reducescatter"}
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,7 @@ def find_channels(team: Team) -> Channels:
 def rings(group: Group, kind: Kind, channels: Channels, count: int) -> None:
     for channel in range(count):
         order = [member for server in group.servers for member in _chain(server, channels, channel)]
-        if kind in _HALVES:
-            group._rings.append(Rings(np.array([order]), np.array([channel]), count, _HALVES[kind], channel))
-        else:
-            round_ring(group, kind, order, (channel, count), channel)
+        round_ring(group, kind, order, (channel, count), channel)
 
 
 def trees(group: Group, channels: Channels, count: int) -> None:
