@@ -76,8 +76,8 @@ def check_volume(model: Model, background_firsts: list[int]) -> None:
         )
     if is_vast and not is_cut:
         raise InputError(
-            f"{key_of(volume.messages, 'iterations')}: the traffic comes to {volume.messages.sum():.2g} messages, which "
-            "would take days on any engine; give fewer iterations or ranks, or set a duration"
+            f"{key_of(volume.messages, 'iterations')}: the traffic comes to {volume.messages.sum():.2g} messages, "
+            "which would take days on any engine; give fewer iterations or ranks, or set a duration"
         )
     connections = volume.fan_out.sum() * model.scenario.network.queue_pairs
     ring_bytes = model.transport.ring_packets if model.transport.is_selective and engine != "flow" else 0

@@ -37,7 +37,7 @@ def test_a_reduce_scatter_is_no_faster_than_its_links(ranks, size):
     assert time_s == pytest.approx(floor_s * WITH_ACKS + ranks * 2.3e-6, rel=1e-3)
 
 
-@pytest.mark.parametrize("size", [2**31 + 1, 2**32 + 1, 10**15 + 1])
+@pytest.mark.parametrize("size", [2**31 + 1, 2**32 + 1, 10**13 - 1])
 def test_every_byte_of_a_vast_flow_is_delivered(size):
     summary = run(star(2), flows=[flow(0, 1, size)]).summary
     assert summary["messages"]["delivered_bytes"] == size

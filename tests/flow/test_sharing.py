@@ -84,14 +84,10 @@ def test_every_port_carries_the_bytes_that_packets_put_on_it(topology, keys):
 )
 def test_a_lone_message_takes_as_long_as_its_packets(topology, network, size):
     flows, packets = both(topology, flows=[flow(0, 13, size)], network=network)
-    is_windowed = "window" in network
-    if not is_windowed or size > 10**6:  # a window is a rate, which a message within one window never feels
-        for name in ("arrived_s", "acknowledged_s"):
-            assert flows.messages[name][0] == pytest.approx(
-                packets.messages[name][0], rel=0.02 if is_windowed else 2e-3
-            )
-    else:
-        assert flows.messages["arrived_s"][0] == pytest.approx(packets.messages["arrived_s"][0], rel=0.02)
+    for name in ("arrived_s", "acknowledged_s"):
+        assert flows.messages[name][0] == pytest.approx(
+            packets.messages[name][0], rel=0.02 if "window" in network else 2e-3
+        )
 
 
 @pytest.mark.parametrize("size", [4, 65_536, "8MB"])

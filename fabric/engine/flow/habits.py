@@ -61,7 +61,7 @@ def find_habits(model: Model) -> Arrays:
 
 def sampled_messages(arrays: Arrays, now_ps: int) -> np.ndarray:
     """Those kept of the first run of each long ring."""
-    samples = arrays["samples"].copy()
+    samples = arrays["ring_samples"].copy()
     starts_ps = np.repeat(arrays["habits"]["first_start_ps"][arrays["edges"]["habit"]], SAMPLES_PER_EDGE)
     for name in ("posted_ps", "arrived_ps", "acknowledged_ps"):
         samples[name] += starts_ps
@@ -90,7 +90,7 @@ def _edges(program: Program, habits: np.ndarray, sizes: np.ndarray) -> Arrays:
     src, dst = (program.ranks["host"][program.ops["rank"][each]] for each in (ops, targets))
     for name, column in (("op", ops), ("src", src), ("dst", dst)):
         samples[name] = np.repeat(column, SAMPLES_PER_EDGE)
-    return {"edges": edges, "samples": samples}
+    return {"edges": edges, "ring_samples": samples}
 
 
 def _find_lone(program: Program, teams: list[np.ndarray], sends: np.ndarray) -> np.ndarray:

@@ -159,7 +159,7 @@ class Simulation:
 
     def _run_slice(self, stop_ps: int, events: int) -> None:
         run = self._run
-        run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, self._bins.until_ps, events
+        run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, _LAST_PS), events
         self.arrays["status"]["must_return"] = 0
         if not self._bound or any(map(operator.is_not, self._bound, self.arrays.values())):
             self._bound, self._frames = (

@@ -5,8 +5,8 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import Message, moment
 from fabric.native.records import Record, Table, f64, flag, i32, i64, link
 
-# Kinds of event. Each has a subject: a host, a connection twice, a link, and a message twice.
-ALARM, READY, STOP, DRAINED, ARRIVAL, ACKNOWLEDGEMENT = range(6)
+# Kinds of event. Their subjects are, in turn: a host, a connection, a link twice, a connection, and a message twice.
+ALARM, READY, WINDOW_FULL, DRAINED, STOP, ARRIVAL, ACKNOWLEDGEMENT = range(7)
 KIND_BITS = 3
 SAMPLES_PER_EDGE = 8
 
@@ -137,7 +137,7 @@ class Flows(Sim):
     habits: Table[Habit]
     lessons: Table[Lesson]
     edges: Table[Edge]
-    samples: Table[Message]  # by edge
+    ring_samples: Table[Message]  # by edge
     habits_at: Table[i32]  # by an op's `members_at`
     lone_groups: Table[i32]  # by rank, or none
     lone_queue_pairs: Table[i32]  # by group

@@ -12,7 +12,7 @@ from fabric.engine.flow.kernels.streams import on_drained, share_links, start_st
 from fabric.engine.flow.maxmin.changes import is_stale
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.queue import first_key, pop, size_of
-from fabric.engine.flow.state import ALARM, ARRIVAL, DRAINED, KIND_BITS, READY, STOP, Flows
+from fabric.engine.flow.state import ALARM, ARRIVAL, DRAINED, KIND_BITS, READY, STOP, WINDOW_FULL, Flows
 from fabric.engine.packet.kernels.paths import find_paths
 from fabric.engine.pools import RESERVE_SLOTS
 from fabric.engine.state import NEVER
@@ -71,6 +71,8 @@ def _run_event(sim: Flows, sharing: Sharing, event: int) -> None:
             run.host, sim.nodes[subject].alarm_ps = subject, NEVER
     elif kind == READY:
         start_stream(sim, sharing, subject)
+    elif kind == WINDOW_FULL:
+        update_capacity(sim, sharing, subject)
     elif kind == STOP:
         on_stop(sim, sharing, subject)
     elif kind == ARRIVAL:

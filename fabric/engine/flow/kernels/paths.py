@@ -66,7 +66,7 @@ def time_message(sim: Flows, connection: int, size_bytes: int) -> None:
 @inline
 def _cross(sim: Flows, sharing: Sharing, link: int, share: float) -> None:
     crossing = sharing.crossings[sim.run.crossings]
-    crossing.link, crossing.share = sim.twin_links[link] if len(sim.twin_links) else link, share
+    crossing.link, crossing.share = sim.twin_links[link] if link < len(sim.twin_links) else link, share
     sim.run.crossings += 1
 
 
@@ -146,5 +146,6 @@ def _add_limits(sim: Flows, sharing: Sharing, connection: int) -> None:
         packets = -(-sender.network_window_bytes // settings.mtu_bytes)
         window_bps = 8 * packets * settings.full_packet_bytes / sim.ends[2 * connection].base_rtt_s
         if window_bps < sender.rate_bps:
-            sharing.links[run.first_window + connection].capacity_bps = window_bps
-            _cross(sim, sharing, run.first_window + connection, 1.0)
+            link = run.first_window + connection
+            sharing.links[link].capacity_bps = sim.wires[link].rate_bps = window_bps
+            _cross(sim, sharing, link, 1.0)

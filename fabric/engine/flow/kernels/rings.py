@@ -18,7 +18,7 @@ from fabric.native.kernel import inline, kernel
 def survey_edge(sim: Flows, sharing: Sharing) -> None:
     """Before the run, open one more connection of a ring. After its last, work the ring out."""
     at = sim.run.surveyed
-    edge, message = sim.edges[at], sim.samples[at * SAMPLES_PER_EDGE]
+    edge, message = sim.edges[at], sim.ring_samples[at * SAMPLES_PER_EDGE]
     habit, sim.run.surveyed = sim.habits[edge.habit], at + 1
     edge.connection = find_connection(sim, message, sim.ops[message.op].queue_pair, sim.run.now_ps)
     trace(sim, sharing, edge.connection)
@@ -30,7 +30,8 @@ def survey_edge(sim: Flows, sharing: Sharing) -> None:
     solve(sharing)
     habit.is_learnt, first = True, at + 1 - members
     for index in range(first, at + 1):
-        habit.is_learnt &= _is_alone(sharing, sim.edges[index].connection)
+        connection = sim.edges[index].connection
+        habit.is_learnt &= _is_alone(sharing, connection) and not sim.wires[sim.run.first_window + connection].rate_bps
     if habit.is_learnt:
         _work_out(sim, sharing, habit, first)
     for index in range(first, at + 1):
@@ -96,7 +97,7 @@ def _time_chunk(sim: Flows, sharing: Sharing, connection: int, size_bytes: int) 
 
 @inline
 def _keep_sample(sim: Flows, at: int, nth: int, turn: int, size_bytes: int) -> None:
-    edge, message = sim.edges[at], sim.samples[at * SAMPLES_PER_EDGE + nth]
+    edge, message = sim.edges[at], sim.ring_samples[at * SAMPLES_PER_EDGE + nth]
     stream = sim.streams[edge.connection]
     time_message(sim, edge.connection, size_bytes)
     message.size_bytes, message.target_step, message.phase = size_bytes, turn + 1, DONE

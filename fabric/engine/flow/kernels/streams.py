@@ -6,13 +6,12 @@ from fabric.engine.flow.kernels.series import BIT_PS_PER_BYTE_S, count_sent, sen
 from fabric.engine.flow.maxmin.changes import first_crossing, set_capacity, start_flow, stop_flow
 from fabric.engine.flow.maxmin.solver import solve
 from fabric.engine.flow.maxmin.state import Sharing
-from fabric.engine.flow.state import ARRIVAL, READY, Flows
+from fabric.engine.flow.state import ARRIVAL, READY, WINDOW_FULL, Flows, Stream
 from fabric.engine.packet.kernels.paths import start_flowlet
 from fabric.engine.state import NEVER
+from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
-
-_AGES_PS = 2.0**61  # past the end of any run
 
 
 @inline
@@ -36,10 +35,26 @@ def start_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
         trace(sim, sharing, connection)
     stream.wire_bytes = count_wire_bytes(sim, sim.messages[sender.first_message].size_bytes)
     stream.since_ps, stream.drained_ps = now, NEVER
+    if sim.wires[sim.run.first_window + connection].rate_bps and _is_at_rest(stream, now):
+        _open_window(sim, sharing, connection)
     stream.place, sim.sending[sim.run.senders] = sim.run.senders, connection
     sim.run.senders += 1
     start_flow(sharing, connection)
     carry_acks(sim, sharing, connection, 1)
+
+
+@inline
+def _is_at_rest(stream: Stream, now: int) -> bool:
+    return not stream.last_arrival_ps or stream.last_arrival_ps + stream.ack_ps <= now
+
+
+@kernel
+def _open_window(sim: Flows, sharing: Sharing, connection: int) -> None:
+    """With nothing in flight, the first window leaves at the line's rate."""
+    link, line_bps = sim.run.first_window + connection, sim.senders[connection].rate_bps
+    burst_s = sim.ends[2 * connection].base_rtt_s * sim.wires[link].rate_bps / line_bps
+    sharing.links[link].capacity_bps = line_bps
+    schedule(sim, sim.run.now_ps + int(burst_s * PS_PER_S), WINDOW_FULL, link)
 
 
 @kernel
@@ -75,8 +90,8 @@ def foresee(sim: Flows, sharing: Sharing, connection: int) -> None:
     stream = sim.streams[connection]
     stream.drained_ps = NEVER
     if stream.rate_bps:
-        left_ps = min((stream.wire_bytes - stream.sent_bytes) * BIT_PS_PER_BYTE_S / stream.rate_bps, _AGES_PS)
-        stream.drained_ps = stream.since_ps + max(int(left_ps + 0.5), 1)
+        left_ps = min((stream.wire_bytes - stream.sent_bytes) * BIT_PS_PER_BYTE_S / stream.rate_bps, NEVER)
+        stream.drained_ps = min(stream.since_ps + max(int(left_ps + 0.5), 1), NEVER)
         expect_drained(sim, sharing.flows[connection].bottleneck, stream.drained_ps)
 
 
