@@ -62,7 +62,7 @@ def _results(runs: "Comparison | Result | Iterable[Result]") -> list[Result]:
     results = list(given) if isinstance(given, Iterable) else [given]
     if not results or not all(isinstance(result, Result) for result in results):
         raise InputError("there are no results to plot; give what run, compare or load returned, or a list of results")
-    results = [result for result in results if result.summary["status"] != "failed"]  # type: ignore[union-attr]
+    results = [result for result in results if result.summary["status"] != "failed"]
     if not results:
         raise InputError("there are no results to plot, as every run failed; each one's summary has its error")
     return results  # type: ignore[return-value]
@@ -135,8 +135,8 @@ def _dress(axes: list[Axes]) -> None:
         ax.grid(color="0.92")
         ax.spines[["top", "right"]].set_visible(False)
         _mark_percentiles(ax, lowest_share)
-        size = "small" if len(ax.lines) <= _ROOMY_LINES else "xx-small"
-        ax.legend(loc="lower left", fontsize=size, handlelength=3, markerscale=0, framealpha=0.85, edgecolor="none")
+        size, length = ("small", 3.5) if len(ax.lines) <= _ROOMY_LINES else ("xx-small", 5.5)
+        ax.legend(loc="lower left", fontsize=size, handlelength=length, markerscale=0, framealpha=0.85, edgecolor="none")
 
 
 def _time_range_s(times_s: np.ndarray) -> tuple[float, float]:

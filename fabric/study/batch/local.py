@@ -56,9 +56,9 @@ class Crew:
         finally:
             self._dismiss()
 
-    def run_here(self, perform: Callable[[Task, Observer], Reply]) -> None:
+    def run_here(self, perform: Callable[[Task, Observer], Reply], is_alone: bool) -> None:
         """This process starts at once. Workers join it only if there is enough to do, and so never slow it down."""
-        foreman = threading.Thread(target=self._hire_as_needed, daemon=True)
+        foreman = threading.Thread(target=None if is_alone else self._hire_as_needed, daemon=True)
         try:
             foreman.start()
             while task := self._take():

@@ -80,5 +80,5 @@ def is_users(path: str) -> bool:
 @cache
 def _not_users() -> tuple[str, ...]:
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    roots = [PACKAGE, cache_folder(), *bundled_files().values(), *libraries, *_SYSTEM]
+    roots: list[str | Path] = [PACKAGE, cache_folder(), *bundled_files().values(), *libraries, *_SYSTEM]
     return tuple(f"{os.path.realpath(root)}/" for root in roots)

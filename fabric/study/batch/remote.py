@@ -108,7 +108,7 @@ def _reply_of(future: Any) -> Reply:
     try:
         return future.result()
     except ModuleNotFoundError as error:
-        return Reply(error=f"its Dask worker has no module {error.name}; install fabricsim there")
+        return Reply(error=f"the cluster has no module {error.name}; install fabricsim on its scheduler and workers")
     except Exception as error:  # its workers kept dying, or the scheduler did
         return Reply(error=f"Dask gave it up: {type(error).__name__}: {error}")
 

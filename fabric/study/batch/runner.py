@@ -103,8 +103,10 @@ class _Batch:
 
             return run_on_dask(resources.scheduler, tasks, self._keep, self._observer)
         crew = Crew(tasks, self._keep, self._observer)
-        if resources.workers is None and resources.starts_here:
-            return crew.run_here(partial(perform, digests=self._digests, as_files=self._out is not None))
+        needs_terminal = any(task.scenario.policy.debug for task in tasks)  # for a breakpoint's prompt
+        if resources.workers is None and (resources.starts_here or needs_terminal):
+            here = partial(perform, digests=self._digests, as_files=self._out is not None)
+            return crew.run_here(here, is_alone=needs_terminal)
         return crew.run_in_workers(resources.workers or room_for_workers(resources.threads))
 
     def _keep(self, task: Task, reply: Reply) -> None:
