@@ -26,8 +26,16 @@ def policy_names(runs: Sequence[Summary]) -> list[str]:
     for run, source in zip(runs, given, strict=True):
         sources[run["policy"]].add(source)
     return [
-        source if len(sources[run["policy"]]) > 1 else run["policy"] for run, source in zip(runs, given, strict=True)
+        _apart(run["policy"], source) if len(sources[run["policy"]]) > 1 else run["policy"]
+        for run, source in zip(runs, given, strict=True)
     ]
+
+
+def _apart(policy: str, source: str) -> str:
+    """A notebook's cell goes by its version, as its file is only a copy in the cache."""
+    from fabric.scenario.cells import version_of
+
+    return f"{policy} {version}" if (version := version_of(source)) else source
 
 
 def policy_label(policy: str, run: Summary) -> str:

@@ -136,7 +136,9 @@ def _dress(axes: list[Axes]) -> None:
         ax.spines[["top", "right"]].set_visible(False)
         _mark_percentiles(ax, lowest_share)
         size, length = ("small", 3.5) if len(ax.lines) <= _ROOMY_LINES else ("xx-small", 5.5)
-        ax.legend(loc="lower left", fontsize=size, handlelength=length, markerscale=0, framealpha=0.85, edgecolor="none")
+        ax.legend(
+            loc="lower left", fontsize=size, handlelength=length, markerscale=0, framealpha=0.85, edgecolor="none"
+        )
 
 
 def _time_range_s(times_s: np.ndarray) -> tuple[float, float]:

@@ -21,12 +21,12 @@ def check_folder(folder: Path, scenario_files: Iterable[str] = (), input_files: 
             raise InputError(f"{folder}: cannot be written, as {nearest} is not a writable folder; choose another")
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}; choose another folder") from None
-    replaced = [(folder / name).resolve() for name in _own_names(folder)]
+    replaced = [(folder / name).resolve() for name in own_names(folder)]
     for what, files in {"the scenario": scenario_files, "an input": input_files}.items():
         for file in filter(None, files):
             if any(Path(file).resolve().is_relative_to(path) for path in replaced):
                 raise InputError(f"{folder}: writing there would replace {what}, {file}; choose another folder")
-    strangers = sorted({path.name for path in folder.glob("[!.]*")} - _own_names(folder))
+    strangers = sorted({path.name for path in folder.glob("[!.]*")} - own_names(folder))
     if strangers and not (folder / _MANIFEST).exists():
         raise InputError(
             f"{folder}: holds {strangers[0]!r}, which is not fabricsim's output; choose a new or empty folder"
@@ -46,14 +46,15 @@ def fresh_folder(folder: Path) -> Iterator[Path]:
         raise InputError(f"{folder}: cannot be written: {error.strerror or error}; choose another folder") from None
 
 
-def _own_names(folder: Path) -> set[str]:
+def own_names(folder: Path) -> set[str]:
+    """What the last output left here."""
     manifest = folder / _MANIFEST
     listed = manifest.read_text(encoding="utf-8").splitlines() if manifest.is_file() else []
     return set(listed) & {path.name for path in folder.glob("*")}
 
 
 def _publish(draft: Path, folder: Path) -> None:
-    old, new = _own_names(folder), sorted(path.name for path in draft.iterdir())
+    old, new = own_names(folder), sorted(path.name for path in draft.iterdir())
     for name in new:
         if name not in old and (folder / name).exists():
             raise InputError(f"{folder}: holds {name!r}, which is not fabricsim's output; choose a new or empty folder")
@@ -70,7 +71,7 @@ def _remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink()
         return
-    for name in _own_names(path):
+    for name in own_names(path):
         _remove(path / name)
     (path / _MANIFEST).unlink(missing_ok=True)
     if not any(path.iterdir()):

@@ -1,15 +1,15 @@
 """The runs of a batch as results. Tables stay on disk until they are asked for, as there may be thousands."""
 
 import json
-import os
 import shutil
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_text
-from fabric.results.folders import fresh_folder
+from fabric.results.folders import fresh_folder, own_names
 from fabric.results.result import SUMMARY_FILE, Result, load_result
 
 
@@ -39,9 +39,9 @@ class StoredResult(Result):
         """Save it without reading its tables, or taking room for them twice."""
         self._check_folder()
         with fresh_folder(folder) as draft:
-            shutil.copytree(
-                self._folder, draft, ignore=shutil.ignore_patterns(".*"), copy_function=_link, dirs_exist_ok=True
-            )
+            # Files that the user has put beside it stay theirs, unless the list of ours is lost.
+            for name in own_names(self._folder) or [path.name for path in self._folder.glob("[!.]*") if path.is_file()]:
+                _link(self._folder / name, draft / name)
             (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
 
 
@@ -71,12 +71,10 @@ def summary_in(folder: Path) -> dict[str, Any]:
     return summary
 
 
-def _link(source: str, target: str) -> None:
+def _link(source: Path, target: Path) -> None:
     """Text is copied, since an editor may change it in place."""
-    try:
-        if source.endswith(".parquet"):
-            return os.link(source, target)
-    except OSError:
-        pass
-    shutil.copyfile(source, target)
-    return None
+    if source.suffix == ".parquet":
+        with suppress(OSError):
+            target.hardlink_to(source)
+    if not target.exists():
+        shutil.copyfile(source, target)

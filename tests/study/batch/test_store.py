@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fabric
+from fabric.scenario import cells
 from fabric.scenario.files import load_scenario
 from fabric.study.batch import keys, tasks, traces
 from fabric.study.batch.inputs import Digests, InputFinder
@@ -144,6 +145,25 @@ def test_a_loaded_run_never_shows_the_tables_of_a_later_one(project):
     project.compare()
     with pytest.raises(fabric.InputError, match="another run by now"):
         len(loaded.runs[0].messages)
+
+
+def test_saving_a_loaded_comparison_never_takes_a_users_file_for_its_own(project):
+    project.compare()
+    [notes] = [run / "notes.txt" for run in Path("out/runs").glob("0-*")]
+    notes.write_text("mine")
+    fabric.load("out").save("out")
+    project.compare(policies="pfc")
+    assert notes.read_text() == "mine"
+    assert fabric.load("out").runs[0].messages["latency_s"].to_list() == [latency_s(0, 0, 0)]
+
+
+def test_each_version_of_a_notebooks_cell_is_a_policy_of_its_own(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "cache_folder", lambda: tmp_path)
+    old, new = (cells.cell_file("mine", f"HEADER_BYTES = {size}\n") for size in (1, 2))
+    project.compare(policies=old)
+    both = project.compare(policies=[old, new])
+    assert (reused(both), latencies_s(both)) == (1, [latency_s(1, 0, 0), latency_s(2, 0, 0)])
+    assert both.table["policy"].to_list() == [f"mine {path.parent.name}" for path in (old, new)]
 
 
 def test_a_later_format_is_refused(project):
