@@ -1,0 +1,39 @@
+"""H1: HPCC's queue by its additive step."""
+
+from pathlib import Path
+
+import numpy as np
+
+import fabric
+from validation.papers import figures
+from validation.papers.findings import below, markdown, near
+from validation.papers.series import many_to_one, queue_kb
+
+FLOWS, DURATION_MS = 16, 10
+STEPS_BYTES = 25, 50, 100, 150, 200, 300
+
+SETUP = f"""
+    Li et al., SIGCOMM 2019. {FLOWS} endless flows share one 100 Gb/s port, with a round trip of 4 us and 1,000-byte
+    payloads, for {DURATION_MS} ms. The queue is its peak in each 100 ns, which is about a packet's time.
+"""
+
+
+def p95_queue_kb(step_bytes: int, duration_ms: int = DURATION_MS) -> float:
+    keys = {"policy": {"name": "hpcc", "hpcc": {"additive": step_bytes}}, "network": {"mtu": 1000}}
+    keys |= {"duration": f"{duration_ms}ms", "output": {"series_interval": "100ns"}}
+    return float(np.percentile(queue_kb(fabric.run(many_to_one(FLOWS, "100Gbps") | keys)).values, 95))
+
+
+def section(folder: Path) -> str:
+    queues_kb = {step: p95_queue_kb(step) for step in STEPS_BYTES}
+    highest_kb = max(queue for step, queue in queues_kb.items() if step <= 150)
+    findings = [
+        below("Highest p95 queue, steps of 25 to 150 B", "within 4 kB", highest_kb, "kB", 4),
+        near("p95 queue, step of 300 B", 13, queues_kb[300], "kB", 0.25),
+    ]
+    figure, (ax,) = figures.panels(1, 1, "Additive step (bytes)", "p95 queue (kB)")
+    ax.plot(STEPS_BYTES, list(queues_kb.values()), "o-", color=figures.ORANGE, label="Packet engine")
+    ax.plot([25, 150, np.nan, 300], [4, 4, np.nan, 13], "x:", color=figures.BLACK, label="Published")
+    ax.set_ylim(0)
+    picture = figures.save(figure, folder, "hpcc-queue", "HPCC's queue by its additive step")
+    return markdown("H1: HPCC's queue", SETUP, findings, picture)
