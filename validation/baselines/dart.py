@@ -19,16 +19,12 @@ SETUP = """
 
     For convergence, n senders start together; a round trip then includes a packet from each. For the fallback, four
     flows to four hosts share one link, for 100 ms. For the gains, 64 hosts under 8 leaves with no oversubscription each
-    send one endless flow to another, among 16-to-1 incasts of 8 kB at 10% load; we run 10 ms, and
-    compare the incasts' p99 latency and the endless flows' goodput.
+    send one long flow to another, among 16-to-1 incasts of 8 kB at 10% load; we run 10 ms, and
+    compare the incasts' p99 latency and the long flows' goodput.
 """
 SECOND_PACKET = """
     The first packet to arrive finds one sender, and its sender learns of the rest only from its second packet's ACK.
     That can wait behind two packets from each sender, where our round trip counts one.
-"""
-OTHER_WORKLOAD = """
-    The workload is not the paper's, and switches here do not deflect flows. Nor do grants drain a queue, since they
-    add up to the whole link. The endless flows can gain little, as DCQCN and TIMELY already leave them most of it.
 """
 
 
@@ -68,11 +64,10 @@ def mixed(policy: str) -> tuple[float, float]:
     """The incasts' p99 latency, and the long flows' goodput."""
     scenario = {
         "topology": {"kind": "spine-leaf", "leaves": 8, "hosts_per_leaf": 8, "spines": 1, "oversubscription": 1},
-        "flows": [{"src": src, "dst": (src + 8) % 64, "tag": "long"} for src in range(64)],
+        "flows": [{"src": src, "dst": (src + 8) % 64, "stop": "10ms", "tag": "long"} for src in range(64)],
         "background": [
             {"pattern": "incast", "senders": 16, "size": "8kB", "load": 0.1, "stop": "10ms", "tag": "short"}
         ],
-        "duration": "12ms",
         "warmup": "2ms",
     }
     tags = {tag["tag"]: tag for tag in fabric.run(scenario | {"policy": policy}).summary["tags"]}
@@ -82,12 +77,14 @@ def mixed(policy: str) -> tuple[float, float]:
 def section(folder: Path) -> str:
     findings = [*map(convergence, SENDERS), *fallback()]
     p99_s, goodput_bps = mixed("dart")
-    for name in ("DCQCN", "TIMELY"):
-        other_p99_s, other_bps = mixed(name.lower())
-        findings.append(
-            near(f"p99 latency saved over {name}", 79, 100 * (1 - p99_s / other_p99_s), "%", 0.25, OTHER_WORKLOAD)
-        )
-        findings.append(
-            near(f"Throughput gained over {name}", 58, 100 * (goodput_bps / other_bps - 1), "%", 0.25, OTHER_WORKLOAD)
-        )
+    others = {name: mixed(name.lower()) for name in ("DCQCN", "TIMELY")}
+    cause = f"""
+        The workload is not the paper's, and switches here do not deflect flows. Nor do grants drain a queue, since they
+        add up to the whole link. A long flow gets {others["DCQCN"][1] / 64e9:.0f} Gb/s under DCQCN and
+        {others["TIMELY"][1] / 64e9:.0f} under TIMELY, and the incasts take a tenth of its link.
+    """
+    for name, (other_p99_s, other_bps) in others.items():
+        saved, gained = 100 * (1 - p99_s / other_p99_s), 100 * (goodput_bps / other_bps - 1)
+        findings.append(near(f"p99 latency saved over {name}", 79, saved, "%", 0.25, cause))
+        findings.append(near(f"Throughput gained over {name}", 58, gained, "%", 0.25, cause))
     return markdown("DART's claims", SETUP, findings)

@@ -25,7 +25,7 @@ TARGETS_SETUP = f"""
 INCAST_SETUP = f"""
     The same paper: 5,000 flows into one host, here from 50 hosts, with no flow control and selective repeat. The
     paper's round trip without windows under a packet gives the size of the queue, 12.5 MB, so that figure is no check.
-    Its values for flow scaling are not published, and decide the round trip; we keep the defaults. The second half of
+    Its values for flow scaling are not published, and move the round trip; we keep the defaults. The second half of
     {INCAST_MS} ms is measured. Throughput counts each packet once, with its header.
 """
 
@@ -100,7 +100,7 @@ def in_incast(
         for key in ("sent_packets", "drops", "delivered_packets")
     )
     late = whole.rate_series.filter(pl.col("time_s") > 0)
-    rates = np.bincount(late["flow"].to_numpy(), late["goodput_bps"].to_numpy(), len(keys["flows"]))
+    rates = np.bincount(late["flow"].to_numpy(), late["goodput_bps"].to_numpy(), 50 * flows_each)
     queues_kb = queue_kb(fine).values
     gbps = delivered * PACKET_BYTES * 8e-6 / half_ms
     return Incast(gbps, 100 * drops / sent, rtt_us(queues_kb[len(queues_kb) // 2 :]), jain_index(rates))
