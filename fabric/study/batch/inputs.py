@@ -44,7 +44,7 @@ class Digests:
         return self._known.get((path, mark))
 
     def of_users_files(self, reads: Reads) -> dict[str, str]:
-        paths = {canonical(_source_of(path)) for path in reads.files}
+        paths = {canonical(_source_of(path)) for path in reads.files if "/../" in path or is_users(path)}
         return {path: digest for path in sorted(filter(is_users, paths)) if (digest := self.of(path))}
 
     def changed(self, files: dict[str, str]) -> list[str]:

@@ -73,7 +73,7 @@ def bundled_files() -> dict[str, Path]:
 
 
 def is_users(path: str) -> bool:
-    """Whether a canonical path is outside fabricsim, Python, its libraries and the system."""
+    """Whether a path is outside fabricsim, Python, its libraries and the system."""
     return not (f"{path}/".startswith(_not_users()) or any(part.endswith(_INSTALLED) for part in path.split("/")))
 
 

@@ -87,7 +87,8 @@ class _Batch:
             if case.setup not in setups:
                 with located(case.place):
                     inputs = finder.find(case.scenario, partial(self._set_up, case.scenario))
-                setups[case.setup] = setup_key(case.scenario, inputs), inputs
+                # With no folder to reuse them from, runs need only be told apart, which is quicker.
+                setups[case.setup] = setup_key(case.scenario, inputs) if self._out else str(case.setup), inputs
             key, inputs = setups[case.setup]
             title = f"Run {number} of {len(cases)}: {case.title}"
             tasks.append(Task(run_key(key, case.scenario.seed), title, case.scenario, inputs, threads))
