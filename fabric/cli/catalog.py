@@ -14,6 +14,8 @@ from fabric.scenario.models import bundled_models
 from fabric.scenario.network import Network
 from fabric.scenario.presets import bundled_presets
 from fabric.scenario.scenario import Scenario
+from fabric.scenario.scheduled import PLACEMENTS
+from fabric.scenario.scheduler import Scheduler
 from fabric.scenario.servers import SERVERS
 from fabric.scenario.topologies import KINDS
 from fabric.scenario.traffic import Job
@@ -33,7 +35,8 @@ def catalog() -> dict[str, list[str]]:
         "topologies": list(KINDS),
         "collectives": choices(Job, "collective"),
         "algorithms": list(ALGORITHMS),
-        "placements": choices(Job, "placement"),
+        "placements": list(PLACEMENTS),
+        "queues": choices(Scheduler, "queue"),
         "technologies": choices(Network, "technology"),
         "flow_controls": choices(Network, "flow_control"),
         "routings": choices(Network, "routing"),

@@ -8,6 +8,7 @@ from rich.console import Group
 
 from fabric.inputs.units import format_rate, format_size, format_time
 from fabric.report.labels import Summary, counted
+from fabric.report.scheduler_page import long_time_text, scheduler_sections
 from fabric.report.terminal import (
     FEW_SAMPLES,
     MOST_ROWS,
@@ -26,15 +27,15 @@ _STATS_HEADINGS = ["count", *PERCENTILES.values(), "max"]
 
 
 def run_page(run: Summary) -> Group:
+    if "scheduler" in run:
+        figures = scheduler_sections(run)
+    else:
+        figures = [_jobs(run["jobs"]), _tail(run), _collectives(run["collectives"]), _tags(run["tags"])]
+        figures += [_footnote(run), _network(run)]
     return page(
         _heading(run),
         bullets("What waits on what", run["waiting"], most=len(run["waiting"])),
-        _jobs(run["jobs"]),
-        _tail(run),
-        _collectives(run["collectives"]),
-        _tags(run["tags"]),
-        _footnote(run),
-        _network(run),
+        *figures,
         bullets("Assumptions", run["assumptions"]),
         _cost(run),
     )
@@ -42,7 +43,7 @@ def run_page(run: Summary) -> Group:
 
 def _heading(run: Summary) -> Group:
     is_whole = run["status"] == "completed"
-    outcome = f"{run['status']} after {format_time(run['makespan_s'])} of simulated time"
+    outcome = f"{run['status']} after {long_time_text(run['makespan_s'])} of simulated time"
     setting = (
         f"Policy {run['policy']}, flow control {run['flow_control']}, {counted(run['network']['hosts'], 'host')}, "
         f"{run['engine']} engine, seed {run['seed']}"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SUMMARY_FILE, SCENARIO_FILE = "summary.json", "scenario.toml"
 _SERIES = ("port_series", "rate_series", "tag_series", "state_series")
 TABLES = ("messages", "collectives", "iterations", "jobs", "ports", *_SERIES)
+SCHEDULER_TABLES = ("allocations", "interference", "samples")
 
 
 class Result:
@@ -73,12 +74,29 @@ class Result:
     def state_series(self) -> "pl.DataFrame":
         return self._table("state_series")
 
+    @property
+    def allocations(self) -> "pl.DataFrame":
+        return self._scheduler_table("allocations")
+
+    @property
+    def interference(self) -> "pl.DataFrame":
+        return self._scheduler_table("interference")
+
+    @property
+    def samples(self) -> "pl.DataFrame":
+        return self._scheduler_table("samples")
+
+    def _scheduler_table(self, name: str) -> "pl.DataFrame":
+        if name not in _tables_of(self.summary):
+            raise InputError(f"{name}: only the scheduler makes this table; add [scheduler] to the scenario")
+        return self._table(name)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the summary, the resolved scenario and the tables. Only an earlier result is ever replaced."""
         with fresh_folder(Path(folder)) as draft:
             (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
             (draft / SCENARIO_FILE).write_text(as_toml(self.scenario), encoding="utf-8")
-            for name in TABLES:
+            for name in _tables_of(self.summary):
                 with (draft / f"{name}.parquet").open("wb") as file:
                     self._table(name).write_parquet(file)
             for key, name in _model_files(self.scenario).items():
@@ -87,6 +105,10 @@ class Result:
     def __repr__(self) -> str:
         keys = ", ".join(f"{key}={self.summary[key]!r}" for key in ("status", "policy", "makespan_s"))
         return f"Result({keys})"
+
+
+def _tables_of(summary: dict[str, Any]) -> tuple[str, ...]:
+    return TABLES + SCHEDULER_TABLES * ("scheduler" in summary)
 
 
 def result_of(run: RunRecord, scenario: Scenario) -> Result:
@@ -127,7 +149,7 @@ def load_result(folder: Path) -> Result:
     if "runs" in summary:
         raise InputError(f"{folder}: holds a comparison; load a folder in {folder / 'runs'}, or read its table.parquet")
     tables = {}
-    for name in TABLES:
+    for name in _tables_of(summary):
         try:
             tables[name] = pl.read_parquet((folder / f"{name}.parquet").read_bytes())
         except (OSError, pl.exceptions.PolarsError):

@@ -120,10 +120,17 @@ def _anchored(scenario: Scenario, folder: Path) -> Scenario:
         path = getattr(section, key, None)
         return section.model_copy(update={key: type(path)(_absolute(path, folder))}) if path else section
 
+    def anchor_work(section: Any) -> Any:
+        for key in ("algorithm", "placement", "policy"):
+            section = anchor(section, key) if str(getattr(section, key, "")).endswith(".py") else section
+        return anchor(section, "trace")
+
     changes: dict[str, Any] = {"topology": anchor(scenario.topology, "path")}
     if scenario.jobs:
-        jobs = [anchor(job, "algorithm") if str(job.algorithm).endswith(".py") else job for job in scenario.jobs]
-        changes["jobs"] = [anchor(job, "trace") for job in jobs]
+        changes["jobs"] = list(map(anchor_work, scenario.jobs))
+    if keys := scenario.scheduler:
+        paths = {"log": anchor(keys.log, "path"), "traffic": list(map(anchor_work, keys.traffic))}
+        changes["scheduler"] = anchor_work(keys).model_copy(update={key: paths[key] for key in paths if paths[key]})
     if scenario.background:
         changes["background"] = [anchor(table, "cdf") for table in scenario.background]
     if scenario.policy.name.endswith(".py"):
@@ -159,8 +166,8 @@ def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Overrides given in a command or a call: a path that exists from the working folder means that file."""
 
     def anchor(key: str, value: Any) -> Any:
-        names_file = key.rpartition(".")[2] in ("trace", "path", "cdf") or (
-            key.endswith(("policy.name", ".policy", ".algorithm")) and str(value).endswith(".py")
+        names_file = key.rpartition(".")[2] in ("trace", "path", "cdf", "log") or (
+            key.endswith(("policy.name", ".policy", ".algorithm", ".placement")) and str(value).endswith(".py")
         )
         if names_file and isinstance(value, str | os.PathLike) and os.path.exists(value):  # noqa: PTH110
             return str(Path(value).absolute())

@@ -9,7 +9,7 @@ from fabric.inputs.errors import InputError
 from fabric.scenario.section import Section
 from fabric.scenario.topologies import KINDS
 
-_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel")
+_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel", "log", "match")
 _NAMED_TABLES = {("topology", "server"), ("jobs", "model")}  # a name alone stands for {name = ...}
 _KEYS_OF_ANY_KIND = {"link_rate", "link_delay", "shape", "server", "servers", "oversubscription", "storage", "sites"}
 
@@ -96,5 +96,7 @@ def _assign(keys: dict[str, Any], dotted: str, value: Any) -> None:
                 table[part] = [] if part in ("jobs", "flows", "background", "faults") and not depth else {}
             elif (parts[0], part) in _NAMED_TABLES and isinstance(table[place], str):
                 table[place] = {"name": table[place]}
+            elif (parent, part) == ("scheduler", "log") and isinstance(table[place], str):
+                table[place] = {"path": table[place]}
             table[place] = _opened(table[place])
             table = table[place]

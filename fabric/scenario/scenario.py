@@ -12,6 +12,7 @@ from fabric.scenario.network import Network
 from fabric.scenario.output import Output
 from fabric.scenario.policy import Policy
 from fabric.scenario.presets import topology_of
+from fabric.scenario.scheduler import Scheduler
 from fabric.scenario.section import Section, Time, Whole, refuse, time_ps
 from fabric.scenario.topologies import Preset, Topology, keys_of_graph
 from fabric.scenario.traffic import Flow, Job
@@ -35,6 +36,7 @@ class Scenario(Section):
     jobs: list[Job] = Field(default_factory=list)
     background: list[Background] = Field(default_factory=list)
     faults: list[Fault] = Field(default_factory=list)
+    scheduler: Scheduler | None = None
     variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
     hybrid: Hybrid = Field(default_factory=Hybrid)
     output: Output = Field(default_factory=Output)
@@ -63,7 +65,8 @@ class Scenario(Section):
     def _check(self) -> Self:
         if isinstance(self.topology, Preset):
             topology_of(self.topology)  # so that loading finds the faults in its keys
-        if not (self.flows or self.jobs or self.background):
+        has_arrivals = self.scheduler and (self.scheduler.arrivals or self.scheduler.log)
+        if not (self.flows or self.jobs or self.background or has_arrivals):
             raise refuse("jobs", "there is no traffic; add [[jobs]] or [[flows]], or [[background]]")
         if self.duration is not None and time_ps(self.duration) <= time_ps(self.warmup):
             raise refuse("duration", f"must be longer than the warmup, {self.warmup!r}")
@@ -75,12 +78,32 @@ class Scenario(Section):
                 raise refuse(f"background.{index}.stop", "is missing; say when arrivals end, or give a duration")
         starts = [flow.start for flow in self.flows] + [table.start for table in self.background]
         starts += [job.arrival for job in self.jobs]
-        if self.duration is not None and time_ps(self.duration) <= min(map(time_ps, starts)):
+        if self.duration is not None and not has_arrivals and time_ps(self.duration) <= min(map(time_ps, starts)):
             raise refuse("duration", "ends before any traffic starts; it counts from time zero, so lengthen it")
         names = self.job_names
         if len(set(names)) < len(names):
             index = next(index for index, name in enumerate(names) if name in names[:index])
             raise refuse(f"jobs.{index}.name", f"{names[index]!r} is taken; give each job its own")
+        return self
+
+    @model_validator(mode="after")
+    def _check_scheduling(self) -> Self:
+        if self.scheduler is None:
+            for index, job in enumerate(self.jobs):
+                for key in ("checkpoint", "data_rate", "estimate"):
+                    if getattr(job, key):
+                        raise refuse(f"jobs.{index}.{key}", "needs the scheduler; add a [scheduler] table, or remove it")
+            return self
+        for key in ("flows", "background"):
+            if getattr(self, key):
+                raise refuse(key, "the scheduler runs only jobs; remove these, or remove [scheduler]")
+        for key in ("fct_file", "pfc_file", "record"):
+            if getattr(self.output, key):
+                raise refuse(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
+        for index, fault in enumerate(self.faults):
+            if time_ps(fault.at) or fault.until or fault.up:
+                fix = "remove at, until and up, or give scheduler.failures"
+                raise refuse(f"faults.{index}", f"under the scheduler, a fault lasts the whole run; {fix}")
         return self
 
     @property

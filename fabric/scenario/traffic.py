@@ -9,12 +9,12 @@ from pydantic import Field, PlainValidator, model_validator
 from fabric.scenario.collectives import CollectiveKeys
 from fabric.scenario.models import Model
 from fabric.scenario.policy import PolicyName
+from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys
 from fabric.scenario.section import Count, Host, Number, Section, Size, Time, refuse, time_ps, without_numpy
 
 Collective = Literal[
     "allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "barrier"
 ]
-Placement = Literal["packed", "spread", "random"]
 
 
 def _is_ranks(value: Any) -> bool:
@@ -61,7 +61,7 @@ class Flow(Section):
         return time_ps(self.start)
 
 
-class Job(CollectiveKeys):
+class Job(CollectiveKeys, ScheduledKeys):
     """Ranks that repeat compute and a collective, replay a trace, or train a model."""
 
     name: str | None = None
@@ -70,6 +70,7 @@ class Job(CollectiveKeys):
     placement: Placement | None = None
     shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
     arrival: Time = "0s"
+    estimate: LongTime | None = None
     iterations: Count = 1
     compute: Time | None = None
     collective: Collective | None = None

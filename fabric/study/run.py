@@ -55,10 +55,16 @@ def run_observed(
     scenario: ScenarioLike, settings: Mapping[str, Any], threads: int, out: PathLike | None, observer: Observer
 ) -> Result:
     started_cpu_s, tuning = time.process_time(), tuning_for(threads)
-    model = prepare(load_scenario(scenario, settings))
+    scenario = load_scenario(scenario, settings)
     if out is not None:
-        check_folder(Path(out), [model.scenario._source])
-    result = execute(model, tuning, observer, time.process_time() - started_cpu_s)
+        check_folder(Path(out), [scenario._source])
+    if scenario.scheduler is None:
+        model = prepare(scenario)
+        result = execute(model, tuning, observer, time.process_time() - started_cpu_s)
+    else:
+        from fabric.study.cluster import ClusterRun
+
+        result = ClusterRun(scenario, tuning, observer).run()
     if out is not None:
         result.save(out)
     return result

@@ -1,13 +1,20 @@
 """Which hosts each job runs on."""
 
 import math
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
+from fabric.policy.source import blamed_on, run_file
 from fabric.scenario.traffic import Job
 from fabric.topology.fabric import Fabric
 from fabric.topology.folding import fold
+from fabric.workload.domains import Domains
 
 
 def count_ranks(job: Job) -> int:
@@ -15,33 +22,87 @@ def count_ranks(job: Job) -> int:
     return math.prod(job.shape) * job.ranks_per_host if job.shape else job.ranks or len(job.hosts or ())
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a user's `place` function is given. docs/cluster.md describes it."""
+
+    name: str
+    count: int
+    free: np.ndarray
+    levels: list[np.ndarray]
+    random: np.random.Generator
+
+
+class Placer:
+    def __init__(self, fabric: Fabric, seed: int) -> None:
+        self._fabric, self._seed, self.domains = fabric, seed, Domains(fabric)
+        self._functions: dict[str, Callable[[Request], Any]] = {}
+
+    def place(self, job: Job, index: int, ranks: int, is_free: np.ndarray) -> np.ndarray | None:
+        """The host of each rank; or None, if the job has to wait for others to leave."""
+        if job.hosts:
+            given = given_hosts(job, self._fabric)
+            return given if is_free[given].all() else None
+        needed, free = -(-ranks // job.ranks_per_host), np.flatnonzero(is_free)
+        hosts = self._choose(job, index, needed, free, is_free) if needed <= len(free) else None
+        return None if hosts is None else hosts.repeat(job.ranks_per_host)[:ranks]
+
+    def _choose(self, job: Job, index: int, needed: int, free: np.ndarray, is_free: np.ndarray) -> np.ndarray | None:
+        if job.shape:
+            try:
+                return fold(job.shape, self._fabric, is_free)
+            except InputError:
+                with located("shape"):
+                    fold(job.shape, self._fabric, np.ones_like(is_free))
+                return None
+        match job.placement:
+            case None | "packed":
+                return free[:needed]
+            case "spread":
+                return free[np.arange(needed) * len(free) // needed]
+            case "random":
+                return np.random.default_rng([self._seed, index]).permutation(free)[:needed]
+            case "compact":
+                return self.domains.compact(needed, is_free)
+        random, levels = np.random.default_rng([self._seed, index]), [each.copy() for each in self.domains.levels]
+        with located("placement"):
+            return self._ask(str(job.placement), Request(job.name or f"job{index}", needed, free, levels, random), is_free)
+
+    def _ask(self, file: str, request: Request, is_free: np.ndarray) -> np.ndarray | None:
+        if file not in self._functions:
+            if not callable(function := getattr(run_file(Path(file)), "place", None)):
+                raise InputError(f"{file}: has no function place; write one, as in def place(request)")
+            self._functions[file] = function
+        with blamed_on(Path(file), "place"):
+            if (answer := self._functions[file](request)) is None:
+                return None
+            hosts = np.array(list(answer))
+        are_numbers = hosts.shape == (request.count,) and hosts.dtype.kind in "iu"
+        if not are_numbers or np.isin(np.flatnonzero(is_free), hosts).sum() != request.count:
+            raise InputError(
+                f"{file}: place gave job {request.name} the hosts {reprlib.repr(hosts.tolist())}; "
+                f"return {request.count:,} different numbers from request.free, or None to make it wait"
+            )
+        return hosts.astype(np.int64)
+
+
 def place_jobs(jobs: list[Job], rank_counts: list[int], fabric: Fabric, seed: int) -> list[np.ndarray]:
     """Jobs that name their hosts get them, shared or not. Those with a shape, then the rest, take free hosts."""
-    placed = {index: _given_hosts(index, job, fabric) for index, job in enumerate(jobs) if job.hosts}
-    is_free = np.ones(fabric.compute_hosts, bool)
-    for hosts in placed.values():
-        is_free[hosts] = False
-    for index in sorted(set(range(len(jobs))) - placed.keys(), key=lambda index: (not jobs[index].shape, index)):
-        job, ranks, free = jobs[index], rank_counts[index], np.flatnonzero(is_free)
-        needed = -(-ranks // job.ranks_per_host)
-        if needed > len(free):
-            raise _too_large(index, job, ranks, len(free), fabric.compute_hosts)
-        if job.shape:
-            with located(f"jobs.{index}.shape"):
-                placed[index] = fold(job.shape, fabric, is_free)
-        elif job.placement == "random":
-            placed[index] = np.random.default_rng([seed, index]).permutation(free)[:needed]
-        else:
-            placed[index] = free[
-                np.arange(needed) * len(free) // needed if job.placement == "spread" else slice(needed)
-            ]
-        is_free[placed[index]] = False
-        placed[index] = placed[index].repeat(job.ranks_per_host)[:ranks]
+    placer, placed, is_free = Placer(fabric, seed), {}, np.ones(fabric.compute_hosts, bool)
+    for index in sorted(range(len(jobs)), key=lambda index: (not jobs[index].hosts, not jobs[index].shape, index)):
+        job, ranks = jobs[index], rank_counts[index]
+        try:
+            hosts = given_hosts(job, fabric) if job.hosts else placer.place(job, index, ranks, is_free)
+        except InputError as error:
+            raise InputError(f"jobs.{index}.{error}") from None
+        if hosts is None:
+            raise _no_room(index, job, ranks, int(is_free.sum()), fabric.compute_hosts)
+        placed[index], is_free[hosts] = hosts, False
     return [placed[index] for index in range(len(jobs))]
 
 
-def _given_hosts(index: int, job: Job, fabric: Fabric) -> np.ndarray:
-    with located(f"jobs.{index}.hosts"):
+def given_hosts(job: Job, fabric: Fabric) -> np.ndarray:
+    with located("hosts"):
         hosts = np.array([fabric.host_number(host) for host in job.hosts or ()])
         for host in hosts[hosts >= fabric.compute_hosts][:1]:
             raise InputError(f"{fabric.names[host]} is storage, which runs no ranks; reach it with [[flows]]")
@@ -51,13 +112,21 @@ def _given_hosts(index: int, job: Job, fabric: Fabric) -> np.ndarray:
     return hosts
 
 
-def _too_large(index: int, job: Job, ranks: int, free: int, hosts: int) -> InputError:
+def _no_room(index: int, job: Job, ranks: int, free: int, hosts: int) -> InputError:
     key = f"jobs.{index}.{'shape' if job.shape else 'ranks' if job.ranks else 'trace'}"
     if ranks > hosts * job.ranks_per_host:
         return InputError(
             f"{key}: {ranks:,} ranks do not fit the fabric's {hosts:,} hosts; enlarge the topology, or shrink the job"
         )
+    if ranks <= free * job.ranks_per_host and job.shape:
+        torus = "x".join(map(str, job.shape))
+        return InputError(f"{key}: other jobs leave no box free for a {torus} torus; enlarge the topology")
+    if ranks <= free * job.ranks_per_host:
+        return InputError(
+            f"jobs.{index}.placement: {job.placement} finds no place among the {free:,} free hosts; "
+            "choose another, or add a [scheduler], so that the job can wait"
+        )
     return InputError(
         f"{key}: {ranks:,} ranks do not fit the {free:,} hosts, of {hosts:,}, that other jobs leave; "
-        "enlarge the topology, or share hosts by listing them in hosts"
+        "enlarge the topology, share hosts by listing them in hosts, or add a [scheduler], so that jobs queue"
     )

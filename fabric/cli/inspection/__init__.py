@@ -10,11 +10,14 @@ from rich.console import Group
 from fabric.cli.inspection.topologies import describe_topology, find_topology
 from fabric.cli.inspection.topology_page import topology_page
 from fabric.cli.inspection.traces import groups_page, trace_page
+from fabric.cluster.logs import describe_log, is_job_log
 from fabric.inputs.cdf import describe_cdf, is_cdf
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head
 from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows
 from fabric.inputs.units import format_size
+from fabric.report.labels import counted
+from fabric.report.scheduler_page import long_time_text
 from fabric.report.terminal import bullets, page, pairs
 from fabric.topology.files import EXPECTED
 from fabric.workload.traces import ForeignFileError, describe_groups, inspect_trace, is_trace
@@ -35,6 +38,8 @@ def _describe(path: Path, settings: Mapping[str, Any], image: Path | None) -> De
     if is_trace(path):
         return inspect_trace(path)
     head = read_head(path) if os.path.isfile(path) else None  # noqa: PTH113 (unlike Path.is_file, it never raises)
+    if head and is_job_log(head):
+        return describe_log(path)
     if head and is_ns3_flows(head):
         return describe_ns3_flows(path)
     if head and is_cdf(head):
@@ -48,7 +53,7 @@ def _describe(path: Path, settings: Mapping[str, Any], image: Path | None) -> De
     except ForeignFileError:
         raise
     except InputError as error:  # the trace readers know best what else it might be
-        others = f"; or a scenario, an ns-3 flow list, a size distribution, or a topology: {EXPECTED}"
+        others = f"; or a scenario, an ns-3 flow list, a size distribution, a job log, or a topology: {EXPECTED}"
         raise InputError(f"{error}{others * (head is not None)}") from None
 
 
@@ -59,6 +64,7 @@ def inspection_page(found: Description) -> Group:
         "flows": _flows_page,
         "cdf": _cdf_page,
         "groups": groups_page,
+        "jobs": _jobs_page,
     }
     return page(*(pages[each["kind"]](each) for each in found.get("inputs", [found])))
 
@@ -68,6 +74,19 @@ def _flows_page(flows: Description) -> Group:
     rows = [*counts, ("size in all", format_size(flows["bytes"])), ("layout", flows["layout"])]
     heading = f"{flows['path']}: a flow list ({flows['format']})"
     return page(pairs(heading, rows), bullets("Assumptions", flows["assumptions"]))
+
+
+def _jobs_page(log: Description) -> Group:
+    rows = [
+        ("jobs", f"{log['jobs']:,}, of which {log['runnable_jobs']:,} ran"),
+        ("submitted over", long_time_text(log["span_s"])),
+        ("run time in all", long_time_text(log["run_s"])),
+    ]
+    rows += [
+        (unit.replace("gpus", "GPUs"), f"{each['total']:,} in {counted(each['jobs'], 'job')}, up to {each['max']:,}")
+        for unit, each in log["sizes"].items()
+    ]
+    return page(pairs(f"{log['path']}: a job log ({log['format']})", rows), bullets("Assumptions", log["assumptions"]))
 
 
 def _cdf_page(sizes: Description) -> Group:

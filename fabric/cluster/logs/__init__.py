@@ -1,0 +1,45 @@
+"""Reads the job logs of real machines: SWF, Slurm's sacct, and CSV."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fabric.cluster.logs.entries import Entry, Log
+from fabric.cluster.logs.swf import is_swf, read_swf
+from fabric.cluster.logs.tables import find_header, read_table
+from fabric.inputs.errors import InputError
+from fabric.inputs.files import read_text
+
+__all__ = ["Entry", "Log", "describe_log", "is_job_log", "read_log"]
+
+
+def is_job_log(head: str) -> bool:
+    lines = head.splitlines()
+    return find_header(lines, {}) is not None or is_swf(lines)
+
+
+def read_log(path: Path, columns: Mapping[Any, str] | None = None) -> Log:
+    """`columns` gives a table's own heading for any field whose heading is not a usual one."""
+    lines = read_text(path).rstrip("\x1a").split("\n")
+    is_table = columns or find_header(lines, {}) or not is_swf(lines)
+    log = read_table(path, lines, columns or {}) if is_table else read_swf(path, lines)
+    if not log.entries:
+        raise InputError(f"{path}: holds no jobs; give a log with at least one")
+    return log
+
+
+def describe_log(path: Path) -> dict[str, Any]:
+    log = read_log(path)
+    ran = [entry for entry in log.entries if entry.has_run]
+    submits_s = [entry.submit_s for entry in ran if entry.submit_s is not None]
+    units = {unit: [entry.count for entry in log.entries if entry.unit == unit] for unit in ("gpus", "nodes", "processors")}
+    return {
+        "format": log.format,
+        "kind": "jobs",
+        "jobs": len(log.entries),
+        "runnable_jobs": len(ran),
+        "span_s": max(submits_s, default=0) - min(submits_s, default=0),
+        "run_s": sum(entry.duration_s for entry in ran),
+        "sizes": {unit: {"jobs": len(each), "total": sum(each), "max": max(each)} for unit, each in units.items() if each},
+        "assumptions": log.notes,
+    }

@@ -1,0 +1,67 @@
+"""Makes the scenarios of samples, and has them simulated."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fabric.cluster.submissions import Submission
+from fabric.inputs.errors import InputError
+from fabric.results.record import RunRecord
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.traffic import Flow
+
+# Runs a scenario whose jobs choose their paths as the jobs of those numbers would.
+Simulate = Callable[[Scenario, Sequence[int]], RunRecord]
+
+_FEWEST_ROWS = 20_000
+
+
+class Placed(NamedTuple):
+    submission: Submission
+    hosts: np.ndarray  # by rank
+    number: int  # which, with the hosts, decides its paths
+
+
+class StandstillError(Exception):
+    """A sample could not finish, so nor can the run."""
+
+    def __init__(self, status: str, waiting: list[str]) -> None:
+        self.status, self.waiting = status, waiting
+
+
+class Runner:
+    def __init__(self, scenario: Scenario, simulate: Simulate) -> None:
+        rows = scenario.output.max_rows
+        output = type(scenario.output)(max_rows=rows if rows == "all" else max(rows, _FEWEST_ROWS))
+        blank: dict[str, Any] = {"jobs": [], "scheduler": None, "duration": None, "warmup": "0s", "output": output}
+        self.scenario, self._simulate = scenario.model_copy(update=blank), simulate
+        self.notes: dict[str, None] = {}
+
+    def jobs(self, jobs: Sequence[tuple[Placed, float, int]], **keys: Any) -> RunRecord:
+        """Each comes with when it starts, and its iterations."""
+        listed = [
+            job.submission.job.model_copy(
+                update={"hosts": job.hosts.tolist(), "arrival": f"{start_s:.12f}s", "iterations": iterations}
+            )
+            for job, start_s, iterations in jobs
+        ]
+        submissions = [job.submission for job, _, _ in jobs]
+        try:
+            return self._run(keys | {"jobs": listed}, [job.number for job, _, _ in jobs])
+        except InputError as error:
+            if not (found := re.search(r"\bjobs\.(\d+)", str(error))):
+                raise
+            culprit = submissions[int(found[1])]
+            raise InputError(f"job {culprit.name}: {str(error).replace(found[0], culprit.traffic_source)}") from None
+
+    def flows(self, flows: list[Flow], **keys: Any) -> RunRecord:
+        return self._run(keys | {"flows": flows}, [])
+
+    def _run(self, keys: dict[str, Any], numbers: list[int]) -> RunRecord:
+        record = self._simulate(self.scenario.model_copy(update=keys), numbers)
+        if record.summary["status"] != "completed":
+            names = ", ".join(job.name for job in record.program.jobs) or "flows that meet on a link"
+            raise StandstillError(record.summary["status"], [f"In a sample of {names}:", *record.summary["waiting"]])
+        return record

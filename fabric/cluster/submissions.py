@@ -1,0 +1,150 @@
+"""The jobs that come to the scheduler: those listed, those of a log, and those generated."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+import numpy as np
+
+from fabric.cluster.logs import read_log
+from fabric.inputs.errors import InputError, located
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.scheduled import long_time_s
+from fabric.scenario.scheduler import Arrivals, JobLog, Scheduler, Traffic
+from fabric.scenario.traffic import Job
+from fabric.workload.placement import count_ranks
+from fabric.workload.sources import trace_of
+
+_USUAL_TRAFFIC = {"compute": "200ms", "collective": "allreduce", "size": "100MB"}
+_NOT_TRAFFIC = {"name", "hosts", "placement", "arrival", "iterations", "checkpoint", "data_rate", "estimate"}
+_ARRIVALS_STREAM, _TRAFFIC_STREAM = 2**34, 2**34 + 1  # apart from the placements' random numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    index: int
+    job: Job  # with a name, and the scheduler's keys where it had none
+    ranks: int
+    arrival_s: float
+    duration_s: float | None  # of a logged or generated job, which gives no iterations
+    estimate_s: float | None
+    source: str  # the table that made it, for errors
+    traffic_source: str
+
+    @property
+    def name(self) -> str:
+        return str(self.job.name)
+
+    @property
+    def host_count(self) -> int:
+        return len(set(self.job.hosts)) if self.job.hosts else -(-self.ranks // self.job.ranks_per_host)
+
+    @cached_property
+    def traffic(self) -> str:
+        """Equal for jobs whose iterations are."""
+        return f"{self.ranks} {self.job.model_dump_json(exclude=_NOT_TRAFFIC, exclude_none=True)}"
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    name: str
+    ranks: int
+    arrival_s: float
+    duration_s: float
+    source: str
+    estimate_s: float | None = None
+    label: str = ""
+
+
+def submissions_of(scenario: Scenario, scheduler: Scheduler, server_hosts: int, notes: list[str]) -> list[Submission]:
+    found: list[Submission] = []
+    for index, (job, name) in enumerate(zip(scenario.jobs, scenario.job_names, strict=True)):
+        trace = None if count_ranks(job) else trace_of(index, scenario)
+        ranks, key = trace.world_size if trace else count_ranks(job), f"jobs.{index}"
+        estimate_s = long_time_s(job.estimate) if job.estimate else None
+        job = _completed(job, name, scheduler)
+        found.append(Submission(index, job, ranks, long_time_s(job.arrival), None, estimate_s, key, key))
+    arrivals = _logged(scheduler.log, server_hosts, notes) if scheduler.log else []
+    arrivals += _generated(scheduler.arrivals, scenario.seed, len(found)) if scheduler.arrivals else []
+    rules = scheduler.traffic or [Traffic.model_validate(_USUAL_TRAFFIC)]
+    if arrivals and not scheduler.traffic:
+        notes.append("With no [[scheduler.traffic]], each job computes for 200 ms and then allreduces 100 MB.")
+    draws = np.random.default_rng([scenario.seed, _TRAFFIC_STREAM]).random(len(arrivals))
+    taken = set(scenario.job_names)
+    for each, draw in zip(arrivals, draws.tolist(), strict=True):
+        number = _rule_for(each, rules, draw)
+        job = _completed(rules[number].job(each.ranks), _free_name(each.name, taken), scheduler)
+        times = each.arrival_s, each.duration_s, each.estimate_s
+        found.append(Submission(len(found), job, each.ranks, *times, each.source, f"scheduler.traffic.{number}"))
+    return found
+
+
+def _completed(job: Job, name: str, scheduler: Scheduler) -> Job:
+    keys = ("checkpoint", "data_rate") if job.hosts or job.shape else ("checkpoint", "data_rate", "placement")
+    return job.model_copy(update={"name": name} | {key: getattr(job, key) or getattr(scheduler, key) for key in keys})
+
+
+def _free_name(stem: str, taken: set[str]) -> str:
+    name, copies = stem, 1
+    while name in taken:
+        copies += 1
+        name = f"{stem} ({copies})"
+    taken.add(name)
+    return name
+
+
+def _rule_for(arrival: _Arrival, rules: list[Traffic], draw: float) -> int:
+    """Among those that suit it, by weight. One that matches its label comes before any that does not ask."""
+    suited = [
+        number
+        for number, rule in enumerate(rules)
+        if rule.min_ranks <= arrival.ranks <= (rule.max_ranks or arrival.ranks)
+        and fnmatchcase(arrival.label.lower(), (rule.match or "*").lower())
+    ]
+    if not suited:
+        label = f" and the label {arrival.label!r}" if arrival.label else ""
+        raise InputError(
+            f"scheduler.traffic: no rule suits job {arrival.name}, with {arrival.ranks:,} ranks{label}; "
+            "add one, or widen min_ranks, max_ranks or match"
+        )
+    suited = [number for number in suited if rules[number].match] or suited
+    ends = np.cumsum([rules[number].weight for number in suited])
+    return suited[int(np.searchsorted(ends, draw * ends[-1]))]
+
+
+def _generated(keys: Arrivals, seed: int, first_number: int) -> list[_Arrival]:
+    """A Poisson process with a given count is that many uniform times. Durations are log-normal."""
+    times, sizes, lengths = np.random.default_rng([seed, _ARRIVALS_STREAM]).spawn(3)
+    weights = np.array(keys.weights or np.ones(len(keys.ranks)), float)
+    columns = (
+        sizes.choice(keys.ranks, keys.jobs, p=weights / weights.sum()),
+        np.sort(times.uniform(0, long_time_s(keys.over), keys.jobs)),
+        long_time_s(keys.duration) * lengths.lognormal(-(keys.spread**2) / 2, keys.spread, keys.jobs),
+    )
+    rows = enumerate(zip(*(column.tolist() for column in columns), strict=True), start=first_number)
+    return [_Arrival(f"job{n}", ranks, at_s, length_s, "scheduler.arrivals") for n, (ranks, at_s, length_s) in rows]
+
+
+def _logged(keys: JobLog, server_hosts: int, notes: list[str]) -> list[_Arrival]:
+    with located("scheduler.log.path"):
+        log = read_log(keys.path, keys.columns)
+    per_node = keys.ranks_per_node or server_hosts
+    ran = [entry for entry in log.entries if entry.has_run]
+    found = [
+        _Arrival(name, count * (per_node if unit == "nodes" else 1), at_s or 0, length_s, "scheduler.log", estimate_s, label)
+        for name, at_s, length_s, count, unit, estimate_s, label in ran
+    ]
+    fitting = [each for each in found if each.ranks <= (keys.max_ranks or each.ranks)]
+    if not fitting:
+        why = f"has {keys.max_ranks:,} ranks or fewer" if ran else "has a submit time, a run time and a size"
+        raise InputError(f"scheduler.log: no job in {keys.path} {why}; check the log, its columns and max_ranks")
+    units = {entry.unit for entry in ran}
+    sentences = {
+        f"{len(log.entries) - len(ran):,} logged jobs never ran, and are left out.": len(ran) < len(log.entries),
+        f"{len(found) - len(fitting):,} logged jobs are over max_ranks, and are left out.": len(fitting) < len(found),
+        f"A logged job with no count of GPUs has {per_node:,} ranks for each of its nodes.": "nodes" in units,
+        "A logged job with no count of GPUs or nodes has a rank for each processor.": "processors" in units,
+    }
+    notes += [*log.notes, *(sentence for sentence, applies in sentences.items() if applies)]
+    kept = sorted(fitting, key=lambda each: each.arrival_s)[: keys.jobs]
+    return [replace(each, arrival_s=(each.arrival_s - kept[0].arrival_s) / keys.speedup) for each in kept]

@@ -1,0 +1,124 @@
+"""Runs a scenario with a [scheduler], by giving the cluster a way to simulate its samples."""
+
+import resource
+import sys
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from fabric.cluster.runner import StandstillError
+from fabric.cluster.simulation import Simulation
+from fabric.engine.packet.plan.model import Model, plan_model
+from fabric.engine.packet.simulation import Tuning
+from fabric.inputs.errors import InputError, located
+from fabric.policy.mix import Mix
+from fabric.results.record import Recorder, RunRecord
+from fabric.results.result import Result
+from fabric.scenario.presets import apply_preset
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.traffic import Job
+from fabric.study.execute import Observer
+from fabric.study.prepare import assumptions_of, prepare
+from fabric.study.policies import Choices
+from fabric.workload.build import build_program
+from fabric.workload.jitter import set_pace
+
+_POOL_SLOTS = 1024  # samples are many, and most are small
+
+
+class ClusterRun:
+    """Making one checks the scenario and all its jobs."""
+
+    def __init__(self, scenario: Scenario, tuning: Tuning, observer: Observer) -> None:
+        self._started_cpu_s, self._engine_cpu_s, self._engine_wall_s = time.process_time(), 0.0, 0.0
+        self._tuning, self._observer, self._source = replace(tuning, pool_slots=_POOL_SLOTS), observer, scenario._source
+        with located(self._source):
+            scenario = apply_preset(scenario)
+        model = prepare(_without_traffic(scenario))
+        for warning in model.warnings:
+            observer.announce(f"Warning: {warning}")
+        self._fabric, self._engine, self._mixes = model.fabric, scenario.engine, dict[Hashable, Mix]()
+        ports = replace(model.fabric.ports, loss_rate=np.zeros(len(model.fabric.ports)))
+        self._lossless_fabric = replace(model.fabric, ports=ports)
+        resolved = scenario.model_copy(update={key: getattr(model.scenario, key) for key in ("network", "policy")})
+        resolved._source = ""  # so that errors name the file once
+        with located(self._source):
+            try:
+                self._simulation = Simulation(resolved, self._execute(model, [], assumptions_of(model)), self._simulate)
+            except StandstillError as error:
+                raise InputError(f"a job cannot finish even alone: {' '.join(error.waiting)}") from None
+
+    def run(self) -> Result:
+        with located(self._source):
+            result = self._simulation.run(self._observer.on_progress)
+        result.scenario._source = self._source
+        result.summary["cost"] = {
+            "setup_cpu_s": time.process_time() - self._started_cpu_s - self._engine_cpu_s,
+            "engine_cpu_s": self._engine_cpu_s,
+            "engine_wall_s": self._engine_wall_s,
+            "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        }
+        return result
+
+    def _simulate(self, sample: Scenario, numbers: Sequence[int]) -> RunRecord:
+        """As `prepare` would, but with the fabric and the policies that earlier samples had."""
+        fabric = self._fabric
+        if sample.engine == "flow" != self._engine:
+            sample, fabric = _without_losses(sample), self._lossless_fabric
+        program = build_program(sample, fabric)
+        set_pace(program, sample)
+        kinds = tuple(tuple((each.policy, each.traffic_class) for each in part) for part in (sample.jobs, sample.flows))
+        if kinds not in self._mixes:
+            self._mixes[kinds] = Choices(sample).mix([])
+        return self._execute(plan_model(sample, fabric, program, self._mixes[kinds]), numbers, [])
+
+    def _execute(self, model: Model, numbers: Sequence[int], assumptions: list[str]) -> RunRecord:
+        engine, recorder = import_module(f"fabric.engine.{model.scenario.engine}.simulation"), Recorder(model)
+        simulation = engine.Simulation(_renumbered(model, numbers), self._tuning, self._observer.announce)
+        cpu_s, wall_s = time.process_time(), time.perf_counter()
+        while not simulation.is_over:
+            recorder.add(*simulation.advance())
+        recorder.add(*simulation.collect())
+        self._engine_cpu_s += time.process_time() - cpu_s
+        self._engine_wall_s += time.perf_counter() - wall_s
+        return recorder.finish(simulation.outcome(), assumptions)
+
+
+def _without_traffic(scenario: Scenario) -> Scenario:
+    """With an idle job for each policy and class in use, so that the network has all that any job needs."""
+    assert scenario.scheduler
+    jobs = [*scenario.jobs, *(rule.job(rule.min_ranks) for rule in scenario.scheduler.traffic)]
+    kinds = [job.model_dump(include={"policy", "traffic_class"}, exclude_none=True) for job in jobs]
+    kinds += [{}] * (not scenario.scheduler.traffic and bool(scenario.scheduler.log or scenario.scheduler.arrivals))
+    idle = [Job(hosts=[0], collective="barrier", **kind) for at, kind in enumerate(kinds) if kind not in kinds[:at]]
+    return scenario.model_copy(update={"jobs": idle, "scheduler": None, "duration": None, "warmup": "0s"})
+
+
+def _without_losses(sample: Scenario) -> Scenario:
+    """For the flow engine, when it only finds the paths and the ideal time for another."""
+    faults = [
+        fault.model_copy(update={"loss_rate": None, "pause_storm": False})
+        for fault in sample.faults
+        if fault.rate or fault.receive_rate or fault.goes_down
+    ]
+    return sample.model_copy(update={"faults": faults, "network": sample.network.model_copy(update={"loss_rate": 0.0})})
+
+
+def _renumbered(model: Model, numbers: Sequence[int]) -> Model:
+    """Paths are hashed from a job's number, so the engine must see the one that it has in the cluster."""
+    if not numbers:
+        return model
+    own = np.zeros(max(numbers) + 1, int)  # by number: the sample's job. Those in between have no ranks.
+    own[list(numbers)] = range(len(numbers))
+    ranks = model.program.ranks.copy()
+    ranks["job"] = np.array(numbers)[ranks["job"]]
+    return replace(
+        model,
+        scenario=model.scenario.model_copy(update={"jobs": [model.scenario.jobs[job] for job in own]}),
+        program=replace(model.program, ranks=ranks, jobs=[model.program.jobs[job] for job in own]),
+        lanes=replace(model.lanes, first_lanes=model.lanes.first_lanes[own]),
+        mix=replace(model.mix, of_jobs=[model.mix.of_jobs[job] for job in own]),
+    )
