@@ -12,6 +12,7 @@ import numpy as np
 import fabric
 
 Keys = dict[str, Any]
+Work = tuple[float, str, float]  # compute in ms, the collective, and its size in MB
 
 # Most jobs fit in a server and most GPU time goes to those that do not. Packed placement fills whatever holes there
 # are, so the large jobs are scattered, and share NICs and uplinks.
@@ -40,27 +41,27 @@ WEEK: Keys = {
 }
 
 
-def small_case(topology: Keys, hosts: int, ranks: int, works: list[tuple[str, str, str]], seed: int) -> Keys:
-    """Jobs on hosts of their own, scattered, which arrive and leave while others run."""
-    order = np.random.default_rng(seed).permutation(hosts).tolist()
+def small_case(topology: Keys, hosts: list[int], works: list[Work], iterations: int, scale: float = 1) -> Keys:
+    """Jobs of four ranks, which arrive and leave while others run. `scale` multiplies their sizes and compute."""
     jobs = [
-        {"hosts": order[at * ranks :][:ranks], "arrival": f"{37.3 * at:.1f}ms", "iterations": 400 - 40 * at}
-        | {"compute": compute, "collective": collective, "size": size}
-        for at, (compute, collective, size) in enumerate(works)
+        {"hosts": hosts[4 * at :][:4], "arrival": f"{37.3 * at:.1f}ms", "iterations": iterations * (10 - at) // 10}
+        | {"compute": f"{compute_ms * scale:g}ms", "collective": collective, "size": f"{size_mb * scale:g}MB"}
+        for at, (compute_ms, collective, size_mb) in enumerate(works)
     ]
-    return {"topology": topology, "jobs": jobs, "seed": seed, "output": {"max_rows": 0}}
+    return {"topology": topology, "jobs": jobs, "output": {"max_rows": 0}}
 
 
-_WORKS = [
-    ("1ms", "allreduce", "4MB"),
-    ("1.7ms", "allreduce", "8MB"),
-    ("0.6ms", "alltoall", "4MB"),
-    ("1.3ms", "allgather", "12MB"),
-]
+def scattered(seed: int) -> list[int]:
+    return np.random.default_rng(seed).permutation(16).tolist()
+
+
+_WORKS = [(1, "allreduce", 4), (1.7, "allreduce", 8), (0.6, "alltoall", 4), (1.3, "allgather", 12)]
 _LEAVES = {"kind": "spine-leaf", "leaves": 4, "hosts_per_leaf": 4, "spines": 1}
+_ON_TWO_NICS = [8 * server + gpu for gpu in range(4) for server in (0, 4, 1, 5)]  # of servers under two leaves
 SMALL = {
-    "4:1 spine-leaf": small_case(_LEAVES, 16, 4, _WORKS, 1),
-    "2:1 spine-leaf": small_case(_LEAVES | {"spines": 2}, 16, 4, _WORKS, 2),
+    "4:1 spine-leaf": small_case(_LEAVES, scattered(1), _WORKS, 400),
+    "2:1 spine-leaf": small_case(_LEAVES | {"spines": 2}, scattered(2), _WORKS, 4000, scale=0.25),
+    "nec, shared NICs": small_case({"preset": "nec", "nodes": 8}, _ON_TWO_NICS, _WORKS, 50, scale=8),
 }
 
 

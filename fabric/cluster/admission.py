@@ -25,7 +25,9 @@ def check_fit(jobs: list[Submission], placer: Placer, fabric: Fabric) -> None:
     hosts, fitting = fabric.compute_hosts, set[Hashable]()
     for job in (too_large := [job for job in jobs if job.host_count > hosts and not job.job.hosts])[:1]:
         more = f" (nor can {len(too_large) - 1:,} more)" * (len(too_large) > 1)
-        fix = "set scheduler.log.max_ranks to leave such jobs out" if job.source == "scheduler.log" else "shrink the job"
+        fix = (
+            "set scheduler.log.max_ranks to leave such jobs out" if job.source == "scheduler.log" else "shrink the job"
+        )
         raise InputError(
             f"{job.source}: job {job.name} can never start{more}: it needs {job.host_count:,} hosts, and the fabric "
             f"has {hosts:,}; enlarge the topology, or {fix}"

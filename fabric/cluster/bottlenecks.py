@@ -38,7 +38,9 @@ class Bottlenecks:
             error = max(error, entry["error"])
         return np.interp(overload, grid, efficiencies), error
 
-    def _measure(self, senders: int, size_bytes: int, policy: str | None, traffic_class: str | None) -> tuple[float, dict[str, Any]]:
+    def _measure(
+        self, senders: int, size_bytes: int, policy: str | None, traffic_class: str | None
+    ) -> tuple[float, dict[str, Any]]:
         """The flow engine's time for an incast, over the time that the scenario's engine takes."""
         subject = [f"{senders} senders of {format_size(size_bytes)}", policy, traffic_class]
         entry = self._ledger.open("link", ", ".join(filter(None, subject)))

@@ -45,10 +45,10 @@ class _Sample:
 
 
 class Groups:
-    def __init__(self, runner: Runner, ledger: Ledger, precision: float, budget_hops: float) -> None:
+    def __init__(self, runner: Runner, ledger: Ledger, precision: float, budget_hops: float, jobs: int) -> None:
         self._runner, self._ledger, self._precision, self._budget_hops = runner, ledger, precision, budget_hops
         self._samples: dict[Hashable, _Sample] = {}
-        self.jobs_to_come = 1  # that have yet to finish, and so will want some of the budget
+        self._allowance_hops = budget_hops / (2 * jobs)  # an arrival and a departure may each need a sample
 
     def _can_afford(self, members: Sequence[Member]) -> bool:
         return self._longest_s(members) >= _FEWEST * max(member.period_s for member in members)
@@ -77,9 +77,7 @@ class Groups:
         return [sample.jobs[at] for at in np.argsort(order)]
 
     def _longest_s(self, members: Sequence[Member]) -> float:
-        """A job's arrival and its departure may each need a sample."""
-        allowance_hops = max(self._budget_hops, 0) / (2 * self.jobs_to_come)
-        return min(allowance_hops / _hops_per_s(members), _LONGEST_S)
+        return min(min(self._allowance_hops, self._budget_hops) / _hops_per_s(members), _LONGEST_S)
 
     def _next_span_s(self, sample: _Sample, members: Sequence[Member], life_s: float) -> float:
         """Zero if the sample is good enough, or cannot be made much longer."""
@@ -110,7 +108,9 @@ class Groups:
             if len(times_s) < 2:
                 return []
             batches = np.array([batch.mean() for batch in np.array_split(times_s, min(_BATCHES, len(times_s)))])
-            found.append(Measured(times_s, rows["exposed_ps"][is_own].mean() / PS_PER_S, relative_error(batches), is_all))
+            found.append(
+                Measured(times_s, rows["exposed_ps"][is_own].mean() / PS_PER_S, relative_error(batches), is_all)
+            )
         return found
 
 
@@ -122,7 +122,9 @@ def _first_span_s(members: Sequence[Member]) -> float:
     """Long enough for each job to pass each other twice: until then, they may simply not have met."""
     periods_s = sorted(member.period_s for member in members)
     laps_s = [
-        2 * short * long / (long - short) for short, long in combinations(periods_s, 2) if long - short > _SAME_PERIOD * long
+        2 * short * long / (long - short)
+        for short, long in combinations(periods_s, 2)
+        if long - short > _SAME_PERIOD * long
     ]
     return max([periods_s[-1] * (_FIRST_TOGETHER if len(members) > 1 else _FIRST_ALONE), *laps_s])
 

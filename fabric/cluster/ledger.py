@@ -49,7 +49,11 @@ class Ledger:
             self._counts[name]["completed"] += summary[name]["completed"]
             for key in (key for key in keys if summary[name][key]["count"]):
                 (count, total, most), stats = self._exact[key], summary[name][key]
-                self._exact[key] = count + stats["count"], total + stats["count"] * stats["mean"], max(most, stats["max"])
+                self._exact[key] = (
+                    count + stats["count"],
+                    total + stats["count"] * stats["mean"],
+                    max(most, stats["max"]),
+                )
             self._keep(name, getattr(tables, name)(record), summary[name]["count"])
         self._counts["messages"]["bytes"] += summary["messages"]["delivered_bytes"]
 
@@ -72,9 +76,11 @@ class Ledger:
         return stats | ({"count": count, "mean": total / count, "max": most} if stats["count"] else {})
 
     def _keep(self, name: str, rows: pl.DataFrame, count: int) -> None:
-        """The rows with the lowest keys are a uniform sample of all, if the keys of a thinned table are as much lower."""
+        """The lowest keys make a uniform sample of all rows, if those of a thinned table are as much lower."""
         keys = self._random.random(len(rows)) * min(len(rows) / max(count, 1), 1)
         rows = rows.with_columns(pl.Series(_KEY, keys)).drop_nulls(_STATISTICS[name][-1])
         self._rows[name] = kept = pl.concat([self._rows[name], rows], how="vertical_relaxed")
         if self._max_rows is not None and len(kept) > self._max_rows:
-            self._rows[name] = kept.filter(pl.col(_KEY) < np.partition(kept[_KEY].to_numpy(), self._max_rows)[self._max_rows])
+            self._rows[name] = kept.filter(
+                pl.col(_KEY) < np.partition(kept[_KEY].to_numpy(), self._max_rows)[self._max_rows]
+            )

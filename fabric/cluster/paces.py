@@ -78,7 +78,7 @@ class Paces:
     def refresh(self, progress: Progress, next_arrival_s: float) -> dict[int, Pace]:
         """The new paces of the jobs that the latest changes may have touched.
 
-        A group is sampled for no longer than until the next job arrives, which may change it, and is then looked at again.
+        The next job to arrive may change a group, so no sample goes beyond that. It is then looked at again.
         """
         paces: dict[int, Pace] = {}
         stale, self._stale = sorted(self._stale & self._active.keys()), set()
@@ -147,7 +147,12 @@ class Paces:
         """A sample is taken as it is. The link model adds whatever was not in it, as a ratio."""
         own, others = activity.footprint, self._neighbours(activity)
         modelled = self._estimate(activity, others, self._loading.spare(own.ports))
-        times_s, chances, error_s, hidden_s = modelled.times_s, modelled.chances, modelled.error_s, own.time_s - own.exposed_s
+        times_s, chances, error_s, hidden_s = (
+            modelled.times_s,
+            modelled.chances,
+            modelled.error_s,
+            own.time_s - own.exposed_s,
+        )
         trainers, is_modelled = [other for other in others if other.is_training], bool(len(own.ports))
         if measured := together or activity.alone:
             base = self._estimate(activity, trainers if together else [], np.ones(len(own.ports)))
@@ -163,9 +168,13 @@ class Paces:
         times_s = np.maximum(times_s, self._fed_s(activity, is_alone=False))
         mean_s, alone_s = float(chances @ times_s), float(activity.alone_s or 0)
         blame = self._blame(activity, others, modelled, mean_s - unfed_s)
-        return Pace(times_s, chances, mean_s, mean_s - hidden_s, alone_s, error_s, blame, is_modelled or mean_s > unfed_s)
+        return Pace(
+            times_s, chances, mean_s, mean_s - hidden_s, alone_s, error_s, blame, is_modelled or mean_s > unfed_s
+        )
 
-    def _blame(self, activity: Activity, others: list[Activity], modelled: Estimate, hungry_s: float) -> dict[int, float]:
+    def _blame(
+        self, activity: Activity, others: list[Activity], modelled: Estimate, hungry_s: float
+    ) -> dict[int, float]:
         own, job = activity.footprint, activity.job
         harm_s = Counter[int](dict(zip((other.job for other in others), modelled.harm_s.tolist(), strict=True)))
         crowded_s = modelled.times_s[0] - self._estimate(activity, [], self._loading.spare(own.ports, job)).mean_s

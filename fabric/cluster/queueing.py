@@ -38,11 +38,10 @@ def backfill(
         return starts
     first = waiting[len(starts)]
     releases = releases + [(estimate_s(job), hosts) for job, hosts in starts]
-    for wait_s, free_then in _futures(is_free, releases):
-        if place(first, free_then) is not None:
-            break
-    else:
+    chances = (future for future in _futures(is_free, releases) if place(first, future[1]) is not None)
+    if (reservation := next(chances, None)) is None:
         return starts
+    wait_s, free_then = reservation
     free = int(is_free.sum())
     for job in islice(waiting, len(starts) + 1, len(starts) + 1 + _BACKFILL_DEPTH):
         stays = estimate_s(job) > wait_s

@@ -9,6 +9,7 @@ import numpy as np
 from fabric.cluster.submissions import Submission
 from fabric.inputs.errors import InputError
 from fabric.results.record import RunRecord
+from fabric.scenario.output import Output
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Flow
 
@@ -16,6 +17,7 @@ from fabric.scenario.traffic import Flow
 Simulate = Callable[[Scenario, Sequence[int]], RunRecord]
 
 _FEWEST_ROWS = 20_000
+_ONE_BIN = "1h"  # no series are kept
 
 
 class Placed(NamedTuple):
@@ -34,7 +36,7 @@ class StandstillError(Exception):
 class Runner:
     def __init__(self, scenario: Scenario, simulate: Simulate) -> None:
         rows = scenario.output.max_rows
-        output = type(scenario.output)(max_rows=rows if rows == "all" else max(rows, _FEWEST_ROWS))
+        output = Output(max_rows=rows if rows == "all" else max(rows, _FEWEST_ROWS), series_interval=_ONE_BIN)
         blank: dict[str, Any] = {"jobs": [], "scheduler": None, "duration": None, "warmup": "0s", "output": output}
         self.scenario, self._simulate = scenario.model_copy(update=blank), simulate
         self.notes: dict[str, None] = {}

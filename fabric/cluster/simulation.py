@@ -40,8 +40,8 @@ class Simulation:
         admission.check_fit(jobs, placer, fabric)
         self._footprints = Footprints(self._runner, fabric, servers)
         self._ledger = Ledger(blank, None if rows == "all" else rows, scenario.seed)
-        self._groups = Groups(self._runner, self._ledger, keys.precision, keys.sample_hops)
-        self._paces = Paces(self._groups, Bottlenecks(self._runner, self._ledger, servers, keys.precision), len(fabric.ports))
+        groups = Groups(self._runner, self._ledger, keys.precision, keys.sample_hops, len(jobs))
+        self._paces = Paces(groups, Bottlenecks(self._runner, self._ledger, servers, keys.precision), len(fabric.ports))
         self._place = partial(admission.place, placer)
         self._accounts = admission.open_accounts(jobs, placer, self._footprints, fabric.compute_hosts)
 
@@ -51,10 +51,8 @@ class Simulation:
         until_s = long_time_s(scenario.duration) if scenario.duration else math.inf
 
         def on_change() -> None:
-            self._groups.jobs_to_come = max(timeline.unfinished, 1)
             on_progress(max(1 - timeline.unfinished / len(accounts), timeline.now_s / until_s), timeline.now_s)
 
-        on_change()
         try:
             timeline.run(until_s, on_change)
         except StandstillError as error:
@@ -86,7 +84,7 @@ class Simulation:
         sentences = {
             f"{share:.1%} of the jobs' running time rests on the link model, as its jobs were too costly to sample "
             "whole, or met storage traffic. The confidence interval leaves out that model's own error.": share,
-            "A logged or generated duration is the job's time alone, compactly placed and with no queues.": has_durations,
+            "A logged or generated duration is the job's time alone, well placed and with no queues.": has_durations,
             "Messages, collectives and the network's counters are those of the samples, not of the whole run.": True,
             f"Their percentiles are of a sample of {rows:,} of those {messages:,} messages.": rows < messages,
         }

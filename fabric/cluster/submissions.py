@@ -131,7 +131,9 @@ def _logged(keys: JobLog, server_hosts: int, notes: list[str]) -> list[_Arrival]
     per_node = keys.ranks_per_node or server_hosts
     ran = [entry for entry in log.entries if entry.has_run]
     found = [
-        _Arrival(name, count * (per_node if unit == "nodes" else 1), at_s or 0, length_s, "scheduler.log", estimate_s, label)
+        _Arrival(
+            name, count * (per_node if unit == "nodes" else 1), at_s or 0, length_s, "scheduler.log", estimate_s, label
+        )
         for name, at_s, length_s, count, unit, estimate_s, label in ran
     ]
     fitting = [each for each in found if each.ranks <= (keys.max_ranks or each.ranks)]

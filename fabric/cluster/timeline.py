@@ -53,7 +53,14 @@ class _Run:
 
 class Timeline:
     def __init__(
-        self, keys: Scheduler, accounts: list[Account], footprints: Footprints, paces: Paces, place: Place, hosts: int, seed: int
+        self,
+        keys: Scheduler,
+        accounts: list[Account],
+        footprints: Footprints,
+        paces: Paces,
+        place: Place,
+        hosts: int,
+        seed: int,
     ) -> None:
         self._keys, self._accounts, self._footprints, self._paces = keys, accounts, footprints, paces
         self._place, self._seed = place, seed
@@ -72,7 +79,9 @@ class Timeline:
             while self.unfinished:
                 next_s = min([self._next_arrival_s(), *(heap[0][0] for heap in (self._events, self._repairs) if heap)])
                 if next_s == math.inf:
-                    raise StandstillError("stuck", [f"Job {self._waiting[0].name} finds no place on the empty machine."])
+                    raise StandstillError(
+                        "stuck", [f"Job {self._waiting[0].name} finds no place on the empty machine."]
+                    )
                 self.now_s = min(next_s, until_s)
                 if next_s > until_s:
                     break
@@ -143,7 +152,9 @@ class Timeline:
             if phase is Phase.TRAINING or job.job.checkpoint is None:
                 footprint = self._footprints.of_iteration(run.placed)
             else:
-                footprint = self._footprints.of_storage(run.placed.hosts, job.job.checkpoint.size_bytes, phase is Phase.READING)
+                footprint = self._footprints.of_storage(
+                    run.placed.hosts, job.job.checkpoint.size_bytes, phase is Phase.READING
+                )
             run.activities[phase] = Activity(run.placed, footprint, phase is Phase.TRAINING)
         if run.activities[phase].footprint.time_s:
             self._paces.begin(run.activities[phase])

@@ -44,10 +44,14 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
     top = max(np.percentile(values[np.isfinite(values)], 98) if np.isfinite(values).any() else 1, _LEAST_TOP)
     colours = ListedColormap(colormaps["YlOrRd"](np.linspace(0.08, 0.85, 256))).with_extremes(bad="0.8")
     corners = [[(left, low), (right, low), (right, high), (left, high)] for _, left, right, low, high in boxes]
-    bars = PolyCollection(corners, array=values, cmap=colours, norm=Normalize(1, top), edgecolors="0.35", linewidths=0.25)
+    bars = PolyCollection(
+        corners, array=values, cmap=colours, norm=Normalize(1, top), edgecolors="0.35", linewidths=0.25
+    )
     ax.add_collection(bars)
     ax.figure.colorbar(bars, ax=ax, label="Run time over run time alone", extend="max", pad=0.015)
-    ax.set(xlim=(0, end_s / unit_s), ylim=(-0.5, summary["network"]["hosts"] - 0.5), xlabel=f"Time ({unit})", ylabel="Host")
+    ax.set(
+        xlim=(0, end_s / unit_s), ylim=(-0.5, summary["network"]["hosts"] - 0.5), xlabel=f"Time ({unit})", ylabel="Host"
+    )
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     title = f"{summary['name'] or 'Run'}: {summary['policy']}, {summary['scheduler']['queue']}"
     ax.set_title(printable(title), parse_math=False)

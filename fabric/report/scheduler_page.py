@@ -82,7 +82,9 @@ def _interference(found: list[dict[str, Any]]) -> Group:
         [f"{pair['culprit']} hurt {pair['victim']}", long_time_text(pair["delay_s"]), f"{pair['share_of_run']:.1%}"]
         for pair in found[:_MOST_PAIRS]
     ]
-    return table(["Who hurt whom most", "delay", "of its run"], rows) if rows else Group(text("No job delayed another."))
+    return (
+        table(["Who hurt whom most", "delay", "of its run"], rows) if rows else Group(text("No job delayed another."))
+    )
 
 
 def _sampling(run: Summary) -> Group:

@@ -92,7 +92,9 @@ class Scenario(Section):
             for index, job in enumerate(self.jobs):
                 for key in ("checkpoint", "data_rate", "estimate"):
                     if getattr(job, key):
-                        raise refuse(f"jobs.{index}.{key}", "needs the scheduler; add a [scheduler] table, or remove it")
+                        raise refuse(
+                            f"jobs.{index}.{key}", "needs the scheduler; add a [scheduler] table, or remove it"
+                        )
             return self
         for key in ("flows", "background"):
             if getattr(self, key):

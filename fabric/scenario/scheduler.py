@@ -99,7 +99,7 @@ class Scheduler(ScheduledKeys):
     traffic: list[Traffic] = Field(default_factory=list)
     failures: Failures | None = None
     precision: Annotated[Number, Field(gt=0, le=1)] = 0.01
-    sample_hops: Annotated[Number, Field(ge=0)] = 1e9
+    sample_hops: Annotated[Number, Field(ge=0)] = 5e8
 
     @model_validator(mode="before")
     @classmethod

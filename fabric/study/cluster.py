@@ -21,8 +21,8 @@ from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
 from fabric.study.execute import Observer
-from fabric.study.prepare import assumptions_of, prepare
 from fabric.study.policies import Choices
+from fabric.study.prepare import assumptions_of, prepare
 from fabric.workload.build import build_program
 from fabric.workload.jitter import set_pace
 
@@ -59,7 +59,8 @@ class ClusterRun:
             "setup_cpu_s": time.process_time() - self._started_cpu_s - self._engine_cpu_s,
             "engine_cpu_s": self._engine_cpu_s,
             "engine_wall_s": self._engine_wall_s,
-            "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+            "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            * (1 if sys.platform == "darwin" else 1024),
         }
         return result
 

@@ -53,7 +53,9 @@ class Domains:
             fits = (wholes >= whole) & (np.bincount(group_of, has_rest) >= whole + bool(rest))
             if fits.any():
                 tightest = np.flatnonzero(fits)[np.bincount(group_of, free)[fits].argmin()]
-                return self._within(level, groups == tightest, is_free, is_whole[self.servers], whole * sizes.max(), rest)
+                return self._within(
+                    level, groups == tightest, is_free, is_whole[self.servers], whole * sizes.max(), rest
+                )
         return None
 
     def _within(

@@ -66,7 +66,9 @@ class Placer:
                 return self.domains.compact(needed, is_free)
         random, levels = np.random.default_rng([self._seed, index]), [each.copy() for each in self.domains.levels]
         with located("placement"):
-            return self._ask(str(job.placement), Request(job.name or f"job{index}", needed, free, levels, random), is_free)
+            return self._ask(
+                str(job.placement), Request(job.name or f"job{index}", needed, free, levels, random), is_free
+            )
 
     def _ask(self, file: str, request: Request, is_free: np.ndarray) -> np.ndarray | None:
         if file not in self._functions:
@@ -128,5 +130,5 @@ def _no_room(index: int, job: Job, ranks: int, free: int, hosts: int) -> InputEr
         )
     return InputError(
         f"{key}: {ranks:,} ranks do not fit the {free:,} hosts, of {hosts:,}, that other jobs leave; "
-        "enlarge the topology, share hosts by listing them in hosts, or add a [scheduler], so that jobs queue"
+        "enlarge the topology, or share hosts by listing them in hosts, or add a [scheduler], so that jobs queue"
     )

@@ -32,7 +32,9 @@ def describe_log(path: Path) -> dict[str, Any]:
     log = read_log(path)
     ran = [entry for entry in log.entries if entry.has_run]
     submits_s = [entry.submit_s for entry in ran if entry.submit_s is not None]
-    units = {unit: [entry.count for entry in log.entries if entry.unit == unit] for unit in ("gpus", "nodes", "processors")}
+    units = {
+        unit: [entry.count for entry in log.entries if entry.unit == unit] for unit in ("gpus", "nodes", "processors")
+    }
     return {
         "format": log.format,
         "kind": "jobs",
@@ -40,6 +42,8 @@ def describe_log(path: Path) -> dict[str, Any]:
         "runnable_jobs": len(ran),
         "span_s": max(submits_s, default=0) - min(submits_s, default=0),
         "run_s": sum(entry.duration_s for entry in ran),
-        "sizes": {unit: {"jobs": len(each), "total": sum(each), "max": max(each)} for unit, each in units.items() if each},
+        "sizes": {
+            unit: {"jobs": len(each), "total": sum(each), "max": max(each)} for unit, each in units.items() if each
+        },
         "assumptions": log.notes,
     }

@@ -10,7 +10,9 @@ _UNKNOWN = {"", "-", "unknown", "none", "null", "nan", "nat", "na", "n/a", "unli
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _SPACES = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3}(?!\d))")
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
-_DATE = re.compile(r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4}),?(?:[ T]+(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?)?", re.I)
+_DATE = re.compile(
+    r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4}),?(?:[ T]+(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?)?", re.I
+)
 _SLURM_COUNT = re.compile(r"(\d+(?:\.\d+)?)K")
 
 
@@ -63,7 +65,9 @@ class Notation:
     def length_s(self, cell: str) -> float:
         """Seconds, [D-][HH:]MM:SS as Slurm writes it, or a time with its unit."""
         if clock := _CLOCK.fullmatch(cell):
-            return sum(float(part or 0) * unit_s for part, unit_s in zip(clock.groups(), (86_400, 3600, 60, 1), strict=True))
+            return sum(
+                float(part or 0) * unit_s for part, unit_s in zip(clock.groups(), (86_400, 3600, 60, 1), strict=True)
+            )
         return long_time_s(cell) if cell[-1].isalpha() else self.number(cell)
 
     def moment_s(self, cell: str) -> float:

@@ -67,7 +67,9 @@ def read_table(path: Path, lines: Sequence[str], columns: Mapping[str, str]) -> 
     figures = (cell for _, row in rows for field, cell in row.items() if field not in ("name", "label", "tres"))
     notation, notes = Notation(figures, header.delimiter), []
     if header.is_sacct:
-        jobs = {(row.get("name"), row.get("submit")): (line, row) for line, row in rows if "." not in row.get("name", "")}
+        jobs = {
+            (row.get("name"), row.get("submit")): (line, row) for line, row in rows if "." not in row.get("name", "")
+        }
         if len(jobs) < len(rows):
             notes.append(f"{len(rows) - len(jobs):,} rows are steps of a job, or repeat one, and are not counted.")
         rows = list(jobs.values())
@@ -91,7 +93,9 @@ def _checked_header(path: Path, lines: Sequence[str], columns: Mapping[str, str]
     if not fields & {*_UNITS, "tres"}:
         raise InputError(f"{place}: has no column of GPUs, nodes or processors; {_FIX}")
     if named := columns.keys() & set(_UNITS):  # the user's choice of size is the only one
-        return header._replace(fields={f: at for f, at in header.fields.items() if f in named or f not in (*_UNITS, "tres")})
+        return header._replace(
+            fields={f: at for f, at in header.fields.items() if f in named or f not in (*_UNITS, "tres")}
+        )
     return header
 
 
@@ -100,7 +104,10 @@ def _records(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple
     width, is_raw = len(header.headings), header.is_sacct and header.delimiter == "|"
     for line, given in _split(path, lines, header):
         cells = [cell.strip() for cell in given]
-        if not "".join(cells).strip("-: ") or _plain(cells[min(header.fields["submit"], len(cells) - 1)]) == header.headings[header.fields["submit"]]:
+        is_repeat = (
+            bool(cells) and _plain(cells[0]) == header.headings[0] and list(map(_plain, cells)) == header.headings
+        )
+        if is_repeat or not "".join(cells).strip("-: "):
             continue
         if is_raw and len(cells) > width:
             cells = sacct.rejoined(cells, header.headings) or cells
@@ -109,7 +116,7 @@ def _records(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple
                 f"{path}: line {line}: has {len(cells)} values under {width} headings; "
                 f"put quotes round a value that holds {header.delimiter!r}, or remove it"
             )
-        if len(cells) <= max(at for field, at in header.fields.items() if field in ("submit", "duration", "end")):
+        if len(cells) <= max(at for field, at in header.fields.items() if field not in ("estimate", "label")):
             raise InputError(f"{path}: line {line}: has {len(cells)} values under {width} headings; mend or remove it")
         yield line, [cell for cell, _ in zip_longest(cells[:width], header.headings, fillvalue="")]
 
@@ -122,7 +129,9 @@ def _split(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple[i
         return
     is_unquoted = header.delimiter == "|" and '"' not in lines[header.line - 1]
     quoting = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
-    reader = csv.reader((f"{line}\n" for line in body), delimiter=header.delimiter, quoting=quoting, skipinitialspace=True)
+    reader = csv.reader(
+        (f"{line}\n" for line in body), delimiter=header.delimiter, quoting=quoting, skipinitialspace=True
+    )
     line = header.line + 1
     try:
         for cells in reader:

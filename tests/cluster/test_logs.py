@@ -1,0 +1,100 @@
+"""Job logs, in the forms in which they come."""
+
+import json
+
+import pytest
+
+from fabric.cli.inspection import describe_all, inspection_page
+from fabric.cluster.logs import Entry, read_log
+from fabric.inputs.errors import InputError
+from tests.support import write
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "jobs", "run_s", "unit", "largest"),
+    [
+        ("NASA-iPSC-1993-3.1-cln.swf.gz", "swf", 18_239, 13_950_781, "processors", 128),
+        ("easy_mediumWL_smallPF.swf", "swf", 800, 121_191.497, "processors", 16),
+        ("itp-cluster06.csv", "csv", 2396, 58_543_236, "gpus", 64),
+        ("philly_103959.csv", "csv", 876, 49_556_598, "gpus", 4),
+        ("eagle-sample.csv", "csv", 1000, 9_871_709, "nodes", 360),
+        ("sacct_simple.log", "sacct", 4, 84_805 + 12_688 + 2009 + 2003, "nodes", 2),
+        ("sacct_dump2110.log", "sacct", 1, 56, "nodes", 1),
+    ],
+)
+def test_the_public_logs(shared, name, format, jobs, run_s, unit, largest):
+    found = json.loads(json.dumps(describe_all([shared / "samples" / "jobs" / name], {}, None)))
+    assert (found["kind"], found["format"], found["jobs"]) == ("jobs", format, jobs)
+    assert (found["run_s"], found["sizes"][unit]["max"]) == (pytest.approx(run_s), largest)
+    assert inspection_page(found).renderables
+
+
+def entries(tmp_path, text, **columns):
+    write(tmp_path, "log", text)
+    return read_log(tmp_path / "log", columns).entries
+
+
+def test_swf_falls_back_on_what_was_asked_for(tmp_path):
+    text = f"; A header\n7 10.5 0 60 -1 -1 -1 4 90 {'-1 ' * 9}\n8 20 0 -1 2 {'-1 ' * 13}\n"
+    ran, cancelled = entries(tmp_path, text)
+    assert ran == Entry("7", 10.5, 60, 4, "processors", 90) and ran.has_run and not cancelled.has_run
+
+
+def test_sacct_with_steps_gpus_and_separators_in_names(tmp_path):
+    text = """
+        JobID|JobName|Submit|Elapsed|Constraints|NNodes|AllocTRES|Timelimit
+        1|a|b "c|1970-01-01T00:01:00|1-02:00:03|x|y|2|cpu=8,gres/gpu:a100=6,gres/gpu=6|2-00:00:00
+        1.batch|batch|1970-01-01T00:01:00|1-02:00:03||1|cpu=8|
+        2_1|d|1970-01-02T00:00:00|05:30||1.50K|cpu=8|UNLIMITED
+    """
+    assert entries(tmp_path, text) == [
+        Entry("1", 60, 93_603, 6, "gpus", 172_800, 'a|b "c'),
+        Entry("2_1", 86_400, 330, 1536, "nodes", None, "d"),
+    ]
+
+
+def test_sacct_in_columns_of_fixed_width(tmp_path):
+    text = """
+        JobID                     Submit    Elapsed   NNodes
+        ------------ ------------------- ---------- --------
+        31           1970-01-01T00:00:09   00:01:00        3
+    """
+    assert entries(tmp_path, text) == [Entry("31", 9, 60, 3, "nodes")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "job_id,submit_time,duration,num_gpu\nx,1123200,1234.5,8\n",
+        "My jobs\n\nJob ID;Submit Time;Duration;GPUs\nx;14.01.1970 00:00;1.234,5;8\n;;;\n",
+        'id\tsubmitted\truntime\tgpus\nx\t1/14/1970 12:00:00 AM\t"1,234.5"\t8.0\n',
+        "id,submit,start,end,gpus\nx,1970-01-14T01:00:00+01:00,1970-01-15 00:00:00,1970-01-15 00:20:34.5,8\n",
+        "id,arrival,duration,ranks\nx,13d,20.575min,8\n",
+    ],
+)
+def test_one_job_as_it_may_be_saved(tmp_path, text):
+    assert entries(tmp_path, text) == [Entry("x", 13 * 86_400, 1234.5, 8, "gpus")]
+
+
+def test_columns_can_be_named(tmp_path):
+    text = "at,took,gpus,boxes\n5,6,7,8\n"
+    assert entries(tmp_path, text, submit="at", duration="took", nodes="Boxes") == [Entry("0", 5, 6, 8, "nodes")]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("at,took,gpus\n5,6,7\n", "scheduler.log.columns"),
+        ("submit,duration\n5,6\n", "no column of GPUs"),
+        ("submit,duration,gpus\n", "holds no jobs"),
+        ("submit,duration,gpus\n5,6,many\n", "line 2: gpus: 'many' is not a number"),
+        ("submit,duration,gpus\n5,6,7\n5,6,5,7\n", "line 3: has 4 values"),
+        ("submit,duration,gpus\n5,6,7\n5,6\n", "line 3: has 2 values"),
+        ("submit,duration,gpus\n01/02/2024 10:00,6,7\n", "day or the month first"),
+        ("submit;duration;gpus\n5;1.234;7\n", "decimals or thousands"),
+        (f"1 {'2 ' * 17}\n3 4 5\n", "line 2: is not the 18 numbers"),
+    ],
+)
+def test_a_log_that_cannot_be_read_says_why(tmp_path, text, words):
+    with pytest.raises(InputError, match=words):
+        entries(tmp_path, text)

@@ -1,0 +1,118 @@
+"""Jobs that share links: against full simulations, and against arithmetic."""
+
+import pytest
+from matplotlib.figure import Figure
+from rich.console import Console
+
+import fabric
+from fabric.report.gantt import plot_gantt
+from fabric.report.run_page import run_page
+from fabric.results.result import SCHEDULER_TABLES
+from fabric.study.execute import Observer
+from fabric.study.run import run_observed
+from tests.support import assert_same_results
+
+ONE_UPLINK = {"kind": "spine-leaf", "leaves": 2, "hosts_per_leaf": 4, "spines": 1}
+LINK_BYTES_PER_S = 100e9 / 8 * 4096 / (4178 + 86)  # with the ACKs of the other direction
+
+
+def pair(host, compute, size, iterations, **keys):
+    """A ring of two, which sends its size each way over the uplink."""
+    return {"hosts": [host, host + 4], "compute": compute, "size": size, "iterations": iterations, **keys}
+
+
+def turnarounds_s(result):
+    return result.jobs["turnaround_s"].to_list()
+
+
+@pytest.mark.parametrize("policy", ["pfc", "dcqcn"])
+def test_turnaround_is_within_two_percent_of_a_full_simulation(policy):
+    jobs = [pair(0, "30us", "1MB", 700), pair(1, "110us", "1500kB", 400, arrival="7ms")]
+    scenario = {"topology": ONE_UPLINK, "policy": policy, "jobs": jobs, "output": {"max_rows": 0}}
+    full, sampled = fabric.run(scenario), fabric.run(scenario | {"scheduler": {"precision": 0.02}})
+    assert turnarounds_s(sampled) == pytest.approx(turnarounds_s(full), rel=0.02)
+    assert min(sampled.jobs["slowdown"]) > 1.15
+    assert sampled.summary["network"]["data_packet_hops"] < full.summary["network"]["data_packet_hops"]
+
+
+def test_samples_take_the_paths_of_the_whole_scenario():
+    jobs = [pair(host, "0us", "1MB", 20, arrival="1s" if host == 0 else "0s") for host in range(4)]
+    found = set()
+    for seed in range(3):
+        scenario = {"topology": ONE_UPLINK | {"spines": 3}, "engine": "flow", "jobs": jobs, "seed": seed}
+        full = turnarounds_s(fabric.run(scenario))
+        assert turnarounds_s(fabric.run(scenario | {"scheduler": {}})) == pytest.approx(full, rel=0.02)
+        found.add(tuple(round(each / full[0]) for each in full))
+    assert len(found) > 1
+
+
+def test_the_link_model_follows_the_arithmetic_of_two_jobs():
+    jobs = [pair(0, "30ms", "100MB", 10**5), pair(1, "50ms", "400MB", 10**6), {"hosts": [2, 3], "size": "1MB"}]
+    result = fabric.run({"topology": ONE_UPLINK, "engine": "flow", "jobs": jobs, "scheduler": {"sample_hops": 0}})
+    own_s, other_s = 100e6 / LINK_BYTES_PER_S, 400e6 / LINK_BYTES_PER_S
+    delay_s, found = own_s * other_s / (0.05 + other_s), result.summary["jobs"][0]
+    assert found["iteration_s"] == pytest.approx(
+        {"count": 10**5, "mean": 0.03 + own_s + delay_s, "p50": 0.03 + own_s}
+        | dict.fromkeys(("p95", "p99", "p999", "max"), 0.03 + 2 * own_s),
+        rel=0.005,
+    )
+    assert found["exposed_comm_s"] == pytest.approx(10**5 * (own_s + delay_s), rel=0.01)
+    assert result.interference.filter(victim="job0").select("culprit", "delay_s").rows() == [
+        ("job1", pytest.approx(10**5 * delay_s, rel=0.01))
+    ]
+    assert "job2" not in result.interference["culprit"]
+
+
+def test_the_link_model_takes_the_policys_efficiency_from_packets():
+    jobs = [pair(host, "0us", "8MB", 1000) for host in range(2)]
+    scenario = {"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {"sample_hops": 0, "precision": 0.5}}
+    lossless, cautious = (fabric.run(scenario, policy=policy).jobs["slowdown"][0] for policy in ("pfc", "dcqcn"))
+    assert lossless == pytest.approx(2, rel=0.03) and cautious > 1.1 * lossless
+
+
+def visits(count):
+    jobs = [pair(0, "30us", "200kB", 10**6, name="$host$ [b]")]
+    jobs += [pair(1 + at % 3, "70us", "300kB", 10**4, arrival=f"{1 + 3 * at}s") for at in range(count)]
+    return {"topology": ONE_UPLINK, "policy": "pfc", "jobs": jobs, "scheduler": {"precision": 0.05}}
+
+
+@pytest.fixture(scope="module")
+def visited():
+    return fabric.run(visits(5))
+
+
+def test_a_pattern_that_returns_is_not_simulated_again(visited):
+    assert visited.samples.filter(kind="jobs").select("subject", "uses").rows()[1:] in [
+        [("job1", 5), (subject, 5)] for subject in ("job1, $host$ [b]", "$host$ [b], job1")
+    ]
+    sampling = visited.summary["scheduler"]["sampling"]
+    assert sampling["simulated_s"] < visited.summary["makespan_s"] / 100 and sampling["run_error_s"] > 0
+
+
+def test_threads_change_nothing_and_a_stored_result_loads_back(visited, tmp_path):
+    fabric.run(visits(5), threads=2, out=tmp_path)
+    loaded = fabric.load(tmp_path)
+    assert_same_results(visited, loaded)
+    assert all(getattr(loaded, name).equals(getattr(visited, name)) for name in SCHEDULER_TABLES)
+    assert turnarounds_s(fabric.run(tmp_path / "scenario.toml")) == turnarounds_s(visited)
+
+
+def test_the_page_and_the_chart(visited):
+    console = Console(width=80, record=True)
+    console.print(run_page(visited.summary))
+    assert "$host$ [b] hurt job1" in console.export_text()
+    ax = Figure().subplots()
+    assert plot_gantt(visited, ax=ax) is ax.figure
+    assert len(ax.collections[0].get_paths()) == 2 * 6  # each job has two hosts that are not neighbours
+    assert ax.get_xlim() == (0, pytest.approx(visited.summary["makespan_s"]))
+
+
+def test_ctrl_c_keeps_what_had_finished():
+    class Impatient(Observer):
+        def on_progress(self, share, now_s):
+            if share:
+                raise KeyboardInterrupt
+
+    result = run_observed(visits(2), {}, 1, None, Impatient())
+    assert result.summary["status"] == "interrupted"
+    assert result.allocations["outcome"].to_list() == ["unfinished", "completed"]
