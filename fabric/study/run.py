@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fabric.policy.compiled import hooks_address
 from fabric.results.folders import check_folder
 from fabric.results.result import SUMMARY_FILE, Result, load_result
 from fabric.scenario.files import ScenarioLike, from_here, load_scenario
@@ -49,6 +50,17 @@ def overrides(
 ) -> dict[str, Any]:
     named = {"policy.name": policy and os.fspath(policy), "engine": engine, "seed": seed}
     return from_here(dict(settings or {}) | {key: value for key, value in named.items() if value is not None})
+
+
+def check(scenario: Scenario, observer: Observer) -> None:
+    """Refuse now what a run would, and compile its policies."""
+    if scenario.scheduler is None:
+        for policy in prepare(scenario).mix.policies:
+            hooks_address(policy, observer.announce)
+    else:
+        from fabric.study.cluster import ClusterRun
+
+        ClusterRun(scenario, tuning_for(1), observer)
 
 
 def run_observed(

@@ -76,6 +76,11 @@ def test_one_job_as_it_may_be_saved(tmp_path, text):
     assert entries(tmp_path, text) == [Entry("x", 13 * 86_400, 1234.5, 8, "gpus")]
 
 
+def test_a_spreadsheets_dates_and_total(tmp_path):
+    one, other = entries(tmp_path, "id,submit,duration,gpus\na,45000.25,5,1\nb,45000.28125,5,1\nTotal,,10,2\n")
+    assert other.submit_s - one.submit_s == 45 * 60
+
+
 def test_columns_can_be_named(tmp_path):
     text = "at,took,gpus,boxes\n5,6,7,8\n"
     assert entries(tmp_path, text, submit="at", duration="took", nodes="Boxes") == [Entry("0", 5, 6, 8, "nodes")]

@@ -42,6 +42,14 @@ class Notation:
         usual = None if delimiter == ";" else "."
         self._mark = marks.pop() if len(marks) == 1 else usual
         self._first = orders.pop() if len(orders) == 1 else None
+        self._moment_unit_s = 1
+
+    def find_days(self, moments: list[str]) -> bool:
+        """Whether they are dates that a spreadsheet has turned into days since 1900; if so they will be read so."""
+        are_days = all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell) for cell in moments)
+        if are_days and any(len(cell) > len("45000.0000") for cell in moments):
+            self._moment_unit_s = 86_400
+        return self._moment_unit_s > 1
 
     def number(self, cell: str) -> float:
         text = _SPACES.sub("", cell)
@@ -76,7 +84,7 @@ class Notation:
             return self._date_s(date)
         if not re.match(r"\d{4}-\d\d-", cell):
             try:
-                return self.length_s(cell)
+                return self.length_s(cell) * self._moment_unit_s
             except ValueError:
                 raise ValueError(f"{cell!r} is not a time; give seconds, or a date like 2024-01-31 13:05:00") from None
         moment = datetime.fromisoformat(cell.removesuffix(" UTC"))

@@ -27,6 +27,7 @@ _USUAL = {
     "tres": "alloctres reqtres",
 }
 _UNITS = ("gpus", "nodes", "processors")
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_TITLE_LINES = 100
 _FIX = 'scheduler.log.columns can name other headings, as in columns = {submit = "queued_at"}'
 
@@ -66,6 +67,8 @@ def read_table(path: Path, lines: Sequence[str], columns: Mapping[str, str]) -> 
     ]
     figures = (cell for _, row in rows for field, cell in row.items() if field not in ("name", "label", "tres"))
     notation, notes = Notation(figures, header.delimiter), []
+    if notation.find_days([row[field] for _, row in rows for field in ("submit", "start", "end") if field in row]):
+        notes.append("The log's times look like a spreadsheet's dates, and are read as days.")
     if header.is_sacct:
         jobs = {
             (row.get("name"), row.get("submit")): (line, row) for line, row in rows if "." not in row.get("name", "")
@@ -100,14 +103,14 @@ def _checked_header(path: Path, lines: Sequence[str], columns: Mapping[str, str]
 
 
 def _records(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """A cell for each heading, of every row but blank ones, comments and repeats of the header."""
+    """A cell for each heading, of every row but blank ones, comments, totals and repeats of the header."""
     width, is_raw = len(header.headings), header.is_sacct and header.delimiter == "|"
     for line, given in _split(path, lines, header):
         cells = [cell.strip() for cell in given]
         is_repeat = (
             bool(cells) and _plain(cells[0]) == header.headings[0] and list(map(_plain, cells)) == header.headings
         )
-        if is_repeat or not "".join(cells).strip("-: "):
+        if is_repeat or not "".join(cells).strip("-:` ") or _plain(cells[0]) in _TOTALS:
             continue
         if is_raw and len(cells) > width:
             cells = sacct.rejoined(cells, header.headings) or cells
