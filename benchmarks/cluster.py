@@ -55,7 +55,7 @@ def scattered(seed: int) -> list[int]:
     return np.random.default_rng(seed).permutation(16).tolist()
 
 
-_WORKS = [(1, "allreduce", 4), (1.7, "allreduce", 8), (0.6, "alltoall", 4), (1.3, "allgather", 12)]
+_WORKS: list[Work] = [(1, "allreduce", 4), (1.7, "allreduce", 8), (0.6, "alltoall", 4), (1.3, "allgather", 12)]
 _LEAVES = {"kind": "spine-leaf", "leaves": 4, "hosts_per_leaf": 4, "spines": 1}
 _ON_TWO_NICS = [8 * server + gpu for gpu in range(4) for server in (0, 4, 1, 5)]  # of servers under two leaves
 SMALL = {

@@ -46,11 +46,11 @@ class Bottlenecks:
         entry = self._ledger.open("link", ", ".join(filter(None, subject)))
         last, *others = self._hosts[np.linspace(len(self._hosts) - 1, 0, senders + 1).astype(int)].tolist()
         flows = [Flow(src=src, dst=last, size=size_bytes, policy=policy, traffic_class=traffic_class) for src in others]
-        ratios: list[float] = []
+        ideal_ps, ratios = self._runner.flows(flows, engine="flow").makespan_ps, list[float]()
         while len(ratios) < _FEWEST_SEEDS or (entry["error"] > self._precision and len(ratios) < _MOST_SEEDS):
             seed = (self._runner.scenario.seed + len(ratios)) % 2**63
             record = self._runner.flows(flows, seed=seed)
             self._ledger.add(entry, record)
-            ratios.append(record.makespan_ps / self._runner.flows(flows, seed=seed, engine="flow").makespan_ps)
+            ratios.append(record.makespan_ps / ideal_ps)
             entry["error"] = relative_error(np.array(ratios)) if len(ratios) > 1 else 0.0
         return min(1 / float(np.mean(ratios)), 1.0), entry

@@ -21,7 +21,7 @@ _MOST_NAMES, _NAME_POINTS = 40, 7
 
 
 def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
-    """Draw each job over its hosts and its time, coloured by its slowdown, and return the figure.
+    """Draw each job over its hosts and its time, coloured by how much others slowed it, and return the figure.
 
     A cross marks a failure. Jobs that did not finish are grey.
     """
@@ -34,7 +34,7 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
     summary, rows = result.summary, result.allocations.to_dicts()
     end_s = max((row["end_s"] for row in rows), default=0) or 1
     unit, unit_s = long_time_unit(end_s) or (("s", 1) if end_s >= 1 else ("ms", 1e-3))
-    slowdowns = {job["name"]: job["slowdown"] or np.nan for job in summary["jobs"]}
+    slowdowns = {job["name"]: (job["run_s"] - job["lost_s"]) / (job["alone_s"] or np.nan) for job in summary["jobs"]}
     boxes = [
         (row, row["start_s"] / unit_s, row["end_s"] / unit_s, low - 0.5, high + 0.5)
         for row in rows
@@ -48,7 +48,7 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
         corners, array=values, cmap=colours, norm=Normalize(1, top), edgecolors="0.35", linewidths=0.25
     )
     ax.add_collection(bars)
-    ax.figure.colorbar(bars, ax=ax, label="Run time over run time alone", extend="max", pad=0.015)
+    ax.figure.colorbar(bars, ax=ax, label="Slowdown, less the time lost to failures", extend="max", pad=0.015)
     ax.set(
         xlim=(0, end_s / unit_s), ylim=(-0.5, summary["network"]["hosts"] - 0.5), xlabel=f"Time ({unit})", ylabel="Host"
     )
