@@ -1,21 +1,25 @@
 """The one error for bad input."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the place in it, and the likely fix."""
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put the file or key in front of any `InputError` raised inside."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from None
+class located:
+    """Put the file or key in front of any `InputError` raised inside. A class, as long lists enter it for each row."""
+
+    def __init__(self, place: object) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{self._place}: {error}" if self._place else str(error)) from None
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

@@ -1,8 +1,7 @@
 """Quantities as people type them, to plain numbers and back."""
 
 import re
-from decimal import Decimal
-from fractions import Fraction
+from decimal import Context, Decimal
 
 PS_PER_S = 10**12
 # Engine time is int64 picoseconds; the limit leaves room to add two times.
@@ -10,6 +9,7 @@ MAX_TIME_PS = 30 * 86_400 * PS_PER_S
 MAX_SIZE_BYTES = 10**13
 MIN_RATE_BPS, MAX_RATE_BPS = 10**3, 10**14
 
+_times = Context(prec=150).multiply  # exact for the longest number that is read
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.][^\d]*)?")
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "p": 10**15, "e": 10**18}
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("kmgtpe", start=1)}
@@ -31,13 +31,13 @@ _PS_PER_UNIT = {
 }
 
 
-def _split(value: object, example: str) -> tuple[Fraction, str]:
+def _split(value: object, example: str) -> tuple[Decimal, str]:
     text = str(value).strip().replace("_", "")
     match = None if isinstance(value, bool) or len(text) > 100 else _QUANTITY.fullmatch(text)
     if match is None:
         advice = "use a decimal point and no thousands separator, as in" if "," in text else "write it like"
         raise ValueError(f'{value!r} is not a number with a unit; {advice} "{example}"')
-    number = Fraction(Decimal(match[1]))
+    number = Decimal(match[1])
     if number < 0:
         raise ValueError(f"{value!r} is negative; give zero or more")
     return number, "".join((match[2] or "").split())
@@ -56,10 +56,10 @@ def parse_size_bytes(value: object) -> int:
             raise ValueError(f"{value!r} has no unit of size; use B, kB, MB, GB, TB or KiB, MiB, GiB, TiB")
         if not _is_bytes(match[2]):
             raise ValueError(f'{value!r} is in bits, and sizes are in bytes; use a capital B, as in "64MB"')
-        number *= _PREFIXES[match[1].lower()]
+        number = _times(number, _PREFIXES[match[1].lower()])
     if number > MAX_SIZE_BYTES:
         raise ValueError(f"{value!r} is over the limit of {format_size(MAX_SIZE_BYTES)}; check the unit")
-    if number.denominator != 1 and unit in ("", "B"):
+    if number != int(number) and unit in ("", "B"):
         raise ValueError(f'{value!r} is not a whole number of bytes; add a unit, as in "1.5MB"')
     return round(number)
 
@@ -70,15 +70,15 @@ def parse_rate_bps(value: object, least_bps: float = MIN_RATE_BPS) -> float:
     if match := _RATE_UNIT.fullmatch(unit):
         if unit.isupper() and unit.endswith("BPS"):
             raise ValueError(f'{value!r} could be bits or bytes; write "100Gbps" or "12.5GB/s"')
-        number *= _PREFIXES[match[1].lower()] * (8 if _is_bytes(match[2]) else 1)
+        number = _times(number, _PREFIXES[match[1].lower()] * (8 if _is_bytes(match[2]) else 1))
     elif match := _ETHERNET_UNIT.fullmatch(unit):
-        number *= _PREFIXES[match[1].lower()]
+        number = _times(number, _PREFIXES[match[1].lower()])
     elif number or unit:
         raise ValueError(f'{value!r} has no unit of rate; write it like "100Gbps" or "12.5GB/s"')
-    if not least_bps <= number <= MAX_RATE_BPS:
+    if not least_bps <= float(number) <= MAX_RATE_BPS:
         limits = f"{format_rate(least_bps)} to {format_rate(MAX_RATE_BPS)}"
         raise ValueError(f"{value!r} is outside {limits}; check the unit")
-    return float(number)
+    return abs(float(number))  # not -0
 
 
 def parse_time_ps(value: object) -> int:
@@ -89,7 +89,7 @@ def parse_time_ps(value: object) -> int:
     unit = unit.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u").lower()
     if unit not in _PS_PER_UNIT:
         raise ValueError(f'{value!r} has no unit of time; use ps, ns, us, ms, s, min or h, as in "10us"')
-    time_ps = round(number * _PS_PER_UNIT[unit])
+    time_ps = round(_times(number, _PS_PER_UNIT[unit]))
     if time_ps > MAX_TIME_PS:
         raise ValueError(f"{value!r} is over the limit of 30 days; check the unit")
     return time_ps

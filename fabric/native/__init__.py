@@ -3,3 +3,5 @@
 Every use of numba's internals is in this folder. Kernels are written against `records` and `kernel`, which import
 no numba, so a start with a warm cache never loads the compiler's front end.
 """
+
+import fabric.native.sources  # noqa: F401 (notes the state of the files before any record is defined)

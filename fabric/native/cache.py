@@ -3,18 +3,18 @@
 import fcntl
 import hashlib
 import os
-import re
+import stat
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fabric.native.sources import check_unchanged, digest_of_module
+
 _DIGEST_BYTES = 32
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^(?:from|import) (fabric\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 _loaded: dict[str, tuple[int, Any]] = {}  # by key: the address, and the loader that keeps the code alive
 
 
@@ -25,30 +25,22 @@ class Compiled(NamedTuple):
 
 
 def cache_folder() -> Path:
+    """Where the home folder is read only, as on some compute nodes, one of the user's own among temporary files."""
     if chosen := os.environ.get("FABRICSIM_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fabricsim"
-
-
-@cache
-def digest_of_module(name: str) -> str:
-    """A hash of the module's source and that of every module of ours that it imports, directly or not."""
-    sources: dict[str, bytes] = {}
-    waiting = [name]
-    while waiting:
-        module = waiting.pop()
-        if module not in sources:
-            path = _PACKAGE.joinpath(*module.split(".")[1:])
-            sources[module] = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-            waiting += _imported_by(sources[module].decode())
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
-
-
-def _imported_by(source: str) -> Iterator[str]:
-    for module, names in _IMPORT.findall(source):
-        yield module
-        folder = _PACKAGE.joinpath(*module.split(".")[1:])
-        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names) if (folder / f"{name}.py").is_file())
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "fabricsim"  # noqa: PTH111
+    with suppress(OSError):
+        if usual.is_absolute():
+            usual.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if os.access(usual, os.W_OK):
+                return usual
+    with suppress(OSError):
+        spare = Path(tempfile.gettempdir()) / f"fabricsim-{os.getuid()}"
+        spare.mkdir(exist_ok=True, mode=0o700)
+        status = spare.lstat()
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return spare  # nobody else can have put code there
+    return usual if usual.is_absolute() else Path(os.devnull)
 
 
 def load_function(key: str, build: Callable[[], Compiled]) -> int:
@@ -69,6 +61,7 @@ def _build_once(path: Path, build: Callable[[], Compiled]) -> Compiled:
         compiled = _read(path)
         if compiled is None:
             compiled = build()
+            check_unchanged()
             if compiled.live is None:
                 _write(path, compiled)
         with suppress(OSError):

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin
 
 import fabric.native.primitives  # noqa: F401 (registers them with numba)
 from fabric.native.cache import Compiled
-from fabric.native.kernel import KERNELS
+from fabric.native.kernel import INLINE, KERNELS, RARE
 from fabric.native.pointers import declare, numba_type
 from fabric.native.records import fields_of
 
@@ -42,12 +42,16 @@ def _add(function: Callable[..., Any], library: Any, entry: bool = False) -> Any
     flags.nrt = False  # reference counting alone would halve the speed
     flags.error_model = "numpy"
     flags.boundscheck = bool(config.BOUNDSCHECK)
-    flags.forceinline = KERNELS[function]
+    flags.forceinline = KERNELS[function] == INLINE
     flags.no_compile = flags.no_cpython_wrapper = True
     flags.no_cfunc_wrapper = not entry
     args, returned = sigutils.normalize_signature(_signature(function))
     contexts = cpu_target.typing_context, cpu_target.target_context
-    return compiler.compile_extra(*contexts, function, args, returned, flags, {}, library).fndesc
+    described = compiler.compile_extra(*contexts, function, args, returned, flags, {}, library).fndesc
+    if KERNELS[function] == RARE:
+        for attribute in ("cold", "noinline"):
+            library._final_module.get_function(described.mangled_name).add_function_attribute(attribute)
+    return described
 
 
 @global_compiler_lock

@@ -1,4 +1,4 @@
-"""What kernels are written with: two decorators, and the few machine operations that Python lacks."""
+"""What kernels are written with: three decorators, and the few machine operations that Python lacks."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,19 +7,25 @@ from fabric.native.records import Record, Table
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Each kernel, and whether it is always inlined.
-KERNELS: dict[Callable[..., Any], bool] = {}
+INLINE, PLAIN, RARE = range(3)
+KERNELS: dict[Callable[..., Any], int] = {}  # each kernel, and which of those it is
 
 
 def kernel(function: F) -> F:
     """Compile the function once, for the types it is annotated with. It may not allocate."""
-    KERNELS[function] = False
+    KERNELS[function] = PLAIN
     return function
 
 
 def inline(function: F) -> F:
     """A kernel that is copied into its callers: for short ones on the hot path."""
-    KERNELS[function] = True
+    KERNELS[function] = INLINE
+    return function
+
+
+def rare(function: F) -> F:
+    """A kernel that most packets never reach. It stays out of its callers, whose hot code then lies together."""
+    KERNELS[function] = RARE
     return function
 
 

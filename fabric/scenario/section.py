@@ -18,6 +18,8 @@ rate_bps = lru_cache(maxsize=1024, typed=True)(parse_rate_bps)
 
 
 def without_numpy(value: Any) -> Any:
+    if type(value) in (int, str):
+        return value
     if isinstance(value, dict):
         return {key: without_numpy(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -82,9 +84,10 @@ class Section(BaseModel, metaclass=_RaisesInputError):
     @classmethod
     def _refuse_unknown_keys(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and cls.model_config["extra"] == "forbid":
+            known = cls.model_fields
             for key in keys:
-                if key not in cls.model_fields:
-                    raise refuse(str(key), f"unknown key; {suggest(key, cls.model_fields)}")
+                if key not in known:
+                    raise refuse(str(key), f"unknown key; {suggest(key, known)}")
         return keys
 
 

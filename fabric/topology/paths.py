@@ -1,6 +1,7 @@
 """Every path that a run can take: the fabric's routes, those round its faults, and those that flows pin."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -53,21 +54,24 @@ def plan_paths(scenario: Scenario, fabric: Fabric) -> Paths:
 
 def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     pins, pins_at = [NONE, NONE], np.zeros((len(scenario.flows), 2), np.int32)
-    cables: dict[tuple[int, int], list[int]] = {}
     runs: dict[tuple[int, ...], int] = {}
+    cables_between = cache(partial(_cables, fabric=fabric))
+
+    @cache
+    def hops_of(*route: int | str) -> list[list[int]]:
+        nodes = [fabric.node_number(node) for node in route]
+        _check_nodes(nodes, fabric)
+        return [cables_between(*hop) for hop in pairwise(nodes)]
+
     for index, flow in enumerate(scenario.flows):
         for side, key, ends in ((0, "route", (flow.src, flow.dst)), (1, "ack_route", (flow.dst, flow.src))):
             if (crossed := getattr(flow, key)) is None:
                 continue
             with located(f"flows.{index}.{key}"):
-                nodes = [fabric.node_number(node) for node in (ends[0], *crossed, ends[1])]
-                _check_nodes(nodes, fabric)
-                for hop in set(pairwise(nodes)) - cables.keys():
-                    cables[hop] = _cables(*hop, fabric)
-            path = tuple(cables[hop][index % len(cables[hop])] for hop in pairwise(nodes))
+                path = tuple([cables[index % len(cables)] for cables in hops_of(ends[0], *crossed, ends[1])])
             if path not in runs:
                 runs[path] = len(pins)
-                pins += [nodes[-1], *path, NONE]
+                pins += [int(fabric.ports.peer_node[path[-1]]), *path, NONE]
             pins_at[index, side] = runs[path]
     return np.array(pins, np.int32), pins_at, [np.array(path) for path in runs]
 

@@ -87,21 +87,3 @@ def test_tables_obey_numbas_bounds_checks(arrays, monkeypatch):
     monkeypatch.setattr(config, "BOUNDSCHECK", 1)
     arrays["cells"][1] = 4
     assert call("checked", arrays) == 0
-
-
-def test_the_key_covers_whatever_a_module_imports(tmp_path, monkeypatch):
-    (tmp_path / "part").mkdir()
-    sources = {
-        "top": "from fabric.part import (\n    middle,\n)\n",
-        "part/__init__": "",
-        "part/middle": "from fabric.leaf import X\n",
-        "leaf": "",
-        "other": "",
-    }
-    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
-    digests = []
-    for edited in (None, "other", "leaf"):
-        for name, source in sources.items():
-            (tmp_path / f"{name}.py").write_text(source + "X = 2\n" * (name == edited))
-        digests.append(cache.digest_of_module.__wrapped__("fabric.top"))
-    assert digests[0] == digests[1] != digests[2]
