@@ -48,6 +48,19 @@ class Pools:
         self._arrays["free_slots"][top : top + len(slots)] = slots
         self.stocks["top"][0, pool] += len(slots)
 
+    def in_use(self, pool: int) -> np.ndarray:
+        is_used = np.ones(self._sizes[pool], bool)
+        for bottom, top in self.stocks[:, pool].tolist():
+            is_used[self._arrays["free_slots"][bottom:top]] = False
+        return is_used
+
+    def recycle(self, pool: int, slots: np.ndarray) -> None:
+        """Release slots, with their rows as zeros again."""
+        for name, rows in self._rows_per_slot[pool].items():
+            table, size = self._arrays[name], self._sizes[pool]
+            table[len(table) - rows * size :].view(np.uint8).reshape(size, -1)[slots] = 0
+        self.release(pool, slots)
+
     def restock(self, at_least: dict[int, int]) -> None:
         """Share out the free slots of the given pools, first growing any that is over half used or too small."""
         threads = len(self.stocks)

@@ -13,7 +13,8 @@ from fabric.engine.packet.layout import lay_out, rows_per_slot
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.partitions import partition
 from fabric.engine.packet.plugins import notes_on_samples, state_samples, with_changed_params
-from fabric.engine.packet.state.codes import MAIL_CHUNKS, POOLS
+from fabric.engine.packet.recycling import spent_connections
+from fabric.engine.packet.state.codes import CONNECTIONS, CONTENTS, MAIL_CHUNKS, POOLS
 from fabric.engine.packet.threads import Threads, load_engine
 from fabric.engine.pools import Pools
 from fabric.engine.state import DONE, MESSAGES, NEVER, OPEN, RUNNING, SPANS, UNUSED
@@ -41,6 +42,8 @@ class Tuning:
 
 
 class Simulation:
+    _recycles_connections = True  # not for a driver that keeps something of its own by slot
+
     def __init__(self, model: Model, tuning: Tuning, announce: Callable[[str], None]) -> None:
         self._model, self._tuning = model, tuning
         addresses = [hooks_address(policy, announce) for policy in model.mix.policies]
@@ -111,6 +114,8 @@ class Simulation:
         return [pool for pool in range(POOLS) if self._pools.is_low(pool)]
 
     def _restock(self, low: list[int]) -> None:
+        if CONNECTIONS in low and self._recycles_connections:
+            self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
         if low:
             self._pools.restock(dict.fromkeys(low, 0))
 

@@ -42,6 +42,7 @@ class Threads:
             np.full(mailboxes, NONE, np.int32),
             aligned_zeros(mailboxes // 64, np.dtype(np.int64)),
         )
+        arrays["mailed_words"] = aligned_zeros(count * MAILBOXES, np.dtype(np.int64))
         arrays["workers"]["wanted_events"] = events + SPARE_EVENTS
         self._own = [
             {

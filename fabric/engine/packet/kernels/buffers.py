@@ -5,7 +5,7 @@ from fabric.engine.packet.state.codes import CREDITS, PFC
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Lane, Limits, Node, Port
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 
 @inline
@@ -64,7 +64,7 @@ def _xoff(node: Node, limits: Limits) -> float:
     return limits.xoff_bytes + limits.alpha * (node.pool_bytes - node.used_bytes)
 
 
-@kernel
+@rare
 def _send_pause_frame(sim: Sim, index: int, lane: int, now: int) -> None:
     """It waits only for the data packet on the wire. It flips the lane, so those due together can come in any order."""
     port, frame_bytes = sim.ports[index], sim.settings.pause_bytes

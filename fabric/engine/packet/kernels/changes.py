@@ -9,10 +9,10 @@ from fabric.engine.packet.kernels.paths import find_paths
 from fabric.engine.packet.kernels.sender import resend
 from fabric.engine.packet.state.codes import FAULT
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import kernel
+from fabric.native.kernel import kernel, rare
 
 
-@kernel
+@rare
 def spread_news(sim: Sim) -> None:
     """Returns early, to be called again, if Python must first make room."""
     clock, ports = sim.clock, len(sim.changed_ports)

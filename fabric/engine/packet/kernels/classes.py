@@ -2,7 +2,7 @@
 
 from fabric.engine.packet.state.ports import Port, Service, Share
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 
 @inline
@@ -25,7 +25,7 @@ def _next_among(sim: Sim, lanes: int, lane: int) -> int:
             return lane
 
 
-@kernel
+@rare
 def _choose_by_class(sim: Sim, index: int) -> int:
     lanes = sim.ports[index].backlog & ~sim.ports[index].blocked
     best, best_priority, best_tag = 0, -1, 0.0

@@ -11,7 +11,7 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER, Message
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 from fabric.policy.call import TIMERS
 
@@ -59,7 +59,7 @@ def _choose_key(sim: Sim, message: Message, queue_pair: int) -> int:
     return key
 
 
-@kernel
+@rare
 def _open(sim: Sim, connection: int, key: int, now: int) -> None:
     """The sender sets up both halves; the receiver first sees its own when a packet comes. Slots start as zeros."""
     settings, sender, receiver = sim.settings, sim.senders[connection], sim.receivers[connection]
@@ -88,7 +88,7 @@ def _open(sim: Sim, connection: int, key: int, now: int) -> None:
         measure_path(sim, connection)
 
 
-@kernel
+@rare
 def measure_path(sim: Sim, connection: int) -> None:
     """Once, when it first has one. Until then it has no rate, and its policy does not run."""
     settings, sender, receiver = sim.settings, sim.senders[connection], sim.receivers[connection]

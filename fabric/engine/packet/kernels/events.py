@@ -1,6 +1,6 @@
 """Runs one partition's events, in order, to the end of the window."""
 
-from fabric.engine.alarms import pop_alarm
+from fabric.engine.alarms import next_alarm_ps, pop_alarm
 from fabric.engine.executor.messages import advance_op
 from fabric.engine.packet.kernels.agenda import (
     ARRIVAL,
@@ -42,7 +42,7 @@ from fabric.engine.packet.state.codes import CHUNK_MAIL, CONTROL, CORRUPT, TAKEN
 from fabric.engine.packet.state.packets import Event, Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import address_of, inline, kernel, prefetch, prefetch_address
+from fabric.native.kernel import address_of, inline, kernel, prefetch, prefetch_address, rare
 from fabric.native.records import CACHE_LINE_BYTES, NONE
 
 _TO_PARK = -2  # in place of an event's port
@@ -129,7 +129,7 @@ def run_events(sim: Sim) -> bool:
     return True
 
 
-@kernel
+@rare
 def _put_off_the_rest(sim: Sim) -> bool:
     """The run ends, or pauses for a fault, within this window. Returns False if Python must first make room."""
     worker = sim.worker
@@ -195,10 +195,18 @@ def _end_journey(sim: Sim, packet: Mail, now: int) -> None:
 
 @kernel
 def _ring_alarm(sim: Sim, host: int, now: int) -> None:
-    if sim.nodes[host].alarm_ps != now:
+    node = sim.nodes[host]
+    if node.alarm_ps != now:
         return  # an earlier alarm took this reminder's place
-    sim.nodes[host].alarm_ps = NEVER
-    alarm = pop_alarm(sim, host)
+    # A paced sender sets its timeout anew for every packet; one reminder on its way does for them all.
+    node.alarm_ps, node.later_alarm_ps = node.later_alarm_ps, NEVER
+    if next_alarm_ps(sim, host) <= now:
+        _run_alarm(sim, pop_alarm(sim, host), now)
+    expect_alarm(sim, host)
+
+
+@inline
+def _run_alarm(sim: Sim, alarm: int, now: int) -> None:
     end = alarm - len(sim.ops)
     if end < 0:
         message = advance_op(sim, alarm, now)
@@ -208,4 +216,3 @@ def _ring_alarm(sim: Sim, host: int, now: int) -> None:
         on_receiver_alarm(sim, end >> 1, now)
     else:
         on_sender_alarm(sim, end >> 1, now)
-    expect_alarm(sim, host)

@@ -10,7 +10,7 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, call_function, inline, kernel
+from fabric.native.kernel import address_of, call_function, inline, kernel, rare
 from fabric.native.records import Table, i64
 from fabric.policy.call import ENTROPIES, TIMERS, Hook
 
@@ -170,7 +170,7 @@ def _find_next_timer(sim: Sim, end: int) -> None:
     sim.ends[end].next_timer_ps = due_ps
 
 
-@kernel
+@rare
 def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
     connection, flags = index >> 1, CONTROL | URGENT
     if index & 1:
@@ -193,7 +193,7 @@ def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
     send_urgent(sim, port, new_packet(sim, wire_bytes, flags, dst, path, slot), now)
 
 
-@kernel
+@rare
 def fail(sim: Sim, failure: int, end: int, time_ps: int) -> None:
     worker = sim.worker
     if not worker.failure:

@@ -7,7 +7,7 @@ from fabric.engine.packet.kernels.mail import post
 from fabric.engine.packet.state.codes import CORRUPT, TAKEN_IN
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import kernel
+from fabric.native.kernel import kernel, rare
 from fabric.native.records import NONE
 
 SENDING, RECEIVING = range(2)
@@ -23,7 +23,7 @@ def first_free_interface(sim: Sim, host: int, direction: int) -> int:
     return best
 
 
-@kernel
+@rare
 def must_wait(sim: Sim, packet: Mail, now: int) -> bool:
     """Data came to a metered port. If so, it holds buffer, and comes again when the host has taken it in."""
     if packet.dst == TAKEN_IN:

@@ -10,7 +10,7 @@ from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import give
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 
 @inline
@@ -71,7 +71,7 @@ def lag_ps(sim: Sim, port: Port, packet: Mail, ps_per_byte: float) -> int:
     return port.switch_latency_ps
 
 
-@kernel
+@rare
 def send_urgent(sim: Sim, index: int, packet: Mail, now: int) -> None:
     transmit(sim, index, packet, now)
 

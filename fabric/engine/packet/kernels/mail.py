@@ -11,7 +11,8 @@ from fabric.engine.packet.state.codes import CHUNK_BITS, CHUNK_MAIL, MAIL_CHUNKS
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import give, take
-from fabric.native.kernel import choose, inline, kernel, prefetch
+from fabric.engine.state import NEVER
+from fabric.native.kernel import choose, inline, kernel, prefetch, rare
 from fabric.native.records import NONE
 
 _MAIL_PER_LINE = 2
@@ -55,13 +56,20 @@ def mail_before(sim: Sim, index: int) -> int:
 
 
 @inline
+def note_mail(sim: Sim, mailbox: int, partition: int) -> None:
+    at = mailbox_of(sim, sim.worker.index, mailbox, partition)
+    sim.mailed[at >> 6] |= 1 << (at & 63)
+    sim.mailed_words[sim.worker.index * MAILBOXES + mailbox] |= 1 << (partition >> 6 & 63)
+
+
+@inline
 def _append(sim: Sim, mailbox: int, partition: int) -> int:
     at = mailbox_of(sim, sim.worker.index, mailbox, partition)
     index = sim.last_mail[at] + 1
     if index & (CHUNK_MAIL - 1) == 0:  # the chunk is full, or there is none
         chunk = take(sim, MAIL_CHUNKS)
         sim.chunk_links[chunk], index = index - 1, chunk << CHUNK_BITS
-        sim.mailed[at >> 6] |= 1 << (at & 63)
+        note_mail(sim, mailbox, partition)
         sim.worker.used_mailboxes |= 1 << mailbox
     sim.last_mail[at] = index
     return index
@@ -103,7 +111,7 @@ def next_parked_ps(sim: Sim, partition: int) -> int:
     return first_due_ps(sim.parked_nodes, sim.first_parked[partition])
 
 
-@kernel
+@rare
 def park(sim: Sim, partition: int, mail: Mail) -> None:
     slot = take(sim, PARKED)
     sim.parked_mail[slot] = mail
@@ -111,14 +119,14 @@ def park(sim: Sim, partition: int, mail: Mail) -> None:
     sim.first_parked[partition] = bring_forward(sim.parked_nodes, sim.first_parked[partition], slot, mail.due_ps)
 
 
-@kernel
+@rare
 def park_reminder(sim: Sim, partition: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
     mail = sim.scratch
     mail.due_ps, mail.event_class, mail.tie, mail.subject = due_ps, event_class, tie, subject
     park(sim, partition, mail)
 
 
-@kernel
+@rare
 def unpark(sim: Sim, partition: int) -> None:
     """Put the partition's earliest parked mail in this window's mailbox."""
     slot = sim.first_parked[partition]
@@ -136,5 +144,7 @@ def expect_alarm(sim: Sim, host: int) -> None:
 
 @kernel
 def _remind_of_alarm(sim: Sim, host: int) -> None:
-    sim.nodes[host].alarm_ps = next_alarm_ps(sim, host)
-    remind(sim, sim.nodes[host].alarm_ps, ALARM, host)
+    node = sim.nodes[host]
+    node.later_alarm_ps = node.alarm_ps if node.later_alarm_ps == NEVER else node.later_alarm_ps
+    node.alarm_ps = next_alarm_ps(sim, host)
+    remind(sim, node.alarm_ps, ALARM, host)

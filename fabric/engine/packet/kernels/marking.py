@@ -14,7 +14,7 @@ from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, call_function, inline, kernel
+from fabric.native.kernel import address_of, call_function, inline, kernel, rare
 
 
 @inline
@@ -44,7 +44,7 @@ def _queued_in_class(sim: Sim, index: int, lane: int) -> int:
     return share_of(sim, index, lane).queued_bytes if sim.settings.classes > 1 else sim.ports[index].queued_bytes
 
 
-@kernel
+@rare
 def _inspect(sim: Sim, index: int, packet: Mail, lane: int, now: int) -> None:
     """Each packet is treated as its own policy asks."""
     if packet.flags & CONTROL:

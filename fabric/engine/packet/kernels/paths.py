@@ -5,7 +5,7 @@ from fabric.engine.packet.kernels.links import lag_ps, new_packet, time_for
 from fabric.engine.packet.kernels.routing.choice import TOFU, next_port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 from fabric.topology.routes import TOFU_UNIT_NODES
 
@@ -37,7 +37,7 @@ def find_paths(sim: Sim, connection: int) -> None:
     receiver.lane = _first_lane(sim, sender.rank, receiver.port, receiver.target, receiver.path)
 
 
-@kernel
+@rare
 def start_flowlet(sim: Sim, connection: int) -> None:
     sender = sim.senders[connection]
     sender.flowlets += 1

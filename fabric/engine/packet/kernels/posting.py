@@ -10,14 +10,14 @@ from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import give, take
 from fabric.engine.state import MESSAGES, PART, UNUSED, Message
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 
 _GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
 _CHANNEL_SHIFT = 17  # a channel counts as another group
 
 
-@kernel
+@rare
 def post_message(sim: Sim, slot: int, now: int) -> None:
     message, settings = sim.messages[slot], sim.settings
     group = sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)
@@ -82,7 +82,7 @@ def move_to_message(sim: Sim, sender: Sender, slot: int) -> None:
         sender.ready_ps = sim.messages[slot].posted_ps + sim.settings.host_latency_ps
 
 
-@kernel
+@rare
 def report_arrival(sim: Sim, message: Message, now: int) -> None:
     if message.whole != NONE:
         message = sim.messages[message.whole]
@@ -92,7 +92,7 @@ def report_arrival(sim: Sim, message: Message, now: int) -> None:
     on_message_arrived(sim, message, now)
 
 
-@kernel
+@rare
 def complete_message(sim: Sim, sender: Sender, now: int) -> None:
     """The connection's oldest."""
     slot = sender.first_message

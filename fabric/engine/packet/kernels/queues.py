@@ -10,7 +10,7 @@ from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import give, take
-from fabric.native.kernel import choose, inline, kernel, prefetch
+from fabric.native.kernel import choose, inline, kernel, prefetch, rare
 from fabric.native.records import NONE
 
 
@@ -80,7 +80,7 @@ def send_own(sim: Sim, index: int, packet: Mail, lane: int, now: int) -> None:
     send_in_lane(sim, index, sim.ports[index], packet, lane, now)
 
 
-@kernel
+@rare
 def queue_aside(sim: Sim, index: int, packet: Mail, lane: int, now: int) -> None:
     """`enqueue`, compiled once for the callers that are not hot."""
     enqueue(sim, index, sim.ports[index], packet, lane, now)

@@ -14,7 +14,7 @@ from fabric.engine.packet.state.connections import Receiver
 from fabric.engine.packet.state.packets import Contents, Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 from fabric.policy.call import TIMERS
 
@@ -67,7 +67,7 @@ def _send_reply(sim: Sim, receiver: Receiver, reply: Mail, now: int) -> None:
         send_own(sim, receiver.port, reply, receiver.lane, now)
 
 
-@kernel
+@rare
 def on_receiver_alarm(sim: Sim, connection: int, now: int) -> None:
     catch_up_timers(sim, 2 * connection + 1, now)
     _set_alarm(sim, connection)
@@ -95,7 +95,7 @@ def _accept_in_order(sim: Sim, receiver: Receiver, contents: Contents, now: int)
     return NAK if is_news else _NO_REPLY
 
 
-@kernel
+@rare
 def _accept_in_any_order(sim: Sim, receiver: Receiver, contents: Contents, now: int) -> int:
     """Likewise. A packet that comes past a gap, or fills one, is always answered."""
     end, before = 2 * contents.connection + 1, receiver.expected_packet

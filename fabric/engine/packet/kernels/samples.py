@@ -3,11 +3,11 @@
 from fabric.engine.packet.state.codes import OF_HOST, OF_PORT, OF_RECEIVER, OF_SENDER, SAMPLES
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 from fabric.native.records import NONE, Table, i64
 
 
-@kernel
+@rare
 def follow(sim: Sim, connection: int) -> None:
     """If its rank may have one more followed."""
     index = sim.rank_indices[sim.senders[connection].rank]
@@ -17,7 +17,7 @@ def follow(sim: Sim, connection: int) -> None:
             sim.last_samples[_subject_of(sim, 2 * connection + side)] = NONE
 
 
-@kernel
+@rare
 def sample_end(sim: Sim, end: int, host: int, now: int) -> None:
     subject, connection = _subject_of(sim, end), end >> 1
     if end & 1:
@@ -37,7 +37,7 @@ def _subject_of(sim: Sim, end: int) -> int:
     return len(sim.ports) + sim.settings.hosts + end
 
 
-@kernel
+@rare
 def _sample(sim: Sim, subject: int, source: int, states: Table[i64], first_word: int, now: int) -> None:
     if not sim.settings.sampled & (1 << source) or sim.last_samples[subject] == 0:
         return

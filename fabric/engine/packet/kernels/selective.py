@@ -2,18 +2,18 @@
 
 from fabric.engine.packet.state.packets import Contents
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 SENT, ARRIVED, LOST, RESENT = range(4)
 
 
-@kernel
+@rare
 def fate_of(sim: Sim, end: int, packet: int) -> int:
     at = _place(sim, end, packet)
     return sim.rings[at >> 2] >> 2 * (at & 3) & 3
 
 
-@kernel
+@rare
 def set_fate(sim: Sim, end: int, packet: int, fate: int) -> None:
     at = _place(sim, end, packet)
     sim.rings[at >> 2] = sim.rings[at >> 2] & ~(3 << 2 * (at & 3)) | fate << 2 * (at & 3)
@@ -24,7 +24,7 @@ def _place(sim: Sim, end: int, packet: int) -> int:
     return end * sim.settings.ring_packets + (packet & (sim.settings.ring_packets - 1))
 
 
-@kernel
+@rare
 def forget(sim: Sim, connection: int, end_packet: int) -> None:
     """Everything before `end_packet` is about to count as acknowledged."""
     sender = sim.senders[connection]
@@ -33,7 +33,7 @@ def forget(sim: Sim, connection: int, end_packet: int) -> None:
         set_fate(sim, 2 * connection, packet, SENT)
 
 
-@kernel
+@rare
 def learn(sim: Sim, connection: int, reply: Contents, is_trimmed: bool, now: int) -> bool:
     """Take in what a reply says of the packet that it answers. Returns whether any was newly found lost."""
     sender, repair, packet = sim.senders[connection], sim.repairs[connection], reply.number + reply.message
@@ -53,7 +53,7 @@ def learn(sim: Sim, connection: int, reply: Contents, is_trimmed: bool, now: int
     return has_lost
 
 
-@kernel
+@rare
 def time_out(sim: Sim, connection: int) -> None:
     """The oldest packet goes again. Where packets overtake, its ACK would say nothing of the rest, so they go too."""
     sender = sim.senders[connection]
@@ -61,7 +61,7 @@ def time_out(sim: Sim, connection: int) -> None:
     _lose(sim, connection, 0, end_packet, True)
 
 
-@kernel
+@rare
 def _lose(sim: Sim, connection: int, first_packet: int, end_packet: int, even_if_resent: bool) -> bool:
     sender, repair = sim.senders[connection], sim.repairs[connection]
     before = sender.lost_packets
@@ -74,7 +74,7 @@ def _lose(sim: Sim, connection: int, first_packet: int, end_packet: int, even_if
     return sender.lost_packets > before
 
 
-@kernel
+@rare
 def take_lost(sim: Sim, connection: int, now: int) -> int:
     """The oldest packet that is lost, which is about to be sent again."""
     sender, repair = sim.senders[connection], sim.repairs[connection]

@@ -25,7 +25,7 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import Message
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, inline, kernel
+from fabric.native.kernel import address_of, inline, kernel, rare
 from fabric.native.records import NONE
 
 
@@ -59,7 +59,7 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
     return slot
 
 
-@kernel
+@rare
 def _cut_short(sim: Sim, sender: Sender, message: Message, most_bytes: int) -> None:
     cut_bytes = max(message.size_bytes - most_bytes, 0)
     message.size_bytes -= cut_bytes
@@ -137,7 +137,7 @@ def on_sender_alarm(sim: Sim, connection: int, now: int) -> None:
     review(sim, connection, now, now)
 
 
-@kernel
+@rare
 def resend(sim: Sim, connection: int, now: int) -> None:
     """Nothing is known of what is in flight."""
     sender = sim.senders[connection]
@@ -148,7 +148,7 @@ def resend(sim: Sim, connection: int, now: int) -> None:
         _go_back(sim, sender)
 
 
-@kernel
+@rare
 def _report_loss(sim: Sim, connection: int, timed_out: bool, trimmed: int, now: int) -> None:
     """`trimmed` is the contents of the packet that was, if any."""
     if has_hook(sim.senders[connection].hooks, ON_LOSS):
@@ -180,7 +180,7 @@ def _acknowledge(sim: Sim, connection: int, number: int, now: int) -> int:
     return sender.acked_byte - before
 
 
-@kernel
+@rare
 def _go_back(sim: Sim, sender: Sender) -> None:
     sender.next_packet = sender.asked_packet = sender.acked_packet
     sender.next_byte = sender.acked_byte

@@ -4,7 +4,7 @@ from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 
 
 @inline
@@ -14,7 +14,7 @@ def watch_port(sim: Sim, index: int, port: Port, now: int) -> None:
         close_bin(sim, index, now)
 
 
-@kernel
+@rare
 def close_bin(sim: Sim, index: int, now: int) -> None:
     port, tally, clock = sim.ports[index], sim.tallies[index], sim.clock
     old, new = _bin_of(sim, tally.bin_start_ps), _bin_of(sim, now)
@@ -32,7 +32,7 @@ def close_bin(sim: Sim, index: int, now: int) -> None:
         port.bin_end_ps = NEVER  # the work is over, and what is left counts towards the last bin
 
 
-@kernel
+@rare
 def end_pause(sim: Sim, index: int, now: int) -> None:
     tally, clock = sim.tallies[index], sim.clock
     tally.paused_ps += now - tally.paused_since_ps

@@ -9,7 +9,7 @@ from fabric.engine.packet.state.codes import CREDITS, FROM_PEER, PAUSE_LOG, WATC
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 
 @inline
@@ -30,7 +30,7 @@ def on_signal(sim: Sim, index: int, signal: Mail, now: int) -> None:
     wake_port(sim, index, port, now)
 
 
-@kernel
+@rare
 def _settle_pauses(sim: Sim, index: int, now: int) -> None:
     port, tally, settings = sim.ports[index], sim.tallies[index], sim.settings
     changed = tally.paused ^ (tally.signalled | port.stormed)
@@ -50,7 +50,7 @@ def _settle_pauses(sim: Sim, index: int, now: int) -> None:
         end_pause(sim, index, now)
 
 
-@kernel
+@rare
 def _watch(sim: Sim, index: int, lane: int, has_changed: bool, now: int) -> None:
     """A lane that stays paused turns lossy, and turns lossless again once it has stayed unpaused."""
     tally, watch, bit = sim.tallies[index], sim.watches[index * sim.settings.lanes + lane], 1 << lane

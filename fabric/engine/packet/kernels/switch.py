@@ -8,7 +8,7 @@ from fabric.engine.packet.kernels.routing.choice import next_lane
 from fabric.engine.packet.state.codes import CONTROL, TRIMMED, URGENT
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, rare
 
 
 @inline
@@ -30,7 +30,7 @@ def switch_packet(sim: Sim, packet: Mail, index: int, now: int) -> None:
         _overflow(sim, packet, index, lane, now)
 
 
-@kernel
+@rare
 def _overflow(sim: Sim, packet: Mail, index: int, lane: int, now: int) -> None:
     """Drop the packet, or trim it to its header, which tells the receiver what was lost."""
     port, tally = sim.ports[index], sim.tallies[index]
@@ -49,7 +49,7 @@ def _overflow(sim: Sim, packet: Mail, index: int, lane: int, now: int) -> None:
         _pass_header(sim, packet, index, lane, now)
 
 
-@kernel
+@rare
 def _pass_header(sim: Sim, packet: Mail, index: int, lane: int, now: int) -> None:
     """Headers jump the queue for at most half of the wire's time, or a large incast would leave none for data."""
     port = sim.ports[index]

@@ -8,12 +8,21 @@ from fabric.engine.executor.ranks import start_iteration
 from fabric.engine.heap import bring_forward, first_due_ps, without_root
 from fabric.engine.packet.kernels.changes import spread_news
 from fabric.engine.packet.kernels.events import open_partition, run_events
-from fabric.engine.packet.kernels.mail import expect_alarm, mailbox_of, next_parked_ps, prefetch_mail
+from fabric.engine.packet.kernels.mail import expect_alarm, mailbox_of, next_parked_ps, note_mail, prefetch_mail
 from fabric.engine.packet.kernels.series import close_bin, end_pause
 from fabric.engine.packet.state.codes import DONE_TICKETS, IS_RUNNING, LAST_TICKET, MAILBOXES, NEXT_TICKET, PFC
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import atomic_add, atomic_load, atomic_replace, call_function, inline, kernel, lowest_bit
+from fabric.native.kernel import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    call_function,
+    inline,
+    kernel,
+    lowest_bit,
+    rare,
+)
 
 _SPINS_BEFORE_YIELD = 2000
 _CLAIMS_PER_HELPER = 15
@@ -36,7 +45,7 @@ def run_slice(sim: Sim) -> int:
     return 1
 
 
-@kernel
+@rare
 def _start(sim: Sim) -> bool:
     """The clock starts a window early, so that the first alarms are mail like any other."""
     clock = sim.clock
@@ -70,24 +79,34 @@ def _lead(sim: Sim) -> None:
 
 @kernel
 def _open_window(sim: Sim) -> None:
-    """List the partitions that have mail, in the order they lie in memory, and give out tickets for them."""
+    """List the partitions that have mail, neighbours together, and give out tickets for them."""
     clock = sim.clock
     clock.mailbox = (clock.mailbox + (clock.next_ps - clock.start_ps) // sim.settings.window_ps) & (MAILBOXES - 1)
     clock.is_open, clock.start_ps, clock.due = True, clock.next_ps, 0
     while first_due_ps(sim.calendar, clock.first_in_calendar) < clock.start_ps + sim.settings.window_ps:
-        at = mailbox_of(sim, 0, clock.mailbox, clock.first_in_calendar)
-        sim.mailed[at >> 6] |= 1 << (at & 63)
+        note_mail(sim, clock.mailbox, clock.first_in_calendar)
         clock.first_in_calendar = without_root(sim.calendar, clock.first_in_calendar)
-    for first in range(0, len(sim.calendar), 64):
-        bits = 0
-        for thread in range(len(sim.workers)):
-            word = mailbox_of(sim, thread, clock.mailbox, first) >> 6
-            bits, sim.mailed[word] = bits | sim.mailed[word], 0
-        while bits:
-            sim.due_partitions[clock.due] = first + lowest_bit(bits)
-            clock.due, bits = clock.due + 1, bits ^ (1 << lowest_bit(bits))
+    words = 0
+    for at in range(clock.mailbox, len(sim.mailed_words), MAILBOXES):
+        words, sim.mailed_words[at] = words | sim.mailed_words[at], 0
+    while words:
+        for first in range(64 * lowest_bit(words), len(sim.calendar), 64 * 64):
+            _list_due(sim, first)
+        words ^= 1 << lowest_bit(words)
     clock.first_ticket = sim.shared[LAST_TICKET]
     atomic_add(sim.shared, LAST_TICKET, clock.due)
+
+
+@inline
+def _list_due(sim: Sim, first: int) -> None:
+    """Of 64 partitions."""
+    clock, bits = sim.clock, 0
+    for thread in range(len(sim.workers)):
+        word = mailbox_of(sim, thread, clock.mailbox, first) >> 6
+        bits, sim.mailed[word] = bits | sim.mailed[word], 0
+    while bits:
+        sim.due_partitions[clock.due] = first + lowest_bit(bits)
+        clock.due, bits = clock.due + 1, bits ^ (1 << lowest_bit(bits))
 
 
 @kernel
@@ -166,7 +185,7 @@ def _count_events(sim: Sim) -> int:
     return events
 
 
-@kernel
+@rare
 def _close_series(sim: Sim, now: int) -> None:
     for index in range(len(sim.ports)):
         close_bin(sim, index, now)

@@ -147,6 +147,7 @@ class Node(Record):
     used_bytes: i64  # of the shared pool
     pool_bytes: i64
     alarm_ps: moment  # when a host is next reminded of its alarms
+    later_alarm_ps: moment  # a reminder that an earlier one went before, and that is still on its way
     hidden_ps: i64  # skipped time, which the clock that policies see here leaves out
     first_port: i32
     ports: i32

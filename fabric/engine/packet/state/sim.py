@@ -54,6 +54,7 @@ class Sim(Work):
     chunk_links: Table[i32]
     last_mail: Table[i32]  # by thread, mailbox and partition
     mailed: Table[i64]  # likewise, a bit each
+    mailed_words: Table[i64]  # by thread and mailbox: bit n is for words n, n + 64, ... of `mailed`
     parked_mail: Table[Mail]
     parked_nodes: Table[HeapNode]
     first_parked: Table[i32]  # by partition

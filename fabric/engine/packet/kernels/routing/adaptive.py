@@ -5,10 +5,10 @@ from fabric.engine.packet.kernels.routing.tables import cell_of, is_switch
 from fabric.engine.packet.state.codes import DETOURED
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 
 
-@kernel
+@rare
 def adapt(sim: Sim, packet: Mail, hashed: int, now: int) -> int:
     """`hashed` is ECMP's choice. It wins ties, and the search goes on round from it, so that no port is favoured."""
     here, at = sim.nodes[packet.node], 0

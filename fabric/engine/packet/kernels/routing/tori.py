@@ -3,7 +3,7 @@
 from fabric.engine.packet.state.codes import DETOURED
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 from fabric.topology.routes import TOFU_UNIT_NODES
 
@@ -39,7 +39,7 @@ def route_in_torus(sim: Sim, node: int, dst: int, order_at: int) -> int:
     return NONE
 
 
-@kernel
+@rare
 def _is_clear(sim: Sim, node: int, axis: int, goal: int, downwards: bool) -> bool:
     while sim.coordinates[node * len(sim.axes) + axis] != goal:
         port = sim.axis_ports[2 * (node * len(sim.axes) + axis) + downwards]
