@@ -45,6 +45,22 @@ def test_threads_slices_pools_and_partitions_change_nothing(seed):
     assert_same_results(usual, run_tuned(scenario, partition_ports=10**6))
 
 
+@pytest.mark.parametrize("policy", ["dcqcn", "timely", "dart"])
+@pytest.mark.parametrize("network", [{}, {"loss_rate": 0.01}, {"loss_rate": 0.01, "recovery": "selective"}])
+def test_finished_flows_give_their_connections_to_later_ones(policy, network):
+    scenario = {
+        "topology": {"kind": "spine-leaf", "leaves": 2, "spines": 1, "hosts_per_leaf": 4},
+        "network": network | {"ecn": {"kmin": "5kB", "kmax": "20kB"}},
+        "policy": policy,
+        "background": [{"load": 0.2, "size": "20kB", "stop": "6ms"}],  # 6,000 flows
+    }
+    assert_same_results(run_tuned(scenario), run_tuned(scenario, pool_slots=1, threads=2))
+    simulation = Simulation(prepare(fabric.load(scenario)), Tuning(pool_slots=1), print)
+    while not simulation.is_over:
+        simulation.advance()
+    assert len(simulation.arrays["senders"]) < len(simulation.arrays["ranks"]) / 2
+
+
 @pytest.mark.parametrize("seed", range(200, 215))
 def test_the_time_of_day_changes_nothing(seed):
     scenario = random_scenario(seed)

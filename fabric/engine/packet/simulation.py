@@ -42,8 +42,6 @@ class Tuning:
 
 
 class Simulation:
-    _recycles_connections = True  # not for a driver that keeps something of its own by slot
-
     def __init__(self, model: Model, tuning: Tuning, announce: Callable[[str], None]) -> None:
         self._model, self._tuning = model, tuning
         addresses = [hooks_address(policy, announce) for policy in model.mix.policies]
@@ -114,7 +112,7 @@ class Simulation:
         return [pool for pool in range(POOLS) if self._pools.is_low(pool)]
 
     def _restock(self, low: list[int]) -> None:
-        if CONNECTIONS in low and self._recycles_connections:
+        if CONNECTIONS in low and type(self) is Simulation:  # a subclass may keep something by slot
             self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
         if low:
             self._pools.restock(dict.fromkeys(low, 0))

@@ -196,8 +196,9 @@ def _end_journey(sim: Sim, packet: Mail, now: int) -> None:
 @kernel
 def _ring_alarm(sim: Sim, host: int, now: int) -> None:
     node = sim.nodes[host]
-    if node.alarm_ps != now:
-        return  # an earlier alarm took this reminder's place
+    if node.alarm_ps != now:  # an earlier alarm took this reminder's place
+        node.later_alarm_ps = NEVER if node.later_alarm_ps == now else node.later_alarm_ps
+        return
     # A paced sender sets its timeout anew for every packet; one reminder on its way does for them all.
     node.alarm_ps, node.later_alarm_ps = node.later_alarm_ps, NEVER
     if next_alarm_ps(sim, host) <= now:
