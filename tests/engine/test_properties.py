@@ -50,7 +50,7 @@ def test_threads_slices_pools_and_partitions_change_nothing(seed):
 def test_finished_flows_give_their_connections_to_later_ones(policy, network):
     scenario = {
         "topology": {"kind": "spine-leaf", "leaves": 2, "spines": 1, "hosts_per_leaf": 4},
-        "network": network | {"ecn": {"kmin": "5kB", "kmax": "20kB"}},
+        "network": network | {"ecn": {"kmin": "5kB", "kmax": "20kB"}, "timeout": "100us"},  # which each waits out
         "policy": policy,
         "background": [{"load": 0.2, "size": "20kB", "stop": "6ms"}],  # 6,000 flows
     }

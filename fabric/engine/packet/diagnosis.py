@@ -28,6 +28,8 @@ def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException | N
     fault = faults.get(worker["failure"]) or f"raised {repr(raised[0]) if raised else 'an exception'}"
     if worker["failure"] not in faults and raised and isinstance(raised[0], FloatingPointError):
         fault = f"failed: {raised[0]}"
+    if worker["failure"] not in faults and not model.scenario.policy.debug:
+        fault += "; policy.debug = true shows the line"
     sender = arrays["senders"][worker["failed_end"] // 2]
     policy, connection = model.mix.policies[sender["policy"]], _connection(model, sender)
     place = f"{policy.path}, line {policy.hooks[hook].__code__.co_firstlineno}"
