@@ -88,14 +88,21 @@ def grown(table: np.ndarray, count: int) -> np.ndarray:
 
 def bind(frame: type[Frame], arrays: dict[str, np.ndarray]) -> np.ndarray:
     """The (address, length) pairs behind a frame. They hold only until an array is replaced."""
-    pairs = []
-    for name, member in fields_of(frame).items():
+    words = []
+    for name, expected in _member_dtypes(frame).items():
         array = arrays[name]
-        expected = dtype_of(get_args(member)[0] if get_origin(member) is Table else member)
-        if array.dtype != expected or not array.flags.c_contiguous:
+        if (array.dtype is not expected and array.dtype != expected) or not array.flags.c_contiguous:
             raise TypeError(f"{name} must be a contiguous array of {expected}")
-        pairs.append((array.ctypes.data, array.size))
-    return np.array(pairs, np.int64)
+        words += array.ctypes.data, array.size
+    return np.array(words, np.int64).reshape(-1, 2)
+
+
+@cache
+def _member_dtypes(frame: type[Frame]) -> dict[str, np.dtype]:
+    return {
+        name: dtype_of(get_args(member)[0] if get_origin(member) is Table else member)
+        for name, member in fields_of(frame).items()
+    }
 
 
 def concatenate(tables: list[np.ndarray]) -> np.ndarray:

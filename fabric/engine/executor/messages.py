@@ -6,11 +6,11 @@ from fabric.engine.executor.ranks import finish_op, is_local, start_op
 from fabric.engine.executor.strands import advance_strand, enter_pass
 from fabric.engine.pools import give, take
 from fabric.engine.state import CLEARANCE, DONE, MESSAGES, NEVER, READY, STRANDS, UNUSED, Message, Work
-from fabric.native.kernel import inline, kernel, rare
+from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
 
-@rare
+@kernel
 def advance_op(work: Work, index: int, now: int) -> int:
     """The op's alarm rang. Returns the message that it posts, if any: one at a time bounds what an event takes."""
     op, state = work.ops[index], work.op_states[index]

@@ -210,10 +210,15 @@ def _ring_alarm(sim: Sim, host: int, now: int) -> None:
 def _run_alarm(sim: Sim, alarm: int, now: int) -> None:
     end = alarm - len(sim.ops)
     if end < 0:
-        message = advance_op(sim, alarm, now)
-        if message != NONE:
-            post_message(sim, message, now)
+        _advance_op(sim, alarm, now)
     elif end & 1:
         on_receiver_alarm(sim, end >> 1, now)
     else:
         on_sender_alarm(sim, end >> 1, now)
+
+
+@rare
+def _advance_op(sim: Sim, op: int, now: int) -> None:
+    message = advance_op(sim, op, now)
+    if message != NONE:
+        post_message(sim, message, now)
