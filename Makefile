@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench validation
+.PHONY: demo test lint bench validation studies
 
 demo: .venv/installed
 	$(BIN)/fabricsim compare demo --policy dcqcn --policy timely --policy pfc --out out/demo
@@ -24,6 +24,10 @@ bench: .venv/installed
 # To regenerate one part of docs/validation.md: make validation PARTS=ns3
 validation: .venv/installed
 	$(BIN)/python -m validation $(PARTS)
+
+# To regenerate one study of plots/README.md: make studies NAMES=tail_latency
+studies: .venv/installed
+	$(BIN)/python -m plots $(NAMES)
 
 # pip is the last thing that venv writes, so a set-up that failed half-way is done again.
 $(BIN)/pip:
