@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fabric.inputs.errors import InputError
     from fabric.report.comparison import Comparison, compare, sweep
+    from fabric.report.figures.comparison import plot_comparison
+    from fabric.report.figures.links import plot_links
+    from fabric.report.figures.series import plot_series
+    from fabric.report.figures.slowdown import plot_slowdown
+    from fabric.report.figures.tail import plot_tail
+    from fabric.report.figures.timeline import plot_timeline
+    from fabric.report.gantt import plot_gantt
     from fabric.report.loading import load
     from fabric.report.state import plot_state
-    from fabric.report.tail import plot_tail
     from fabric.results.result import Result
     from fabric.scenario.background import Background
     from fabric.scenario.faults import Fault
@@ -69,8 +75,14 @@ __all__ = [
     "Torus",
     "compare",
     "load",
+    "plot_comparison",
+    "plot_gantt",
+    "plot_links",
+    "plot_series",
+    "plot_slowdown",
     "plot_state",
     "plot_tail",
+    "plot_timeline",
     "run",
     "sweep",
 ]
@@ -80,8 +92,14 @@ _HOMES = {
     "inputs.errors": ["InputError"],
     "report.state": ["plot_state"],
     "report.comparison": ["Comparison", "compare", "sweep"],
+    "report.figures.comparison": ["plot_comparison"],
+    "report.figures.links": ["plot_links"],
+    "report.figures.series": ["plot_series"],
+    "report.figures.slowdown": ["plot_slowdown"],
+    "report.figures.tail": ["plot_tail"],
+    "report.figures.timeline": ["plot_timeline"],
+    "report.gantt": ["plot_gantt"],
     "report.loading": ["load"],
-    "report.tail": ["plot_tail"],
     "results.result": ["Result"],
     "scenario.background": ["Background"],
     "scenario.faults": ["Fault"],

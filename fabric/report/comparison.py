@@ -54,7 +54,7 @@ class Comparison:
                     elif not isinstance(run, FailedResult):
                         run.save(place)
             if has_plot(self.summary):
-                from fabric.report.tail import save_tail
+                from fabric.report.figures.tail import save_tail
 
                 save_tail([run for run in self.runs if not isinstance(run, FailedResult)], draft / PLOT_FILE)
 

@@ -23,11 +23,11 @@ _ARC_POINTS = 12
 
 
 def draw_tiers(figure: Figure, fabric: Wired, rows: list[Row]) -> None:
-    rows = _side_by_side(rows)
+    rows = side_by_side(rows)
     figure.set_size_inches(_WIDTH_INCHES, 1.6 + _ROW_INCHES * len(rows))
     ax = figure.add_subplot()
     row_of = row_of_each(rows)
-    x = _places(fabric, rows, row_of)
+    x = places(fabric, rows, row_of)
     legend = _draw_links(ax, fabric, x, row_of)
     for index, row in enumerate(rows):
         _draw_row(ax, fabric, row, x[row.nodes], index)
@@ -38,7 +38,7 @@ def draw_tiers(figure: Figure, fabric: Wired, rows: list[Row]) -> None:
         figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
 
 
-def _side_by_side(rows: list[Row]) -> list[Row]:
+def side_by_side(rows: list[Row]) -> list[Row]:
     """Rows of one level as one, and each named by its label."""
     levels = [list(same)[::-1] for _, same in groupby(rows, lambda row: row.name if row.level is None else row.level)]
     return [
@@ -47,7 +47,7 @@ def _side_by_side(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _places(fabric: Wired, rows: list[Row], row_of: np.ndarray) -> np.ndarray:
+def places(fabric: Wired, rows: list[Row], row_of: np.ndarray) -> np.ndarray:
     """From 0 to 1 along each row. A file's nodes come in any order, so each moves towards its neighbours."""
     ports, x = fabric.ports, np.zeros(len(row_of))
 

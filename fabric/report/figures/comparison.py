@@ -1,0 +1,197 @@
+"""A comparison's means and their intervals: bars, or curves along a key of a sweep."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import parse_rate_bps, parse_size_bytes, parse_time_ps
+from fabric.report.estimates import MEASURES, Setup, setups_of
+from fabric.report.figures.panels import Line, Places, axes_for
+from fabric.report.figures.style import (
+    add_legend,
+    add_note,
+    chosen,
+    dress,
+    figure_of,
+    formatter,
+    label_axis,
+    literal,
+)
+from fabric.report.labels import Summary, point_of, policy_label, scenario_titles
+from fabric.report.styles import styles_of
+
+if TYPE_CHECKING:
+    from fabric.report.comparison import Comparison
+
+LABELS = {
+    "makespan_s": ("Makespan", "s"),
+    "iteration_s": ("Mean iteration time", "s"),
+    "turnaround_s": ("Mean turnaround", "s"),
+    "delivered_bytes": ("Delivered", "B"),
+    "latency_p50_s": ("p50 message latency", "s"),
+    "latency_p99_s": ("p99 message latency", "s"),
+    "latency_p999_s": ("p99.9 message latency", "s"),
+    "slowdown_p99": ("p99 slowdown", "x"),
+    "collective_mean_s": ("Mean collective time", "s"),
+}
+assert LABELS.keys() == MEASURES.keys()
+_MARKERS = "os^Dv<>PX"
+_LOG_RATIO = 8  # from the least value to the greatest
+_MOST_TICKS = 12
+
+
+class _Mark(NamedTuple):
+    setup: Setup
+    name: str
+    mean: float  # NaN where it cannot be compared; and so are the next two where there is no interval
+    below: float
+    above: float
+
+
+def plot_comparison(
+    comparison: "Comparison", measure: str | None = None, *, along: str | None = None, ax: Places = None
+) -> Figure:
+    """Draw a measure's mean over the seeds, with its interval: curves `along` a sweep's first key, or else bars.
+
+    By default the measure is the turnaround, or else the iteration time, the makespan or the bytes delivered. Other
+    keys, scenarios and variants get a panel each. `ax` is one for each panel, or just one to draw them all on.
+    """
+    if "setups" not in getattr(comparison, "summary", {}) or not comparison.summary["runs"]:
+        raise InputError("this takes a comparison; give what compare or sweep returned")
+    summary = comparison.summary
+    setups = setups_of(summary["runs"])
+    measure = measure or headline_measure(setups)
+    label, unit = chosen(measure, LABELS, "measure")
+    keys = point_of(setups[0].runs[0])
+    along = next(iter(keys), None) if along is None else along
+    if along is not None:
+        chosen(along, keys, "varied key")
+    marks = [_mark(setup, entry, measure) for setup, entry in zip(setups, summary["setups"], strict=True)]
+    if all(np.isnan(mark.mean) for mark in marks):
+        raise InputError(f"no setup has a {measure}: its runs lack it, were cut short or have too few samples for it")
+    groups = defaultdict(list)
+    for mark, title in zip(marks, panel_titles(setups, along), strict=True):
+        groups[title].append(mark)
+    axes = axes_for(ax, len(groups))
+    if along is None:
+        _draw_bars(axes, groups, label, unit)
+    else:
+        _draw_curves(axes, groups, along, label, unit)
+    for each in axes:
+        dress(each)
+        add_note(each, _basis(marks, summary["confidence"]))
+    if len(axes) == len(groups):
+        for each, title in zip(axes, groups, strict=True):
+            each.set_title(literal(title), fontsize="medium")
+    return figure_of(axes[0])
+
+
+def headline_measure(setups: list[Setup]) -> str:
+    whole = [setup for setup in setups if not setup.troubles]
+    choices = ("turnaround_s", "iteration_s", "makespan_s")
+    return next((each for each in choices if all(setup.can_compare(each) for setup in whole)), "delivered_bytes")
+
+
+def panel_titles(setups: list[Setup], along: str | None) -> list[str]:
+    runs = [setup.runs[0] for setup in setups]
+    return [
+        ", ".join([title, *(f"{key}={value}" for key, value in point_of(run).items() if key != along)])
+        for run, title in zip(runs, scenario_titles(runs), strict=True)
+    ]
+
+
+def _mark(setup: Setup, entry: Summary, measure: str) -> _Mark:
+    name = policy_label(setup.policy, setup.runs[0])
+    if not (setup.can_compare(measure) and setup.has_samples_for(measure)):
+        return _Mark(setup, name, np.nan, np.nan, np.nan)
+    mean, low, high = np.array([entry["estimates"][measure][key] for key in ("mean", "low", "high")], float)
+    return _Mark(setup, name, mean, np.maximum(mean - low, 0), np.maximum(high - mean, 0))
+
+
+def _basis(marks: list[_Mark], confidence: float) -> str:
+    seeds = max(len(mark.setup.runs) for mark in marks)
+    if all(np.isnan(mark.above) for mark in marks):
+        words = "One seed, so no intervals." if seeds == 1 else f"Means of {seeds} seeds: too few for intervals."
+    else:
+        words = f"Means of {seeds} seeds, with {confidence:.0%} intervals."
+    return words + " Gaps are unfinished, or too few samples." * any(np.isnan(mark.mean) for mark in marks)
+
+
+def _highest(groups: dict[str, list[_Mark]]) -> float:
+    return np.nanmax([mark.mean + np.nan_to_num(mark.above) for marks in groups.values() for mark in marks]) or 1
+
+
+def _draw_bars(axes: list[Axes], groups: dict[str, list[_Mark]], label: str, unit: str) -> None:
+    styles = styles_of(mark.setup.policy for marks in groups.values() for mark in marks)
+    parts = list(groups.values())
+    if len(axes) < len(groups):
+        parts = [[mark._replace(name=f"{title}, {mark.name}") for title, marks in groups.items() for mark in marks]]
+    for ax, marks in zip(axes, parts, strict=True):
+        for row, mark in enumerate(marks):
+            if np.isnan(mark.mean):
+                words, end = (mark.setup.troubles or ["no figure"])[0], 0.0
+            else:
+                ax.barh(row, mark.mean, height=0.6, color=styles[mark.setup.policy][0])
+                words, end = formatter(unit)(float(f"{mark.mean:.3g}")), mark.mean + np.nan_to_num(mark.above)
+            if not np.isnan(mark.above):
+                ax.errorbar(mark.mean, row, xerr=[[mark.below], [mark.above]], color="black", capsize=3, linewidth=1)
+            ax.annotate(words, (end, row), xytext=(4, 0), textcoords="offset points", va="center", size="small")
+        ax.set_yticks(range(len(marks)), [literal(mark.name, 28, 2) for mark in marks])
+        ax.set(xlim=(0, 1.22 * _highest(groups)), ylim=(len(marks) - 0.4, -0.6))
+        label_axis(ax.xaxis, label, unit)
+
+
+def _draw_curves(axes: list[Axes], groups: dict[str, list[_Mark]], key: str, label: str, unit: str) -> None:
+    every = [mark for marks in groups.values() for mark in marks]
+    styles = styles_of(mark.setup.policy for mark in every)
+    texts = list(dict.fromkeys(point_of(mark.setup.runs[0])[key] for mark in every))
+    numbers = _as_numbers(texts)
+    places = dict(zip(texts, numbers or range(len(texts)), strict=True))
+    for number, (title, marks) in enumerate(groups.items()):
+        ax, curves = axes[number % len(axes)], defaultdict(list)
+        for mark in sorted(marks, key=lambda mark: places[point_of(mark.setup.runs[0])[key]]):
+            curves[mark.setup.policy].append(mark)
+        for index, (policy, curve) in enumerate(curves.items()):
+            names = {mark.name for mark in curve} - {policy}  # the flow control may be what is varied
+            name = f"{title}, " * (len(axes) < len(groups)) + (names.pop() if len(names) == 1 else policy)
+            style = Line(ax, [], name, *styles[policy]).style()
+            style |= {"marker": _MARKERS[len(ax.containers) % len(_MARKERS)], "markersize": 4.5}
+            xs = np.array([places[point_of(mark.setup.runs[0])[key]] for mark in curve], float)
+            if not numbers:  # nothing lies between two names
+                style, xs = style | {"linestyle": "none"}, xs + 0.4 * ((index + 0.5) / len(curves) - 0.5)
+            means, *errors = np.array([mark[2:] for mark in curve]).T
+            ax.plot(xs, means, **style)
+            ax.errorbar(xs, means, errors, fmt="none", ecolor=style["color"], elinewidth=1)
+    lowest, highest = np.nanmin([mark.mean for mark in every]), _highest(groups)
+    is_log = bool(numbers and min(numbers) > 0 and max(numbers) >= _LOG_RATIO * min(numbers))
+    ticks = sorted(texts, key=places.__getitem__)[:: -(-len(texts) // _MOST_TICKS) if numbers else 1]
+    for ax in axes:
+        ax.set_xscale("log" if is_log else "linear")
+        ax.set_xticks([places[text] for text in ticks], [literal(text, 16, 3) for text in ticks])
+        ax.set_xticks([], minor=True)
+        ax.set_xlabel(literal(key))
+        if not numbers:
+            ax.set_xlim(-0.5, len(texts) - 0.5)
+        if lowest > 0 and highest >= 2 * _LOG_RATIO * lowest:
+            ax.set(yscale="log", ylim=(lowest / 1.5, highest * 1.5))
+        else:
+            ax.set_ylim(0, 1.1 * highest)
+        label_axis(ax.yaxis, label, unit)
+        add_legend(ax)
+
+
+def _as_numbers(texts: list[str]) -> list[float] | None:
+    """If all are plain numbers, or all quantities of one kind."""
+    if all(re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", text) for text in texts):
+        with suppress(ValueError):
+            return list(map(float, texts))
+    for parse in (parse_size_bytes, parse_time_ps, parse_rate_bps):
+        with suppress(InputError, ValueError):
+            return [float(parse(text)) for text in texts]
+    return None

@@ -1,0 +1,138 @@
+"""Runs as panels and lines: a panel for each scenario, variant and point of a sweep, and a line for each policy."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import PS_PER_S
+from fabric.report.figures.style import PANEL_INCHES, SINGLE_INCHES, chosen, literal, new_figure
+from fabric.report.labels import counted, panels, policy_label, policy_names
+from fabric.report.styles import Dash, other_dash, styles_of
+from fabric.results.result import Result
+from fabric.scenario.section import time_ps
+
+if TYPE_CHECKING:
+    from fabric.report.comparison import Comparison
+
+Runs: TypeAlias = "Comparison | Result | Iterable[Result]"
+Places: TypeAlias = Axes | Iterable[Axes] | None
+
+_MOST_COLUMNS = 3
+
+
+class Line(NamedTuple):
+    ax: Axes
+    seeds: list[Result]
+    name: str
+    colour: str
+    dash: Dash
+
+    def style(self, *notes: str) -> dict[str, Any]:
+        """Call it just before drawing, since a colour that is on the axes already gets other dashes."""
+        dash = other_dash(self.dash, sum(line.get_color() == self.colour for line in self.ax.lines))
+        label = literal(", ".join([self.name, *notes]))
+        return {"color": self.colour, "linestyle": dash, "linewidth": 1.6, "label": label}
+
+
+def results_of(runs: Runs) -> list[Result]:
+    given = getattr(runs, "runs", runs)
+    results: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    if not results or not all(isinstance(result, Result) for result in results):
+        raise InputError("there are no results to plot; give what run, compare or load returned, or a list of results")
+    results = [result for result in results if result.summary["status"] != "failed"]
+    if not results:
+        raise InputError("there are no results to plot, as every run failed; each one's summary has its error")
+    return results
+
+
+def one_result(result: object) -> Result:
+    if not isinstance(result, Result):
+        raise InputError("this takes one run; give what run returned, or one of a comparison's runs")
+    return results_of(result)[0]
+
+
+def panel_count(results: Sequence[Result]) -> int:
+    return len(panels([result.summary for result in results]))
+
+
+def axes_for(ax: Places, count: int) -> list[Axes]:
+    if ax is None:
+        return lay_out(new_figure(SINGLE_INCHES), count)
+    axes = list(np.ravel(np.array(list(ax) if isinstance(ax, Iterable) else [ax], object)))
+    if not all(isinstance(each, Axes) for each in axes):
+        raise InputError("ax: give a matplotlib Axes, or one for each panel")
+    if len(axes) not in (1, count):
+        raise InputError(f"ax: {len(axes)} will not do for {counted(count, 'panel')}; give one, or one for each")
+    return axes
+
+
+def lay_out(figure: Figure, count: int) -> list[Axes]:
+    rows = math.ceil(count / _MOST_COLUMNS)
+    columns = math.ceil(count / rows)
+    figure.set_size_inches(max(columns * PANEL_INCHES[0], SINGLE_INCHES[0]), rows * PANEL_INCHES[1])
+    figure.set_layout_engine("constrained")
+    return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def lines_of(results: Sequence[Result], axes: list[Axes]) -> Iterator[Line]:
+    """It also titles the panels; on shared axes, the titles go into the lines' names."""
+    summaries = [result.summary for result in results]
+    policies, groups = policy_names(summaries), panels(summaries)
+    styles, is_overlaid = styles_of(policies), len(axes) < len(groups)
+    for number, (title, lines) in enumerate(groups):
+        ax = axes[number % len(axes)]
+        if not is_overlaid:
+            ax.set_title(literal(title), fontsize="medium")
+        for indices in lines:
+            policy, seeds = policies[indices[0]], [results[index] for index in indices]
+            notes = sorted({seed.summary["status"] for seed in seeds} - {"completed"})
+            notes += [f"{engine} engine" for engine in {seeds[0].summary["engine"]} - {"packet"}]
+            name = ", ".join([*[title] * is_overlaid, policy_label(policy, seeds[0].summary), *notes])
+            yield Line(ax, seeds, name, *styles[policy])
+
+
+def counted_rows(result: Result, table: str, only: str | None) -> pl.DataFrame:
+    """The messages or collectives that the summary counts; `only` keeps one job's or tag's."""
+    rows: pl.DataFrame = getattr(result, table)
+    if "scheduler" not in result.summary:  # whose rows are of its samples, each on its own clock
+        rows = rows.filter(pl.col("posted_s" if table == "messages" else "start_s") >= _warmup_s(result))
+    return rows if only is None else rows.filter(owner(rows) == only)
+
+
+def owner(rows: pl.DataFrame) -> pl.Expr:
+    """A row's job, or its flow's tag."""
+    return pl.coalesce("job", "tag", pl.lit("flows")) if "tag" in rows.columns else pl.col("job")
+
+
+def owners_of(result: Result) -> list[str]:
+    """Its jobs and tags, and "flows" for those with no tag."""
+    names = [job["name"] for job in result.summary["jobs"]] + [tag["tag"] for tag in result.summary["tags"]]
+    has_untagged = len(result.messages.filter(pl.col("job").is_null() & pl.col("tag").is_null())) > 0
+    return list(dict.fromkeys(names + ["flows"] * has_untagged))
+
+
+def check_owner(results: Sequence[Result], only: str | None) -> None:
+    if only is not None:
+        chosen(only, {name: name for result in results for name in owners_of(result)}, "job or tag")
+
+
+def caveats(seeds: list[Result], table: str) -> list[str]:
+    rows = sum(len(getattr(seed, table)) for seed in seeds)
+    count, completed = (sum(seed.summary[table][key] for seed in seeds) for key in ("count", "completed"))
+    whole = count if table == "messages" else completed  # an unfinished collective has no row
+    notes = {
+        f"{len(seeds)} seeds": len(seeds) > 1,
+        f"a sample of {rows:,} of {whole:,}": rows < whole,
+        f"{count - completed:,} unfinished": completed < count,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def _warmup_s(result: Result) -> float:
+    return time_ps(result.scenario.warmup) / PS_PER_S

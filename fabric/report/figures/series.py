@@ -1,0 +1,111 @@
+"""Queues, pauses and rates over time."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from fabric.inputs.errors import InputError
+from fabric.report.figures.panels import (
+    Places,
+    Runs,
+    axes_for,
+    check_owner,
+    lines_of,
+    owner,
+    panel_count,
+    results_of,
+)
+from fabric.report.figures.style import GROUP_COLOURS, add_legend, chosen, dress, figure_of, label_axis
+from fabric.results.result import Result
+
+
+class _Quantity(NamedTuple):
+    table: str
+    value: pl.Expr  # of the rows of one interval
+    label: str
+    unit: str
+    when_idle: float = 0
+    needs_packets: bool = True
+
+
+_QUANTITIES = {
+    "queue": _Quantity("port_series", pl.col("max_queue_bytes").max(), "Longest queue", "B"),
+    "pause": _Quantity("port_series", (pl.col("paused_s") / pl.col("interval_s")).sum(), "Ports paused, mean", ""),
+    "rate": _Quantity("rate_series", pl.col("rate_bps").median(), "Allowed rate, median of senders", "b/s", np.nan),
+    "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Goodput, all senders", "b/s", 0, False),
+}
+_LINK = pl.format("{}->{}", "node", "peer")
+_DASHES = ("-", "--", "-.", ":")
+
+
+def plot_series(
+    runs: Runs, quantity: str = "queue", *, only: str | Sequence[str] | None = None, ax: Places = None
+) -> Figure:
+    """Draw the "queue", "pause", "rate" or "goodput" over time. Panels are as in `plot_tail`; a line is of one seed.
+
+    `only` names a link such as "leaf0->host0" for the first two, and a job or tag for the others. A list of them gives
+    a line for each.
+    """
+    results, what = results_of(runs), chosen(quantity, _QUANTITIES, "quantity")
+    names = [only] if only is None or isinstance(only, str) else list(only)
+    _check(results, quantity, what, names)
+    axes = axes_for(ax, panel_count(results))
+    lines = list(lines_of(results, axes))
+    for line in lines:
+        result = line.seeds[0]
+        notes = [f"seed {result.summary['seed']}"] * (len(line.seeds) > 1)
+        notes += ["a sample of the senders"] * (what.table == "rate_series" and _follows_a_sample(result))
+        for name, colour, dash in zip(names, cycle(GROUP_COLOURS), cycle(_DASHES)):
+            if len(names) > 1 and len(lines) == 1:  # one run, so the colours are free to tell its parts apart
+                style = line._replace(name=str(name), colour=colour, dash=dash).style(*notes)
+            else:
+                style = line.style(*[name] if name is not None else [], *notes)
+            line.ax.step(*_steps(result, what, name), where="post", **style | {"linewidth": 1.2})
+    points = np.concatenate([np.reshape(drawn.get_xydata(), (-1, 2)) for each in axes for drawn in each.lines])
+    end_s, top = np.nanmax(np.vstack([points, [0, 0]]), axis=0)
+    for each in axes:
+        each.set(xlim=(0, end_s or 1e-6), ylim=(0, 1.3 * top or 1))  # with room for the legend
+        label_axis(each.xaxis, "Time", "s")
+        label_axis(each.yaxis, what.label, what.unit)
+        dress(each)
+        add_legend(each, "upper right", ncols=1 + (len(each.lines) > 2))
+    return figure_of(axes[0])
+
+
+def _check(results: list[Result], quantity: str, what: _Quantity, names: Sequence[str | None]) -> None:
+    if any("scheduler" in result.summary for result in results):
+        raise InputError("a run with a [scheduler] keeps no series; draw it with plot_gantt")
+    if what.needs_packets and any(result.summary["engine"] == "flow" for result in results):
+        raise InputError(f'the flow engine does not model the {quantity}; plot "goodput", or use the packet engine')
+    if not names:
+        raise InputError("only: is empty; name at least one, or leave it out")
+    for name in names:
+        if what.table == "rate_series":
+            check_owner(results, name)
+        elif name is not None:
+            chosen(name, {link: link for run in results for link in run.ports.select(_LINK).to_series()}, "link")
+
+
+def _follows_a_sample(result: Result) -> bool:
+    return any(note.startswith("The rate series follows a sample") for note in result.summary["assumptions"])
+
+
+def _steps(result: Result, what: _Quantity, only: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The tables leave out idle intervals, which are put back."""
+    rows: pl.DataFrame = getattr(result, what.table)
+    if rows.is_empty():
+        return np.zeros(0), np.zeros(0)
+    times_s, interval_s = rows["time_s"].to_numpy(), rows["interval_s"][0]
+    bins = np.rint((times_s - times_s.min()) / interval_s).astype(np.int64)
+    rows = rows.with_columns(bin=bins)
+    if only is not None:
+        rows = rows.filter((_LINK if what.table == "port_series" else owner(rows)) == only)
+    found = rows.group_by("bin").agg(what.value.cast(pl.Float64).alias("value"))
+    values = np.full(bins.max() + 2, what.when_idle, float)
+    values[found["bin"].to_numpy()] = found["value"].to_numpy()
+    values[-1] = values[-2]
+    return times_s.min() + interval_s * np.arange(len(values)), values

@@ -1,0 +1,95 @@
+"""Tails, as complementary distributions on log axes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fabric.report.figures.panels import (
+    Places,
+    Runs,
+    axes_for,
+    caveats,
+    check_owner,
+    counted_rows,
+    lay_out,
+    lines_of,
+    panel_count,
+    results_of,
+)
+from fabric.report.figures.style import MUTED, add_legend, chosen, dress, figure_of, label_axis
+from fabric.results.result import Result
+
+
+class _Measure(NamedTuple):
+    table: str
+    column: str
+    label: str
+    unit: str
+
+
+_MEASURES = {
+    "latency": _Measure("messages", "latency_s", "Message latency, from posting to last byte", "s"),
+    "fct": _Measure("messages", "fct_s", "Completion time, from posting to last ACK", "s"),
+    "slowdown": _Measure("messages", "slowdown", "Completion time over that alone", "x"),
+    "collective": _Measure("collectives", "time_s", "Collective time, from first rank in to last out", "s"),
+}
+_GUIDES = {"p50": 0.5, "p99": 0.01, "p99.9": 0.001}
+_DPI, _MOST_PIXELS = 150, 30_000
+
+
+def plot_tail(runs: Runs, measure: str = "latency", *, only: str | None = None, ax: Places = None) -> Figure:
+    """Draw the share of messages that took at least each "latency", "fct" or "slowdown"; or of each "collective".
+
+    Each scenario, variant and point of a sweep gets a panel, and each policy a line, its seeds pooled. `only` keeps
+    one job or tag. `ax` is one for each panel, or just one to draw them all on.
+    """
+    results, what = results_of(runs), chosen(measure, _MEASURES, "measure")
+    check_owner(results, only)
+    axes = axes_for(ax, panel_count(results))
+    for line in lines_of(results, axes):
+        samples = [counted_rows(seed, what.table, only)[what.column].drop_nulls().to_numpy() for seed in line.seeds]
+        values = np.sort(np.concatenate(samples))
+        steps, first = np.unique(values, return_index=True)
+        shares, steps = (
+            (len(values) - first[steps > 0]) / max(len(values), 1),
+            steps[steps > 0],
+        )  # a log axis has no zero
+        # The dot on the slowest also shows a line that is a single point.
+        style = {"marker": "o", "markersize": 3.5, "markevery": [-1]} if len(steps) else {}
+        notes = [*[only or ""] * (only is not None), *caveats(line.seeds, what.table)]
+        line.ax.step(steps, shares, where="pre", **style | line.style(*notes))
+    _dress(axes, what)
+    return figure_of(axes[0])
+
+
+def save_tail(results: Sequence[Result], path: Path) -> None:
+    """Without pyplot, which would want a display and keep the figure alive."""
+    figure = plot_tail(results, ax=lay_out(Figure(), panel_count(results)))
+    figure.savefig(path, dpi=min(_DPI, _MOST_PIXELS / figure.get_figheight()))
+
+
+def _dress(axes: list[Axes], what: _Measure) -> None:
+    """All panels get the same ranges, so that they can be read against each other."""
+    points = np.concatenate([np.reshape(line.get_xydata(), (-1, 2)) for ax in axes for line in ax.lines])
+    values, shares = points.T if len(points) else (np.array([1e-6]), np.ones(1))
+    lowest_share, margin = min(shares.min(), 0.1) / 2, max(1.4, np.sqrt(6 * values.min() / values.max()))
+    for ax in axes:
+        ax.set(xscale="log", yscale="log", xlim=(values.min() / margin, values.max() * margin))
+        ax.set_ylim(lowest_share, 1.5)
+        label_axis(ax.xaxis, what.label, what.unit)
+        label_axis(ax.yaxis, f"Share of {what.table} at least this slow", "%")
+        dress(ax)
+        _mark_percentiles(ax, lowest_share)
+        add_legend(ax, "lower left", markerscale=0)
+
+
+def _mark_percentiles(ax: Axes, lowest_share: float) -> None:
+    across, marked = ax.get_yaxis_transform(), {text.get_text() for text in ax.texts}
+    for name, share in _GUIDES.items():
+        if share >= 2 * lowest_share * (1 - 1e-9) and name not in marked:
+            ax.hlines(share, 0, 1, transform=across, color="0.6", linewidth=0.6, zorder=1.6)
+            ax.text(1.01, share, name, transform=across, va="center", color=MUTED, fontsize="small")
