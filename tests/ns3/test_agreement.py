@@ -5,13 +5,12 @@ from dataclasses import replace
 import pytest
 
 from validation.__main__ import with_section
-from validation.ns3.agreement import POLICIES, check
+from validation.ns3.agreement import all_cases, check
 
 SMALL = ["lone_25g", "lone_40g_1452", "lone_200g_4096", "lone_400g", "lone_window", "incast16_short", "incast8_25g"]
 
 
-@pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("case", SMALL)
+@pytest.mark.parametrize(("case", "policy"), [pair for pair in all_cases() if pair[0] in SMALL])
 def test_a_small_case_is_within_its_tolerance(case, policy):
     found = check(case, policy)
     assert found.passes, found.errors

@@ -10,6 +10,7 @@ from fabric import InputError
 from fabric.inputs.files import read_text
 from fabric.scenario.files import as_toml, load_scenario
 from fabric.scenario.ns3.addresses import counted_ports, murmur3
+from fabric.scenario.section import rate_bps
 from fabric.study.compare import plan_cases
 from tests.ns3.files import TWO_SPINES, config
 from validation.ns3.agreement import CASES
@@ -22,7 +23,7 @@ def notes(scenario):
 
 
 def test_keys_are_mapped_and_the_rest_are_named(tmp_path):
-    path = config(tmp_path, TWO_SPINES, ACROSS, BUFFER_SIZE=32, U_TARGET=0.95, NEW_KEY="x", LINK_DOWN="50 4 2")
+    path = config(tmp_path, TWO_SPINES, ACROSS, BUFFER_SIZE=32, PINT_PROB=0.5, NEW_KEY="x", LINK_DOWN="50 4 2")
     scenario = fabric.load(path)
     network, dcqcn = scenario.network, scenario.policy.tables["dcqcn"]
     assert (network.mtu, network.buffer, network.ack_priority, scenario.duration) == (1000, "32MiB", "none", "3.01s")
@@ -30,7 +31,7 @@ def test_keys_are_mapped_and_the_rest_are_named(tmp_path):
     assert (fast.ecn.kmin, fast.ecn.kmax, fast.ecn.pmax, fast.pfc.alpha) == (1_600_000, 6_400_000, 0.1, 0.5)
     assert (dcqcn["increase_period"], dcqcn["alpha_period"], dcqcn["min_rate"]) == ("900us", "55us", "100Mbps")
     assert (scenario.faults[0].at, scenario.faults[0].link) == ("2000050000ns", ("node4", "node2"))
-    assert "ignored: U_TARGET, NEW_KEY." in notes(scenario) and "round_down_to" in notes(scenario)
+    assert "ignored: PINT_PROB, NEW_KEY." in notes(scenario) and "round_down_to" in notes(scenario)
     assert as_toml(fabric.load(tomllib.loads(as_toml(scenario)))) == as_toml(scenario)
 
 
@@ -170,3 +171,19 @@ def test_a_simai_config_takes_its_topology_from_the_command(tmp_path):
 def test_a_bad_config_is_refused_at_its_line(tmp_path, keys, message):
     with pytest.raises(InputError, match=f"config.txt: {message}"):
         fabric.load(config(tmp_path, **keys))
+
+
+def test_hpcc_and_dctcp_take_the_configs_values(tmp_path):
+    hpcc = fabric.load(config(tmp_path, CC_MODE=3, U_TARGET=0.9, MI_THRESH=2, INT_MULTI=4, MULTI_RATE=1))
+    table, network = hpcc.policy.tables["hpcc"], hpcc.network
+    assert (table["target"], table["additive_rounds"], table["sent_unit"], table["queue_unit"]) == (0.9, 2, 512, 320)
+    assert (hpcc.policy.name, network.frames.ack + 42, network.retiming) == ("hpcc", 88, True)
+    assert any("MULTI_RATE 0" in note for note in hpcc._notes)
+    cases = plan_cases(config(tmp_path, CC_MODE=3), ["dctcp", "hpcc"], 1, {})
+    assert [(case.scenario.network.frames.ack, case.scenario.network.retiming) for case in cases] == [
+        (60, False),
+        (46, True),
+    ]
+    dctcp = fabric.load(config(tmp_path, CC_MODE=8, EWMA_GAIN=0.125, DCTCP_RATE_AI="615Mb/s")).policy
+    assert (dctcp.name, dctcp.tables["dctcp"]["preset"], dctcp.tables["dctcp"]["gain"]) == ("dctcp", "ns3", 0.125)
+    assert rate_bps(dctcp.tables["dctcp"]["additive_rate"]) == 615e6

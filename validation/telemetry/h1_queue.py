@@ -16,6 +16,10 @@ SETUP = f"""
     Li et al., SIGCOMM 2019. {FLOWS} endless flows share one 100 Gb/s port, with a round trip of 4 us and 1,000-byte
     payloads, for {DURATION_MS} ms. The queue is its peak in each 100 ns, which is about a packet's time.
 """
+WHOLE_PACKETS = """
+    The queue is a few whole packets of 1.1 kB. The authors' own simulator, run here with steps of 25 and 150 B, has a
+    p95 of four, which its histogram in whole kB shows as 4. Ours has four at 25 B and five at 150 B.
+"""
 
 
 def p95_queue_kb(step_bytes: int, duration_ms: int = DURATION_MS) -> float:
@@ -28,7 +32,7 @@ def section(folder: Path) -> str:
     queues_kb = {step: p95_queue_kb(step) for step in STEPS_BYTES}
     highest_kb = max(queue for step, queue in queues_kb.items() if step <= 150)
     findings = [
-        below("Highest p95 queue, steps of 25 to 150 B", "within 4 kB", highest_kb, "kB", 4),
+        below("Highest p95 queue, steps of 25 to 150 B", "within 4 kB", highest_kb, "kB", 4, WHOLE_PACKETS),
         near("p95 queue, step of 300 B", 13, queues_kb[300], "kB", 0.25),
     ]
     figure, (ax,) = figures.panels(1, 1, "Additive step (bytes)", "p95 queue (kB)")

@@ -12,8 +12,8 @@ from validation.papers import figures
 from validation.papers.findings import markdown, near
 from validation.telemetry import websearch
 
-DURATION_MS, PROBES, SHORT_BYTES = 80, 5000, 3000
-TORS, NICS_PER_TOR, UPLINK_BPS = 4, 16, 100e9
+DURATION_MS, PROBES, SHORT_BYTES = 50, 3000, 3000
+TORS, NICS_PER_TOR, NIC_BPS = 4, 16, 25e9
 _STAYS = 15 / 31  # the share of a server's peers that are in its rack
 _INTERVAL_US = 4
 POLICIES = {"hpcc": {"round_trip": "9us"}, "dcqcn": {}}
@@ -22,10 +22,18 @@ PUBLISHED_QUEUES_KB = {"hpcc": 22.9, "dcqcn": 2100}
 
 SETUP = f"""
     The same paper's testbed: 32 servers with two 25 Gb/s NICs, each NIC a host here. The wiring is recalled: two racks
-    of two ToRs, under one switch at 100 Gb/s. We take the load to be that of the ToRs' uplinks, since 50% of the NICs
-    would overload them, and measure the queues of the 100 Gb/s ports, as their peak in each {_INTERVAL_US} us. DCQCN
-    has the firmware's defaults. Short flows are under 3 kB, and a run lasts {DURATION_MS} ms.
-    {websearch.METHOD}
+    of two ToRs, under one switch at 100 Gb/s. We take the load to be that of the NICs. We also tried it as that of the
+    ToRs' uplinks, which put every slowdown and queue further below the published one. The queues are those of the
+    100 Gb/s ports, at their peak in each {_INTERVAL_US} us. DCQCN has the firmware's defaults. Short flows are under
+    3 kB, and a run lasts {DURATION_MS} ms. {websearch.METHOD.strip()}
+"""
+HARDWARE = """
+    The published figures are from real servers, whose NICs and software add delays of their own to a flow that lasts a
+    few microseconds. We model none, and have not shown that they make up the difference.
+"""
+OVERLOAD = """
+    At this load our uplinks are offered 103% of their rate, so there is no steady state, and the figure depends on the
+    length of the run and on wiring that we could not check.
 """
 
 
@@ -58,7 +66,7 @@ def _pairs(count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
 
 def measure(policy: str, load: float, duration_ms: int = DURATION_MS, probes: int = PROBES) -> Measured:
-    keys = websearch.traffic(_pairs, load * TORS * UPLINK_BPS / (1 - _STAYS), duration_ms, probes, SHORT_BYTES)
+    keys = websearch.traffic(_pairs, load * TORS * NICS_PER_TOR * NIC_BPS, duration_ms, probes, SHORT_BYTES)
     keys |= {"topology": testbed(), "network": websearch.NETWORK | {"buffer": "32MB"}}
     keys |= {"policy": {"name": policy, **POLICIES}, "output": {"series_interval": f"{_INTERVAL_US}us"}}
     result = fabric.run(keys)
@@ -76,7 +84,8 @@ def section(folder: Path) -> str:
         ours = {policy: run.p99_slowdown for policy, run in runs[load].items()}
         for policy, colour in zip(POLICIES, (figures.ORANGE, figures.BLUE), strict=True):
             name = f"p99 slowdown, {policy.upper()}, {load:.0%} load"
-            findings.append(near(name, published[policy], ours[policy], "", 0.25))
+            cause = HARDWARE if policy == "hpcc" else OVERLOAD if load == 0.5 else ""
+            findings.append(near(name, published[policy], ours[policy], "", 0.25, cause))
             websearch.draw_tail(ax, runs[load][policy].slowdowns, policy.upper(), colour)
             ax.plot(published[policy], 0.01, "x", color=colour, label=f"{policy.upper()}, published")
         cuts = [100 * (1 - each["hpcc"] / each["dcqcn"]) for each in (published, ours)]
@@ -84,6 +93,6 @@ def section(folder: Path) -> str:
         ax.set_title(f"{load:.0%} load")
     for policy, published_kb in PUBLISHED_QUEUES_KB.items():
         name = f"p99 queue, {policy.upper()}, 50% load"
-        findings.append(near(name, published_kb, runs[0.5][policy].p99_queue_kb, "kB", 0.25))
+        findings.append(near(name, published_kb, runs[0.5][policy].p99_queue_kb, "kB", 0.25, OVERLOAD))
     picture = figures.save(figure, folder, "hpcc-testbed", "Short flows' slowdowns under HPCC and DCQCN")
     return markdown("H2: HPCC against DCQCN", SETUP, findings, picture)

@@ -17,7 +17,11 @@ SETUP = f"""
     Addanki et al., NSDI 2022. 256 hosts at 25 Gb/s on a 100 Gb/s fat tree, oversubscribed 4:1. The wiring, delays,
     buffers and the rivals' parameters are those of the authors' configuration. Flows leave their ToR, and load its
     uplinks to {LOAD:.0%} for {DURATION_MS} ms. We take short to mean under 10 kB, and the tail to be p99.9.
-    {websearch.METHOD}
+    {websearch.METHOD.strip()}
+"""
+SHORT_RUN = f"""
+    The cause is not known. The authors' script runs for 9 s, and so meets rarer coincidences than one seed of
+    {DURATION_MS} ms does. Our HPCC agrees with the ns-3 model's, but there is no such check of our PowerTCP.
 """
 
 
@@ -37,7 +41,12 @@ def section(folder: Path) -> str:
     tails = {label: websearch.tail(each, 99.9) for label, each in runs.items()}
     findings = [
         near(
-            f"PowerTCP's cut in the tail, against {rival}", cut, 100 * (1 - tails["PowerTCP"] / tails[rival]), "%", 0.25
+            f"PowerTCP's cut in the tail, against {rival}",
+            cut,
+            100 * (1 - tails["PowerTCP"] / tails[rival]),
+            "%",
+            0.25,
+            SHORT_RUN,
         )
         for rival, cut in PUBLISHED_CUTS.items()
     ]
