@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError, located
-from fabric.policy.compiled import hooks_address
 from fabric.results.folders import check_folder
 from fabric.results.record import FORMAT_VERSION
 from fabric.results.result import Result
-from fabric.scenario.scenario import Scenario
 from fabric.study.batch.inputs import Digests, InputFinder
 from fabric.study.batch.keys import run_key, setup_key
 from fabric.study.batch.local import Crew, room_for_workers
@@ -22,7 +20,7 @@ from fabric.study.batch.tasks import Reply, Task, perform
 from fabric.study.batch.traces import traces_kept
 from fabric.study.compare import Case
 from fabric.study.execute import Observer, tuning_for
-from fabric.study.prepare import prepare
+from fabric.study.run import check
 
 MOST_WORKERS = 1024
 
@@ -81,22 +79,18 @@ class _Batch:
         return Outcome([self._result(case, self._outcomes[task.key]) for case, task in done], reused)
 
     def _checked(self, cases: Sequence[Case], threads: int) -> list[Task]:
-        """Refuse now what would fail later. No input is good for one seed and bad for another."""
+        """Refuse now what would fail later. One seed stands for all; a fault that only another shows fails that run."""
         finder, setups, tasks = InputFinder(self._digests), {}, []
         for number, case in enumerate(cases, start=1):
             if case.setup not in setups:
                 with located(case.place):
-                    inputs = finder.find(case.scenario, partial(self._set_up, case.scenario))
+                    inputs = finder.find(case.scenario, partial(check, case.scenario, self._observer))
                 # With no folder to reuse them from, runs need only be told apart, which is quicker.
                 setups[case.setup] = setup_key(case.scenario, inputs) if self._out else str(case.setup), inputs
             key, inputs = setups[case.setup]
             title = f"Run {number} of {len(cases)}: {case.title}"
             tasks.append(Task(run_key(key, case.scenario.seed), title, case.scenario, inputs, threads))
         return tasks
-
-    def _set_up(self, scenario: Scenario) -> None:
-        for policy in prepare(scenario).mix.policies:
-            hooks_address(policy, self._observer.announce)
 
     def _perform(self, tasks: list[Task], resources: Resources) -> None:
         if resources.scheduler is not None:

@@ -166,6 +166,27 @@ def test_each_version_of_a_notebooks_cell_is_a_policy_of_its_own(project, tmp_pa
     assert both.table["policy"].to_list() == [f"mine {path.parent.name}" for path in (old, new)]
 
 
+def test_a_schedulers_inputs_count_and_travel_and_its_tables_are_kept(project):
+    def set_up(first_host, duration_s):
+        write(
+            project.folder,
+            "place.py",
+            f"def place(request):\n    return request.free[{first_host}:][: request.count]\n",
+        )
+        write(project.folder, "log.csv", f"name,submit,duration,gpus\na,0,{duration_s},2\n")
+
+    keys = {"log": "log.csv", "placement": "place.py", "traffic": [{"trace": "trace"}]}
+    scenario = {"topology": {"kind": "star", "hosts": 4}, "policy": "pfc", "scheduler": keys}
+    for first_host, duration_s, stored in [(0, 10, 0), (0, 10, 1), (2, 10, 0), (2, 20, 0)]:
+        set_up(first_host, duration_s)
+        assert reused(fabric.compare(scenario, out="out")) == stored
+    loaded = fabric.load("out")
+    assert loaded.table["turnaround_s"].to_list() == [pytest.approx(20, rel=0.01)]
+    inputs = InputFinder(Digests()).find(fabric.load(scenario), lambda: None)
+    assert {Path(path).name for path in inputs.files} == {"place.py", "log.csv", "all.csv"}
+    assert loaded.runs[0].allocations.equals(fabric.run(scenario).allocations)
+
+
 def test_a_later_format_is_refused(project):
     summary = project.compare().summary
     Path("out/summary.json").write_text(json.dumps(summary | {"format_version": 2}))
