@@ -15,6 +15,7 @@ from fabric.report.terminal import FEW_SAMPLES, PERCENTILES, bullets, page, samp
 from fabric.study.intervals import FEWEST_SEEDS
 
 _SUBJECTS = {POLICY: "the policy", "scenario": "the scenario"}
+_LONGEST_HEADING = 15
 
 
 def comparison_page(summary: Summary) -> Group:
@@ -64,7 +65,8 @@ def _layout(setups: list[Setup]) -> tuple[str, list[tuple[str, str]]]:
     if not keys or len({setup.title for setup in setups}) < len(setups):
         return "Policy\n(flow control)", [(setup.title, label) for setup, label in zip(setups, labels, strict=True)]
     scenarios = scenario_titles([setup.runs[0] for setup in setups])
-    return ",\n".join(map(printable, keys)), [
+    folded = (printable(key).replace(".", ".\n") if len(key) > _LONGEST_HEADING else printable(key) for key in keys)
+    return ",\n".join(folded), [
         (f"{scenario}, {label}", ", ".join(point_of(setup.runs[0]).values()))
         for setup, scenario, label in zip(setups, scenarios, labels, strict=True)
     ]
