@@ -60,7 +60,7 @@ def report(title: str, one: Timed, two: Timed) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=8, help=f"each makes {POINTS} runs of a few seconds")
+    parser.add_argument("--seeds", type=int, default=5, help=f"each makes {POINTS} runs of a few seconds")
     seeds = parser.parse_args().seeds
     sweep = [*SWEEP, "--seeds", seeds]
     small = ["incast", "--policy", "dcqcn", "--set", "duration=100us"]
