@@ -17,11 +17,20 @@ from importlib import import_module
 from typing import IO, Any
 
 from fabric.study.batch.inputs import Digests
+from fabric.study.batch.paths import PACKAGE
 from fabric.study.batch.tasks import Reply, Task, perform
 from fabric.study.batch.traces import traces_kept
 from fabric.study.execute import Observer
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from fabric.study.batch.worker import serve; serve()"
+# It takes fabricsim from where the parent did, even if the import path has come to lead to another copy since.
+_PROGRAM = """
+import sys
+sys.path[:] = sys.argv[1:]
+import fabric
+del sys.path[0]
+from fabric.study.batch.worker import serve
+serve()
+"""
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 _ATTEMPTS = 2
 
@@ -44,6 +53,7 @@ class Worker:
 
     def perform(self, task: Task, observer: Observer) -> Reply:
         for _ in range(_ATTEMPTS):
+            process = None
             try:
                 process = self._ready()
                 _send(process.stdin, task)
@@ -52,6 +62,8 @@ class Worker:
                 return message
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 fate = self._end() or str(error)
+        if process is None:
+            return Reply(error=f"its worker could not start ({fate}); see what that printed")
         return Reply(error=f"its worker was lost twice ({fate}); it may need more memory, or its policy may crash")
 
     def close(self) -> None:
@@ -73,7 +85,7 @@ class Worker:
             if self._process:
                 return self._process
             process = self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *self._import_path],
+                [sys.executable, "-c", _PROGRAM, str(PACKAGE.parent), *self._import_path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd=self._folder,

@@ -20,6 +20,8 @@ def test_a_lost_worker_costs_at_most_its_run(project, monkeypatch):
     in_worker = "import os\nif os.getpid() != int(os.environ['MAIN'])"
     write(project.folder, "once.py", f"{in_worker} and not os.path.exists('x'): os.mkdir('x'); os.kill(os.getpid(), 9)")
     write(project.folder, "always.py", f"{in_worker}: print('noise'); os._exit(7)")
+    write(project.folder, "fabric.py", "raise ImportError('another package of that name')")
+    monkeypatch.syspath_prepend(project.folder)
     sweep = fabric.sweep("s.toml", {"policy": ["once.py", "cc/padded.py", "always.py"]}, workers=1)
     assert Path("x").exists()
     assert latencies_s(sweep) == [latency_s(0, 0, 0), latency_s(), None]
