@@ -8,6 +8,7 @@ from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
 from fabric.native.records import NONE
 from fabric.results.statistics import Distribution
+from fabric.workload.columns import distinct_rows
 from fabric.workload.program import Program
 from fabric.workload.trace import Kind
 
@@ -30,7 +31,8 @@ class _Meetings:
         np.add.at(self._exposed_ps, at, spans["exposed_ps"] // ranks)
 
     def count_begun(self, also_which: np.ndarray, also_iteration: np.ndarray) -> int:
-        return len(np.union1d(np.flatnonzero(self._ranks_out), self._firsts[also_which] + also_iteration))
+        also = np.unique(self._firsts[also_which] + also_iteration)
+        return int(np.count_nonzero(self._ranks_out) + np.count_nonzero(self._ranks_out[also] == 0))
 
     def complete(self, ranks: np.ndarray) -> Columns:
         at = np.flatnonzero(self._ranks_out)
@@ -51,6 +53,8 @@ class JobLog:
         ops = program.ops
         leaders = np.flatnonzero((ops["kind"] >= Kind.ALLREDUCE) & (ops["member"] == 0))
         self._leaders = ops[leaders[np.argsort(ops["members_at"][leaders])]]  # one op of each collective
+        self._numbers = np.zeros(len(program.members), np.int32)  # by `members_at`
+        self._numbers[self._leaders["members_at"]] = np.arange(len(leaders))
         self._collectives = _Meetings(program.ranks["iterations"][self._leaders["rank"]])
         self._job_ranks = np.array([job.ranks for job in program.jobs], np.int64)
         self._iterations = _Meetings(np.array([job.iterations for job in program.jobs], np.int64))
@@ -87,10 +91,9 @@ class JobLog:
 
     def collective_summary(self, columns: Columns, open_collectives: np.ndarray) -> dict[str, Any]:
         """Of what `collectives` returned."""
-        keys, groups = np.unique(
-            np.stack([columns[key] for key in ("job", "kind", "size_bytes")], axis=1), axis=0, return_inverse=True
-        )
-        order = np.argsort(groups.ravel(), kind="stable")
+        traits = [columns[key] for key in ("job", "kind", "size_bytes")]
+        firsts, groups = distinct_rows(*traits)
+        keys, order = np.stack([trait[firsts] for trait in traits], axis=1), np.argsort(groups, kind="stable")
         begun = self._program.ops[open_collectives[:, 0]]
         open_collectives = open_collectives[begun["member"] < begun["members"]]  # reducers wait from the start
         return {
@@ -101,7 +104,7 @@ class JobLog:
                 {"job": self._program.jobs[job].name, "collective": Kind(kind).label, "size_bytes": size_bytes}
                 | {"completed": len(rows), "time_s": self._times(columns, rows)}
                 for (job, kind, size_bytes), rows in zip(
-                    keys.tolist(), np.split(order, np.cumsum(np.bincount(groups.ravel()))), strict=False
+                    keys.tolist(), np.split(order, np.cumsum(np.bincount(groups))), strict=False
                 )
             ],
         }
@@ -132,7 +135,7 @@ class JobLog:
         return summaries
 
     def _collective_of(self, ops: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._leaders["members_at"], self._program.ops["members_at"][ops])
+        return self._numbers[self._program.ops["members_at"][ops]]
 
     def _times(self, columns: Columns, rows: np.ndarray) -> dict[str, Any]:
         start_ps, end_ps = columns["start_ps"][rows], columns["end_ps"][rows]

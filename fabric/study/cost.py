@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fabric.engine.flow.limits import refuse_what_needs_packets
+from fabric.engine.flow.symmetry import count_copies
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
@@ -28,7 +29,7 @@ _WORTH_SAYING_S, _HOUR_S = 60, 3600
 def forecast(model: Model, volume: Volume) -> str | None:
     """A sentence or two, if the run will be long."""
     scenario, ranks, ports = model.scenario, model.program.ranks, model.fabric.ports
-    shares = np.ones(len(ranks))
+    shares, volume = np.ones(len(ranks)), _simulated(model, volume)
     if scenario.duration:  # as much as the host's links can carry until then
         line_bps = np.bincount(ports.node, ports.rate_bps, model.fabric.nodes)
         most_bytes = line_bps * time_ps(scenario.duration) / (8 * PS_PER_S)
@@ -58,13 +59,18 @@ def _roughly(time_s: float) -> str:
     return "a minute or so" if time_s >= 30 else "seconds"
 
 
+def _simulated(model: Model, volume: Volume) -> Volume:
+    copies = count_copies(model, volume) if model.scenario.engine == "flow" else 1
+    return volume._replace(messages=volume.messages / copies, fan_out=volume.fan_out / copies)
+
+
 def _count_packets(model: Model, volume: Volume) -> np.ndarray:
     return volume.size_bytes / size_bytes(model.scenario.network.mtu) + volume.messages
 
 
 def check_volume(model: Model, background_firsts: list[int]) -> None:
     key_of = partial(_key, model, background_firsts)
-    volume = estimate_volume(model.program, model.fabric)
+    volume = _simulated(model, estimate_volume(model.program, model.fabric))
     engine, packets, is_cut = model.scenario.engine, _count_packets(model, volume), bool(model.scenario.duration)
     if engine == "flow":
         refuse_what_needs_packets(model)
@@ -82,7 +88,9 @@ def check_volume(model: Model, background_firsts: list[int]) -> None:
     connections = volume.fan_out.sum() * model.scenario.network.queue_pairs
     ring_bytes = model.transport.ring_packets if model.transport.is_selective and engine != "flow" else 0
     needed_bytes = connections * (_BYTES_PER_CONNECTION + ring_bytes)
-    check_memory(needed_bytes, f"{key_of(volume.fan_out, 'ranks')}: {connections:,.0f} connections", "use fewer ranks")
+    could_fold = engine != "flow" and count_copies(model, volume) > 1
+    fix = "use fewer ranks" + ', or engine = "flow"' * could_fold
+    check_memory(needed_bytes, f"{key_of(volume.fan_out, 'ranks')}: {connections:,.0f} connections", fix)
     if volume.meetings.sum() > _MOST_MEETINGS:
         raise InputError(
             f"{key_of(volume.meetings, 'iterations')}: {volume.meetings.sum():,.0f} collectives are too many to "

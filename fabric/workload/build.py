@@ -98,7 +98,7 @@ def _joined(
         members.append(graphs.members + first_op)
         first_rank, first_op = first_rank + len(own_ranks), first_op + len(graphs.ops)
         first_member, first_split = first_member + len(graphs.members), first_split + len(graphs.split_bytes)
-    ranks, ops = concatenate([ranks for ranks, _ in parts]), concatenate([graphs.ops for _, graphs in parts])
+    ranks, ops = concatenate([ranks for ranks, _ in parts]), _all_ops([graphs.ops for _, graphs in parts])
     ranks["ops"] = np.bincount(ops["rank"])
     ranks["first_op"] = np.cumsum(ranks["ops"]) - ranks["ops"]
     np.maximum.at(ranks["peers"], ops["rank"], 2 * schedules.seats["peers"][ops["seat"]] - 1)  # with clear-to-sends
@@ -120,3 +120,9 @@ def _joined(
         flow_tags=tags,
         assumptions=assumptions,
     )
+
+
+def _all_ops(parts: list[np.ndarray]) -> np.ndarray:
+    """A lone job's may be gigabytes, and are not copied."""
+    filled = [ops for ops in parts if len(ops)]
+    return filled[0] if len(filled) == 1 else concatenate(parts)

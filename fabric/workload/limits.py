@@ -5,7 +5,7 @@ import os
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import format_size
 
-_BYTES_PER_OPERATION = 400  # at the peak of set-up
+_BYTES_PER_OPERATION = 300  # at the peak of set-up
 
 
 def check_memory(needed_bytes: float, what: str, fix: str) -> None:

@@ -13,11 +13,14 @@ from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.partitions import Partitions
 from fabric.engine.packet.state.codes import CONNECTIONS
-from fabric.engine.state import Status
+from fabric.engine.pools import RESERVE_SLOTS
+from fabric.engine.state import MESSAGES, SPANS, Status
 from fabric.native.records import dtype_of, fields_of, new_table
 from fabric.topology.routes import TOFU_UNIT_NODES
+from fabric.workload.volume import Volume
 
 _PER_CONNECTION = {"streams": 1, "sending": 1, "flows": 1, "new_flows": 1, "changed_flows": 1}
+_MOST_TIMES_USUAL = 8
 _PER_LINK = {"wires": 1, "links": 1, "touched_links": 1, "levels": 2}
 
 
@@ -49,6 +52,15 @@ def lay_out(model: Model) -> Arrays:
 def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
     *shared, connections = packet.rows_per_slot(arrays)[: CONNECTIONS + 1]
     return [*shared, connections | {"repairs": 0, "rings": 0} | _PER_CONNECTION | _PER_LINK]
+
+
+def first_slots(model: Model, volume: Volume, copies: int, usual: int) -> dict[int, int]:
+    """By pool. A long run returns to Python, and a short one clears memory, as little as it may."""
+    connections = int(volume.fan_out.sum()) * model.scenario.network.queue_pairs // copies + 2 * RESERVE_SLOTS
+    ranks = model.program.ranks
+    wanted = {MESSAGES: volume.messages.sum() + RESERVE_SLOTS, SPANS: ranks["ops"] @ ranks["iterations"].astype(float)}
+    slots = {pool: int(min(count + RESERVE_SLOTS, _MOST_TIMES_USUAL * usual)) for pool, count in wanted.items()}
+    return dict.fromkeys(range(CONNECTIONS), usual) | slots | {CONNECTIONS: connections}
 
 
 def _run(model: Model, links: int) -> np.ndarray:

@@ -10,11 +10,11 @@ import numpy as np
 
 from fabric.engine.flow.bins import Bins
 from fabric.engine.flow.habits import find_habits, sampled_messages
-from fabric.engine.flow.layout import lay_out, rows_per_slot
+from fabric.engine.flow.layout import first_slots, lay_out, rows_per_slot
 from fabric.engine.flow.limits import blind_spots, refuse_what_needs_packets, short_cuts, takes_short_cuts
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
-from fabric.engine.flow.symmetry import find_fold
+from fabric.engine.flow.symmetry import count_copies, fold
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.diagnosis import explain_standstill, is_doomed
 from fabric.engine.packet.faults import Faults
@@ -57,22 +57,19 @@ class Simulation:
         self._model, self._tuning, self._engine = model, tuning, load_engine(announce)
         self.arrays = arrays = lay_out(model)
         self._run, volume = arrays["run"][0], estimate_volume(model.program, model.fabric)
-        self._fold, self._total_bytes = None, volume.size_bytes
-        if takes_short_cuts(model, volume):
-            self._fold = find_fold(model)
-            arrays |= {"twin_links": self._fold.links, "twin_ops": self._fold.ops} if self._fold else find_habits(model)
-        self._copies, self._messages, self._message_bytes = self._fold.copies if self._fold else 1, 0, 0
+        self._copies, self._total_bytes = count_copies(model, volume), volume.size_bytes
         self._bins, self._faults = Bins(arrays, model, volume), Faults(arrays, model)
+        self._fold = fold(model) if self._copies > 1 else None
         if self._fold:
+            arrays |= {"twin_links": self._fold.links, "twin_ops": self._fold.ops}
             self._bins.watch(np.unique(self._fold.ranks))
+        elif takes_short_cuts(model, volume):
+            arrays |= find_habits(model)
         self._pools = Pools(arrays, rows_per_slot(arrays), 1)
         arrays["stocks"] = self._pools.stocks[0]
-        connections = int(volume.fan_out.sum()) * model.scenario.network.queue_pairs // self._copies + 2 * RESERVE_SLOTS
-        messages = max(2 * tuning.pool_slots, connections)
-        self._pools.restock(
-            dict.fromkeys(range(CONNECTIONS), tuning.pool_slots) | {MESSAGES: messages, CONNECTIONS: connections}
-        )
+        self._pools.restock(first_slots(model, volume, self._copies, tuning.pool_slots))
         self._make_room()
+        self._messages = self._message_bytes = 0  # collected
         self._limit_ps, self._last_done_ps = int(arrays["clock"]["stop_ps"][0]), 0
         self._bound: list[np.ndarray] = []  # the arrays that the frames point to
         self.is_over = False

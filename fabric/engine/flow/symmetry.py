@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fabric.engine.flow.limits import takes_short_cuts
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.plan.model import Model
 from fabric.native.records import NONE
+from fabric.workload.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,22 @@ class Fold:
         )
 
 
-def find_fold(model: Model) -> Fold | None:
-    if not _is_symmetric(model):
-        return None
+def count_copies(model: Model, volume: Volume) -> int:
+    """How many hosts each one that the flow engine simulates stands for."""
+    if not (takes_short_cuts(model, volume) and _is_symmetric(model)):
+        return 1
+    axes = model.fabric.routes.axes
+    return int(axes["size"][_is_folded(axes)].prod())
+
+
+def _is_folded(axes: np.ndarray) -> np.ndarray:
+    return axes["wraps"] | (axes["size"] == 2)
+
+
+def fold(model: Model) -> Fold:
     fabric, routes, ranks = model.fabric, model.paths.routes, model.program.ranks
     sizes, ports = routes.axes["size"], fabric.ports
-    is_folded = routes.axes["wraps"] | (sizes == 2)
-    if not is_folded.any():
-        return None
+    is_folded = _is_folded(routes.axes)
     hosts = np.ravel_multi_index(tuple((routes.coordinates.reshape(fabric.hosts, -1) * ~is_folded).T), sizes)
     own = routes.axis_ports.reshape(fabric.hosts, -1, 2)
     twins, links = own[hosts], np.zeros(len(ports), np.int32)

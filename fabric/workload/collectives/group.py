@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,27 +13,18 @@ Half = Literal["reducescatter", "allgather"] | None
 WHOLE = (0, 1)
 
 
-@dataclass(slots=True, eq=False)
-class Leg:
-    """A `Pass` in the making."""
+class Form(NamedTuple):
+    """What legs have in common. A leg is a `Pass` in the making."""
 
-    member: int
-    part: Part
+    part: int
+    all_parts: int
     channel: int
     is_pipelined: bool
     chunks: int = 1
-    first_chunk: int = 0
     turns: int = 1
     shift: int = 0
     laps_apart: int = 0
     fan: int = 1  # of an all-to-all: how many peers the one that is listed stands for
-    targets: list["Leg"] = field(default_factory=list)
-    sources: list["Leg"] = field(default_factory=list)
-    number: int = 0
-
-    def feed(self, other: "Leg") -> None:
-        self.targets.append(other)
-        other.sources.append(self)
 
 
 class Rings(NamedTuple):
@@ -55,8 +46,11 @@ class Group:
 
     def __init__(self, size: int, root: int, servers: Sequence[Sequence[int]]) -> None:
         self.size, self.root, self.servers = size, root, servers
-        self._strands: dict[tuple[int | None, int, Hashable], list[Leg]] = {}  # None is every member
-        self._reducers: list[int] = []
+        self._strands: dict[tuple[int, int, Hashable], int] = {}  # their numbers, by member, channel and name
+        self._forms: dict[Form, int] = {}
+        self._legs: dict[str, list[int]] = {name: [] for name in ("member", "strand", "form", "first_chunk")}
+        self._feeds: list[int] = []  # legs in pairs: a source, and its target
+        self._reducers: dict[int, int] = {}  # members, by switch
         self._rings: list[Rings] = []  # channel by channel; for vast groups, in place of any other call
 
     def ring(
@@ -72,52 +66,55 @@ class Group:
         count = len(members)
         if count < 2:
             return
-        legs = [self._add(member, part, channel, is_pipelined=True) for member in members]
-        for place, leg in enumerate(legs):
-            leg.chunks, leg.turns = count, (count - 1) * (1 if half else 2)
-            leg.first_chunk = (place - (half == "reducescatter")) % count
-            leg.feed(legs[(place + 1) % count])
+        legs = self._add(members, _form(part, channel, True, count, (count - 1) * (1 if half else 2)))
+        self._legs["first_chunk"][-count:] = [(place - (half == "reducescatter")) % count for place in range(count)]
+        self._feeds += chain.from_iterable(zip(legs, [*legs[1:], legs[0]], strict=True))
 
     def pipeline(self, edges: Iterable[tuple[Place, Place]], part: Part = WHOLE, channel: int = 0) -> None:
         """The part flows along the edges in pieces. Each place passes a piece on once all its sources have sent it."""
-        legs: dict[Place, Leg] = {}
-        for source, target in edges:
-            for place in (source, target):
-                if place not in legs:
-                    legs[place] = self._add(place, part, channel, is_pipelined=True)
-            legs[source].feed(legs[target])
+        ends = [place for source, target in edges for place in (source, target)]
+        places = dict.fromkeys(ends)
+        legs = dict(zip(places, self._add(places, _form(part, channel, True)), strict=True))
+        self._feeds += map(legs.__getitem__, ends)
 
     def exchange(self, transfers: Iterable[tuple[Place, Place, Part]], channel: int = 0) -> None:
         """One step of (source, target, part): each member posts its sends whole, and then waits for its receives."""
-        sends = [(self._add(source, part, channel, is_pipelined=False), target) for source, target, part in transfers]
-        receives: dict[Place, Leg] = {}
-        for send, target in sends:
+        formed = [(source, target, _form(part, channel, False)) for source, target, part in transfers]
+        sends = [self._add([source], form)[0] for source, _, form in formed]
+        receives: dict[Place, int] = {}
+        for send, (_, target, form) in zip(sends, formed, strict=True):
             if target not in receives:
-                receives[target] = self._add(target, send.part, channel, is_pipelined=False)
-            send.feed(receives[target])
+                receives[target] = self._add([target], form)[0]
+            self._feeds += send, receives[target]
 
     def _all_to_all(self, channels: int = 0) -> None:
         """With every peer at once, or with one at a time on each channel. All members share these few legs."""
         for channel in range(channels or 1):
-            send, receive = (Leg(0, WHOLE, channel, channels > 0, shift=1 + channel) for _ in range(2))
-            send.feed(receive)
-            for leg, name in ((send, None), (receive, "in" if channels else None)):
-                leg.laps_apart, leg.fan = channels, 1 if channels else self.size - 1
-                self._strands.setdefault((None, channel, name), []).append(leg)
+            fan = 1 if channels else self.size - 1
+            form = Form(*WHOLE, channel, channels > 0, shift=1 + channel, laps_apart=channels, fan=fan)
+            self._feeds += self._add([0, (0, "in") if channels else 0], form)
 
     def _reducer(self, switch: int) -> int:
         """The member that does sums in that switch."""
-        if switch not in self._reducers:
-            self._reducers.append(switch)
-        return self.size + self._reducers.index(switch)
+        return self._reducers.setdefault(switch, self.size + len(self._reducers))
 
-    def _add(self, place: Place, part: Part, channel: int, is_pipelined: bool) -> Leg:
-        member, name = place if isinstance(place, tuple) else (place, None)
-        member, (index, count) = operator.index(member), map(operator.index, part)
-        if not 0 <= member < self.size + len(self._reducers):
-            raise ValueError(f"there is no member {member}; they are 0 to {self.size - 1}")
-        if not 0 <= index < count:
-            raise ValueError(f"there is no part {index} of {count}; they count from 0")
-        leg = Leg(member, (index, count), operator.index(channel), is_pipelined)
-        self._strands.setdefault((member, channel, name), []).append(leg)
-        return leg
+    def _add(self, places: Iterable[Place], form: Form) -> range:
+        """Returns the new legs' numbers."""
+        pairs = [place if isinstance(place, tuple) else (place, None) for place in places]
+        keys = [(operator.index(member), form.channel, name) for member, name in pairs]
+        members, legs, strands = [key[0] for key in keys], self._legs, self._strands
+        for member in (min(members), max(members)) if members else ():
+            if not 0 <= member < self.size + len(self._reducers):
+                raise ValueError(f"there is no member {member}; they are 0 to {self.size - 1}")
+        legs["member"] += members
+        legs["strand"] += [strands.setdefault(key, len(strands)) for key in keys]
+        legs["form"] += [self._forms.setdefault(form, len(self._forms))] * len(keys)
+        legs["first_chunk"] += [0] * len(keys)
+        return range(len(legs["member"]) - len(keys), len(legs["member"]))
+
+
+def _form(part: Part, channel: int, is_pipelined: bool, chunks: int = 1, turns: int = 1) -> Form:
+    index, count = map(operator.index, part)
+    if not 0 <= index < count:
+        raise ValueError(f"there is no part {index} of {count}; they count from 0")
+    return Form(index, count, operator.index(channel), is_pipelined, chunks, turns)

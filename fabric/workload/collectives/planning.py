@@ -114,7 +114,7 @@ class JobPlanner:
             group = Group(len(hosts), root, team.servers)
             with collector_paused():
                 choice.write(group)
-                self._written[key] = self._tables.add_group(group), group._reducers
+                self._written[key] = self._tables.add_group(group), list(group._reducers)
         return choice, *self._written[key]
 
     def _within(self, hosts: np.ndarray, costs: Costs) -> Costs:

@@ -1,14 +1,13 @@
 """Gathers groups and protocols into the executor's tables."""
 
 import math
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from fabric.inputs.errors import InputError
 from fabric.native.records import NONE, concatenate, new_table
-from fabric.workload.collectives.group import WHOLE, Group, Leg
+from fabric.workload.collectives.group import WHOLE, Form, Group
 from fabric.workload.schedule import CLEARANCE_CHANNEL, Pass, Peer, Protocol, Schedules, Seat
 
 Costs = dict[str, Any]  # fields of a `Protocol`
@@ -66,17 +65,16 @@ class Tables:
         return seats, (numbers[:, None] + starts).astype(np.int32).ravel(), passes, peers
 
     def _of_legs(self, group: Group) -> tuple[np.ndarray, ...]:
-        strands = sorted(group._strands.values(), key=lambda strand: strand[0].member)
-        legs = [leg for strand in strands for leg in strand]
-        for number, leg in enumerate(legs, self._counts["passes"]):
-            leg.number = number
-        passes = self._passes(legs)
-        passes["next"][np.cumsum([len(strand) for strand in strands], dtype=int) - 1] = NONE
-        listed = [peer for leg in legs for peer in (*leg.targets, *leg.sources)]
+        given = {name: np.array(column, int) for name, column in group._legs.items()}
+        order = np.lexsort((given["strand"], given["member"]))
+        legs, numbers = {name: column[order] for name, column in given.items()}, np.argsort(order)
+        feeds = numbers[np.array(group._feeds, int)].reshape(-1, 2).T
+        passes = self._passes(list(group._forms), legs, feeds)
+        listed = feeds[::-1].ravel()[np.argsort(feeds.ravel(), kind="stable")]  # each leg's targets, then its sources
         peers = new_table(Peer, len(listed))
-        peers["member"], peers["meets"] = [peer.member for peer in listed], [peer.number for peer in listed]
-        first_passes = np.array([strand[0].number for strand in strands], np.int32)
-        return self._seats(group, legs, passes), first_passes, passes, peers
+        peers["member"], peers["meets"] = legs["member"][listed], self._counts["passes"] + listed
+        first_passes = self._counts["passes"] + np.flatnonzero(np.diff(legs["strand"], prepend=-1))
+        return self._seats(group, legs["member"], passes), first_passes.astype(np.int32), passes, peers
 
     def schedules(self, homes: np.ndarray) -> Schedules:
         protocols = new_table(Protocol, len(self._protocols))
@@ -88,29 +86,30 @@ class Tables:
         joined = {name: concatenate(parts) for name, parts in self._parts.items()}
         return Schedules(**joined, protocols=protocols, homes=homes)
 
-    def _passes(self, legs: list[Leg]) -> np.ndarray:
-        passes = new_table(Pass, len(legs))
-        all_units = _count_units({leg.part[1] * leg.chunks for leg in legs})
-        passes["all_units"], passes["units"] = all_units, [all_units // leg.part[1] for leg in legs]
-        passes["first_unit"] = passes["units"] * [leg.part[0] for leg in legs]
-        for name in ("chunks", "first_chunk", "turns", "shift", "laps_apart", "is_pipelined"):
-            passes[name] = list(map(attrgetter(name), legs))
-        passes["channel"] = [leg.channel % CLEARANCE_CHANNEL for leg in legs]
-        passes["targets"] = [len(leg.targets) * leg.fan for leg in legs]
-        passes["sources"] = [len(leg.sources) * leg.fan for leg in legs]
-        listed = np.array([len(leg.targets) + len(leg.sources) for leg in legs], int)
-        passes["peers_at"] = self._counts["peers"] + np.cumsum(listed) - listed
-        passes["next"] = [leg.number + 1 for leg in legs]
+    def _passes(self, forms: list[Form], legs: dict[str, np.ndarray], feeds: np.ndarray) -> np.ndarray:
+        all_units = _count_units({form.all_parts * form.chunks for form in forms})
+        rows = [form._replace(channel=form.channel % CLEARANCE_CHANNEL) for form in forms]
+        own = dict(zip(Form._fields, np.array(rows, int).reshape(-1, len(Form._fields))[legs["form"]].T, strict=True))
+        passes = new_table(Pass, len(legs["form"]))
+        passes["all_units"], passes["units"] = all_units, all_units // own["all_parts"]
+        passes["first_unit"], passes["first_chunk"] = passes["units"] * own["part"], legs["first_chunk"]
+        for name in ("chunks", "turns", "shift", "laps_apart", "is_pipelined", "channel"):
+            passes[name] = own[name]
+        targets, sources = (np.bincount(ends, minlength=len(passes)) for ends in feeds)
+        passes["targets"], passes["sources"] = targets * own["fan"], sources * own["fan"]
+        passes["peers_at"] = self._counts["peers"] + np.cumsum(targets + sources) - targets - sources
+        is_last = np.diff(legs["strand"], append=-1) != 0
+        passes["next"] = np.where(is_last, NONE, self._counts["passes"] + 1 + np.arange(len(passes)))
         return passes
 
-    def _seats(self, group: Group, legs: list[Leg], passes: np.ndarray) -> np.ndarray:
+    def _seats(self, group: Group, members: np.ndarray, passes: np.ndarray) -> np.ndarray:
         seats = new_table(Seat, group.size + len(group._reducers))
         if passes["shift"].any():
             others = group.size - 1
             seats["strands_at"], seats["strands"] = self._counts["first_passes"], len(group._strands)
             seats["peers"], seats["messages"], seats["sent_share"] = others, others, others / group.size
             return seats
-        members, messages = np.array([leg.member for leg in legs], int), passes["targets"] * passes["turns"]
+        messages = passes["targets"] * passes["turns"]
         strands = np.bincount(members[passes["next"] == NONE], minlength=len(seats))
         seats["strands_at"], seats["strands"] = self._counts["first_passes"] + np.cumsum(strands) - strands, strands
         shares = passes["units"] / passes["all_units"] / passes["chunks"] * messages
