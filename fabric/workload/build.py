@@ -45,8 +45,7 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
         plan = JobPlan(name, first_rank, len(hosts), time_ps(job.arrival), job.iterations, picks=tuple(planner.picks))
         parts.append((_job_ranks(index, job, hosts, planner.reducer_hosts, graphs), graphs))
         if trace:
-            names = [[operation.name for operation in trace.ranks[rank]] or [""] for rank in range(trace.world_size)]
-            plan = replace(plan, op_names=names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
+            plan = replace(plan, op_names=graphs.op_names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
             assumptions += [f"Job {name}: {sentence}" for sentence in trace.assumptions]
         assumptions += [f"Job {name}: {sentence}" for sentence in planner.notes()]
         plans.append(plan)
@@ -91,9 +90,9 @@ def _joined(
     edges, members = [], []
     first_rank = first_op = first_member = first_split = 0
     for own_ranks, graphs in parts:
-        graphs.ops["rank"] += first_rank
-        for field, shift in (("members_at", first_member), ("splits_at", first_split)):
-            graphs.ops[field][graphs.ops[field] != NONE] += shift
+        for field, shift in (("rank", first_rank), ("members_at", first_member), ("splits_at", first_split)):
+            if shift:
+                graphs.ops[field][graphs.ops[field] != NONE] += shift
         edges.append(graphs.edges + first_op)
         members.append(graphs.members + first_op)
         first_rank, first_op = first_rank + len(own_ranks), first_op + len(graphs.ops)
@@ -103,11 +102,8 @@ def _joined(
     ranks["first_op"] = np.cumsum(ranks["ops"]) - ranks["ops"]
     np.maximum.at(ranks["peers"], ops["rank"], 2 * schedules.seats["peers"][ops["seat"]] - 1)  # with clear-to-sends
     before, after = np.concatenate(edges).T
-    ops["dependencies"], ops["successors"] = (
-        np.bincount(after, minlength=len(ops)),
-        np.bincount(before, minlength=len(ops)),
-    )
-    ops["successors_at"] = np.cumsum(ops["successors"]) - ops["successors"]
+    ops["dependencies"], successors = np.bincount(after, minlength=len(ops)), np.bincount(before, minlength=len(ops))
+    ops["successors"], ops["successors_at"] = successors, np.cumsum(successors) - successors
     return Program(
         ranks,
         ops,

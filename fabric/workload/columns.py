@@ -30,15 +30,20 @@ class Columns:
 
     def __init__(self, ranks: list[list[Operation]]) -> None:
         self._operations: list[Operation] = []
-        rows, known = [], {}
+        self.names: list[list[str]] = []  # by rank
+        rows: list[np.ndarray] = []
+        latest: dict[int, tuple[np.ndarray, np.ndarray, list[str]]] = {}  # by a rank's length
         for own in ranks:
             identities = np.fromiter(map(id, own), np.int64, len(own))
-            before, row = known.get(len(own)) or (np.zeros_like(identities), np.zeros(len(own), np.int32))
-            new, row = np.flatnonzero(identities != before), row.copy()
+            before, row, names = latest.get(len(own)) or (0 * identities, np.zeros(len(own), np.int32), [])
+            new, row = np.flatnonzero(identities != before).tolist(), row.copy()
             row[new] = len(self._operations) + np.arange(len(new))
-            self._operations += map(own.__getitem__, new.tolist())
-            known[len(own)] = identities, row
+            self._operations += map(own.__getitem__, new)
+            if not names or any(own[at].name != names[at] for at in new):
+                names = [operation.name for operation in own]
+            latest[len(own)] = identities, row, names
             rows.append(row)
+            self.names.append(names)
         counts = np.array([len(own) for own in ranks])
         self.row, self.first_ops = np.concatenate(rows), np.cumsum(counts) - counts
         self.rank = np.repeat(np.arange(len(ranks), dtype=np.int32), counts)

@@ -17,6 +17,7 @@ class Graphs:
     edges: np.ndarray  # rows of (op, an op that waits for it)
     members: np.ndarray
     split_bytes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    op_names: list[list[str]] | None = None  # by rank, from a trace
 
 
 def repeated_collective(job: Job, ranks: int) -> Graphs:

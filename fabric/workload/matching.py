@@ -35,7 +35,7 @@ def match_trace(trace: Trace) -> Graphs:
             _size_meetings(ops, meetings, columns, split_bytes)
             members.append(meetings.T.ravel())
             count += meetings.size
-    return Graphs(ops, edges, np.concatenate(members), np.array(split_bytes, np.int64))
+    return Graphs(ops, edges, np.concatenate(members), np.array(split_bytes, np.int64), columns.names)
 
 
 def _check_ranks(trace: Trace) -> None:

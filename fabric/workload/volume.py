@@ -7,7 +7,10 @@ import numpy as np
 from fabric.inputs.units import PS_PER_S
 from fabric.topology.fabric import Fabric
 from fabric.workload.program import UNBOUNDED_BYTES, Program
+from fabric.workload.schedule import Schedules
 from fabric.workload.trace import Kind
+
+_OPS_IN_CACHE = 2**14
 
 
 class Volume(NamedTuple):
@@ -20,28 +23,28 @@ class Volume(NamedTuple):
 
 
 def estimate_volume(program: Program, fabric: Fabric) -> Volume:
-    ops, ranks = program.ops, program.ranks
-    seats, protocols = program.schedules.seats, program.schedules.protocols
-    sends = np.flatnonzero(ops["kind"] >= Kind.SEND)
-    rank, seat, protocol = ops["rank"][sends], ops["seat"][sends], ops["protocol"][sends]
-    size_bytes, whole = seats["sent_share"][seat] * ops["size_bytes"][sends], seats["messages"][seat]
-    piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])
-    messages = np.clip(size_bytes / piece_bytes[protocol], whole, whole * protocols["most_pieces"][protocol])
-    size_bytes *= (1 + protocols["framing"])[protocol]
-
-    def by_rank(by_send: np.ndarray) -> np.ndarray:
-        return np.bincount(rank, by_send, len(ranks)) * ranks["iterations"]
-
+    ranks = program.ranks
+    volume = Volume(*np.zeros((3, len(ranks))), np.ones(len(ranks)))
+    for first in range(0, len(program.ops), _OPS_IN_CACHE):
+        _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program.schedules)
+    size_bytes, messages, meetings = (each * ranks["iterations"] for each in volume[:3])
     line_bps = np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)[ranks["host"]]
     until_stop_bytes = np.where(
         ranks["stop_ps"], (ranks["stop_ps"] - ranks["start_ps"]) / PS_PER_S * line_bps / 8, np.inf
     )
-    sent_bytes = np.minimum(by_rank(size_bytes), until_stop_bytes)
-    fan_out = np.ones(len(ranks), np.int32)
-    np.maximum.at(fan_out, rank, seats["peers"][seat])
-    return Volume(
-        np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf),
-        by_rank(messages),
-        by_rank((ops["kind"][sends] >= Kind.ALLREDUCE) / ops["members"][sends]),
-        fan_out.astype(float),
+    sent_bytes = np.minimum(size_bytes, until_stop_bytes)
+    return Volume(np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf), messages, meetings, volume.fan_out)
+
+
+def _add_pass(volume: Volume, ops: np.ndarray, schedules: Schedules) -> None:
+    """One iteration of these ops."""
+    seats, protocols, ops = schedules.seats, schedules.protocols, ops.compress(ops["kind"] >= Kind.SEND)
+    rank, seat, protocol = (ops[name].astype(np.int64) for name in ("rank", "seat", "protocol"))
+    size_bytes, whole = seats["sent_share"][seat] * ops["size_bytes"], seats["messages"][seat]
+    piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])[protocol]
+    np.add.at(volume.size_bytes, rank, size_bytes * (1 + protocols["framing"][protocol]))
+    np.add.at(
+        volume.messages, rank, np.clip(size_bytes / piece_bytes, whole, whole * protocols["most_pieces"][protocol])
     )
+    np.add.at(volume.meetings, rank, (ops["kind"] >= Kind.ALLREDUCE) / ops["members"])
+    np.maximum.at(volume.fan_out, rank, seats["peers"][seat].astype(float))
