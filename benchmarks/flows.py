@@ -48,7 +48,7 @@ class Case(NamedTuple):
         )
 
     def text(self) -> str:
-        rows = [("flow", self.size_bytes, *pair) for pair in self.pairs]
+        rows: list[tuple[Any, ...]] = [("flow", self.size_bytes, *pair) for pair in self.pairs]
         rows += [("ring", self.size_bytes, *hosts) for hosts in self.rings]
         return "".join(" ".join(map(str, row)) + "\n" for row in [("fat-tree", self.k), *rows])
 
