@@ -4,6 +4,7 @@ At full scale each of the six packet-level references takes about five CPU minut
 """
 
 import argparse
+import json
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -41,9 +42,9 @@ CASES = {"rings": rings, "gpt": gpt}
 def reference(case: str, policy: str, seed: int, scale: float, kept: Path | None) -> dict[str, Any]:
     folder = kept and kept / f"{case}-{policy}-seed{seed}-scale{scale:g}"
     if folder and (folder / "summary.json").is_file():
-        stored = fabric.load(folder)
-        if isinstance(stored, fabric.Result) and stored.summary["status"] == "completed":
-            return stored.summary
+        stored = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+        if stored["status"] == "completed":
+            return dict(stored)
     return fabric.run(CASES[case](scale), policy=policy, seed=seed, out=folder).summary
 
 
@@ -72,9 +73,11 @@ def main() -> None:
     parser.add_argument("--policy", action="append")
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the iterations to run")
     parser.add_argument("--references", type=Path, help="a folder to keep packet-level results in, and reuse them")
+    parser.add_argument("--step", help="hybrid.step, as in 32us")
     parser.add_argument("--only-references", action="store_true")
     parser.add_argument("--seeds", type=int, default=1, help="also hold the packet engine's further seeds to its first")
     options = parser.parse_args()
+    settings = {"hybrid.step": options.step} if options.step else {}
     errors = ("collective", "turnaround", "p99", "worst job", "mean FCT", "p99 FCT")
     print(f"{'':22}{'packet s':>9}{'CPU s':>8}{'times':>7}{'skipped':>9}" + "".join(f"{name:>11}" for name in errors))
     for policy in options.policy or POLICIES:
@@ -82,7 +85,7 @@ def main() -> None:
             seeds = range(1, options.seeds + 1)
             first, *others = (reference(case, policy, seed, options.scale, options.references) for seed in seeds)
             if not options.only_references:
-                hybrid = fabric.run(CASES[case](options.scale), policy=policy, engine="hybrid")
+                hybrid = fabric.run(CASES[case](options.scale), policy=policy, engine="hybrid", settings=settings)
                 compare(f"{case}, {policy}", first, hybrid.summary)
             for other in others:
                 compare(f"  packets, seed {other['seed']}", first, other)

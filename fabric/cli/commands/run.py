@@ -17,7 +17,7 @@ def run(
     policy: Policy = None,
     engine: Annotated[str | None, typer.Option(metavar="NAME", help="packet, flow or hybrid.")] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Rerun a slice of a hybrid run at packet level, and report the error.")
+        bool, typer.Option("--check", help="Use the hybrid engine, and report its error on a slice at packet level.")
     ] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of every random choice.")] = None,
     threads: Threads = 1,
@@ -29,10 +29,14 @@ def run(
 
     def work() -> Answer:
         from fabric.cli.progress import watching
+        from fabric.inputs.errors import InputError
         from fabric.report.run_page import run_page
         from fabric.study.run import overrides, run_observed
 
-        changes = overrides(parsed(settings), policy, engine, seed) | ({"hybrid.check": True} if check else {})
+        changes = overrides(parsed(settings), policy, engine, seed)
+        if check and changes.get("engine", "hybrid") != "hybrid":
+            raise InputError("--check: it holds the hybrid engine to packets; give --engine hybrid, or leave it out")
+        changes |= {"engine": "hybrid", "hybrid.check": True} if check else {}
         with watching() as observer:
             summary = run_observed(scenario, changes, threads, out, observer).summary
         return Answer(summary, run_page, [f"Results: {out}"] if out else [])

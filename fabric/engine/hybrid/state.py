@@ -33,6 +33,7 @@ class Stepper(Record):
     stepped_ps: i64  # where the last step started
     bin_end_ps: i64
     unsettled: i64  # rises with each short message, and falls with each long one
+    thinness: f64  # the packets that parcels have lacked, of late, to be worth more than packets
     scheduled: i64  # orders messages that are due together
     routed_hops: i64
     free_parcels: i64
@@ -51,6 +52,7 @@ class Link(Record):
     held_bytes: f64  # in the peer's buffer
     released_bytes: f64  # from there, since it was last served
     spare_bytes: f64  # what a host could have sent in its last step, and did not
+    open_share: f64  # of late, of the time that its peer lets it send
     served_step: i64
 
     gathered_bytes: f64  # the batch of this step
@@ -104,6 +106,7 @@ class Stream(Record):
     receiver_ps: i64
     acked_bytes: i64  # not yet in the series, like the next
     lowest_rate_bps: f64
+    idle_wait_ps: f64  # the longest in queues that its idle ACK hook has been shown
 
     arriving: link  # the first message that is not wholly delivered
     next_stream: link
@@ -149,7 +152,6 @@ class Train(Record):
     """Evenly spaced packets of one message, as the policy is shown them."""
 
     packets: i64
-    first_packet: i64
     marks: i64  # a bit each
     first_ps: f64  # when it arrives
     gap_ps: f64

@@ -1,6 +1,7 @@
 """Lays out the fluid's tables beside the packet engine's, and runs its kernels."""
 
 import ctypes
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -37,14 +38,18 @@ class Stepping:
         self.stepper["step_ps"], self.stepper["steps"] = step_ps, 2
         self._add_parcels(2 * len(arrays["queued"]))
 
-    def run(self) -> bool:
-        """One slice of the task that is set. Returns whether it is done."""
+    def run(self, raised: list[BaseException | None]) -> bool:
+        """One slice of the task that is set. Returns whether it is done, and adds to `raised` what hooks raise."""
         self._keep_up_with_pools()
         self._arrays["statuses"]["must_return"] = 0
         frame = bind(state.Fluid, self._arrays | self._own | self._tables)
-        returned = self._kernels(frame.ctypes.data)
+        hook, sys.unraisablehook = sys.unraisablehook, lambda report: raised.append(report.exc_value)
+        try:
+            returned = self._kernels(frame.ctypes.data)
+        finally:
+            sys.unraisablehook = hook
         if not returned:
-            raise RuntimeError("the hybrid engine failed; please report this")
+            raise RuntimeError("the hybrid engine failed; please report this") from next(iter(raised), None)
         return returned == DONE
 
     def _keep_up_with_pools(self) -> None:

@@ -11,18 +11,23 @@ from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.transport import round_trip_s
 from fabric.inputs.units import PS_PER_S
 from fabric.policy.call import Hook
+from fabric.scenario.section import time_ps
 
 _STEP_PACKETS, _MOST_STEP_PACKETS = 48, 256
+_WINDOW_STEP_PACKETS = 24  # a window answers within a round trip
 _MOST_ROUND_TRIP_STEPS = 1.5
+_FEWEST_PARCEL_PACKETS = 2
 
 
-def choose_step_ps(model: Model) -> int:
+def choose_step_ps(model: Model, has_windows: bool = False) -> int:
     """A few dozen packets, and not much less than a round trip. Whole steps must make up a bin of the series."""
-    width_ps = first_width_ps(model)
+    width_ps, packets = first_width_ps(model), _WINDOW_STEP_PACKETS if has_windows else _STEP_PACKETS
     doublings = max(
-        math.floor(math.log2(_STEP_PACKETS * _packet_ps(model) / width_ps)),
+        math.floor(math.log2(packets * _packet_ps(model) / width_ps)),
         math.ceil(math.log2(max(_round_trip_ps(model), 1) / _MOST_ROUND_TRIP_STEPS / width_ps)),
     )
+    if model.scenario.hybrid.step:
+        doublings = math.floor(math.log2(time_ps(model.scenario.hybrid.step) / width_ps))
     if model.scenario.output.series_interval:
         doublings = min(doublings, 0)
     return max(int(width_ps * 2.0**doublings), 1)
@@ -44,20 +49,37 @@ def find_obstacle(model: Model, step_ps: int) -> str | None:
         "ACKs that are coalesced, or wait behind data": network.ack_every > 1 or network.ack_priority != "everywhere",
         "a log of every pause": model.scenario.output.pfc_file is not None,
         "a policy that runs at switches, or reads their telemetry": is_on_switches,
-        "a policy with a header of its own": any(policy.records["Header"].dtype.names for policy in policies),
-        "round trips of so many packets": step_ps > _MOST_STEP_PACKETS * _packet_ps(model),
-        "a series_interval shorter than a round trip": _round_trip_ps(model) > _MOST_ROUND_TRIP_STEPS * step_ps,
+        "a policy with a header of its own": any(
+            policy.header_bytes or policy.records["Header"].dtype.names for policy in policies
+        ),
+        "a record of the policy's state": bool(model.recorded),
+        "a policy over buffers that hold less than a step": any(policy.hooks for policy in policies)
+        and _least_buffer_bytes(model) < step_ps / _packet_ps(model) * model.wires.full_packet_bytes,
+        "steps or round trips of so many packets": step_ps > _MOST_STEP_PACKETS * _packet_ps(model),
+        "a step or a series_interval so much shorter than a round trip": _round_trip_ps(model)
+        > _MOST_ROUND_TRIP_STEPS * step_ps,
     }
     return next((obstacle for obstacle, applies in obstacles.items() if applies), None)
 
 
 def settledness(arrays: Arrays, messages: np.ndarray) -> int:
     """Above zero if few of those that leave their server are short. It adds up over batches of messages."""
-    messages = messages[~arrays["ports"]["is_nvlink"][arrays["senders"]["port"][messages["connection"]]]]
+    leaves = ~arrays["ports"]["is_nvlink"][arrays["senders"]["port"][messages["connection"]]]
     is_flow = arrays["ranks"]["job"][arrays["ops"]["rank"][messages["op"]]] < 0
     least_bytes = np.where(is_flow, SHORT_FLOW_PACKETS, SHORT_PACKETS) * arrays["settings"]["mtu_bytes"][0]
-    short = np.count_nonzero(messages["size_bytes"] < least_bytes)
-    return int(len(messages) - short - LONG_PER_SHORT * short)
+    short = np.count_nonzero(leaves & (messages["size_bytes"] < least_bytes))
+    return int(np.count_nonzero(leaves) - short - LONG_PER_SHORT * short)
+
+
+def is_thin(arrays: Arrays, step_ps: int) -> bool:
+    """Whether the busy connections send so little in a step that their packets would cost less."""
+    senders = arrays["senders"][arrays["senders"]["next_packet"] < arrays["senders"]["end_packet"]]
+    limits_bps = [senders["rate_bps"].sum()]
+    for host in ("src", "dst"):
+        firsts = np.unique(senders[host], return_index=True)[1]
+        limits_bps.append(arrays["line_rates_bps"][senders["port"][firsts]].sum())
+    packets = min(limits_bps) * step_ps / PS_PER_S / 8 / arrays["settings"]["full_packet_bytes"][0]
+    return bool(packets < _FEWEST_PARCEL_PACKETS * len(senders))
 
 
 def is_recovering(arrays: Arrays, long_ago_ps: int) -> bool:
@@ -70,6 +92,15 @@ def is_recovering(arrays: Arrays, long_ago_ps: int) -> bool:
     return bool(
         is_missing_data or (is_missing_ack | has_gap | (senders["next_packet"] < senders["fresh_packet"])).any()
     )
+
+
+def _least_buffer_bytes(model: Model) -> float:
+    """That a switch gives a port before it stops the peer. The fluid's queues can overshoot that by a step."""
+    ports, thresholds = model.fabric.ports, model.thresholds
+    held_bytes, limits = thresholds.credit_bytes, thresholds.limits
+    if model.scenario.network.flow_control == "pfc":
+        held_bytes = limits["xoff_bytes"] + limits["alpha"] * thresholds.pool_bytes[ports.node]
+    return float(held_bytes[(ports.node >= model.fabric.hosts) & ~ports.is_in_server].min(initial=2**62))
 
 
 def _packet_ps(model: Model) -> float:

@@ -6,14 +6,14 @@ import numpy as np
 
 from fabric.engine.hybrid import parking, state
 from fabric.engine.hybrid.stepping import Stepping, load_kernels
-from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, settledness
+from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.packet import simulation as packets
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.state import MESSAGES, NEVER, OPEN, SPANS
 from fabric.inputs.units import MAX_TIME_PS
 
 _REVIEW_HOPS = 200_000  # enough to see what the traffic is like, and to dwarf the cost of looking
-_REVIEW_STEPS = 16
+_REVIEW_STEPS = 32
 _FEWEST_STEPS = 64  # that are worth a change of engine
 _MARGIN_STEPS = 4  # before a fault or the end, for what the fluid has on the wires
 _LASTING_OBSTACLES = {
@@ -97,7 +97,7 @@ class Switching(packets.Simulation):
         now_ps, done, messages = self._review_ps, self.collect(), self.arrays["messages"]
         self._settledness += settledness(self.arrays, done[0])
         if self._total("data_packet_hops") - self._hops_before < self._wanted_hops:
-            self._review_steps += self._review_steps // 2
+            self._review_steps += self._review_steps // 4
         else:
             is_settled = self._settledness + settledness(self.arrays, messages[messages["phase"] == OPEN]) >= 0
             if is_settled and self._enter_fluid(now_ps):
@@ -111,8 +111,11 @@ class Switching(packets.Simulation):
         limit_ps = min(self._faults.next_ps, self._limit_ps, MAX_TIME_PS)
         if limit_ps - now_ps < _FEWEST_STEPS * self.step_ps or self._kernels is None:
             return False
-        if is_recovering(self.arrays, now_ps - _MARGIN_STEPS * self.step_ps):
+        if is_thin(self.arrays, self.step_ps) or is_recovering(self.arrays, now_ps - _MARGIN_STEPS * self.step_ps):
             return False
+        senders = self.arrays["senders"]
+        if np.isfinite(senders["window_bytes"][senders["is_open"]]).any():
+            self.step_ps = choose_step_ps(self._model, has_windows=True)
         self._bins.reach(now_ps)
         stepping = Stepping(self._kernels, self.arrays, self._threads._own[0], now_ps, self.step_ps)
         stepper = stepping.stepper
@@ -144,7 +147,7 @@ class Switching(packets.Simulation):
 
     def _run(self, stepping: Stepping) -> bool:
         hops = self._total("data_packet_hops")
-        is_done = stepping.run()
+        is_done = stepping.run(self._threads.raised)
         self.skipped_hops += self._total("data_packet_hops") - hops
         self.arrays["workers"]["last_event_ps"][0] = max(self.now_ps, stepping.stepper["stepped_ps"])
         return is_done

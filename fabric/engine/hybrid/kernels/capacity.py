@@ -5,6 +5,7 @@ from fabric.engine.packet.state.codes import PFC
 from fabric.native.kernel import inline, kernel
 
 _LEAST_SHARE = 1e-4  # of its capacity, for a link that is paused
+_RECENT_SHARE = 1 / 8
 
 
 @inline
@@ -21,7 +22,9 @@ def open_link(sim: Fluid, index: int, link: Link) -> tuple[float, float]:
     if link.held_bytes < 1 or not link.is_limited:
         return room_bytes, room_bytes
     allowed_bytes = max(_most_held_bytes(sim, index) + released_bytes, room_bytes) - link.held_bytes
-    return room_bytes, min(max(allowed_bytes, _LEAST_SHARE * room_bytes), room_bytes)
+    allowed_bytes = min(max(allowed_bytes, _LEAST_SHARE * room_bytes), room_bytes)
+    link.open_share += _RECENT_SHARE * (allowed_bytes / room_bytes - link.open_share)
+    return room_bytes, allowed_bytes
 
 
 @inline
@@ -47,5 +50,5 @@ def count_pauses(sim: Fluid, index: int, open_share: float) -> None:
     if port.flow_control == PFC:
         hysteresis_bytes = sim.limits[sim.ports[port.peer].limits].hysteresis_bytes
         swing_ps = (hysteresis_bytes + 2 * sim.settings.full_packet_bytes) * link.ps_per_byte + 2 * port.delay_ps
-        link.pauses += sim.stepper.step_ps * open_share * (1 - open_share) / swing_ps
+        link.pauses += sim.stepper.step_ps * link.open_share * (1 - open_share) / swing_ps
         link.paused_ps += sim.stepper.step_ps * (1 - open_share)

@@ -2,16 +2,17 @@
 
 from fabric.engine.hashing import uniform
 from fabric.engine.heap import bring_forward, clear
-from fabric.engine.hybrid.kernels.feedback import show_receiver, show_sender
+from fabric.engine.hybrid.kernels.feedback import is_receiver_dormant, is_sender_dormant, show_receiver, show_sender
 from fabric.engine.hybrid.kernels.parcels import give_slot
-from fabric.engine.hybrid.kernels.routes import end_position, start_position
-from fabric.engine.hybrid.state import ROUTE_ROWS, SLACK_BYTES, Fluid, Parcel, Stream
+from fabric.engine.hybrid.kernels.routes import end_position, give_up, start_position
+from fabric.engine.hybrid.state import ROUTE_ROWS, SLACK_BYTES, UNSETTLED, Fluid, Parcel, Stream
 from fabric.engine.packet.kernels.hooks import ON_RECEIVE, has_hook
 from fabric.engine.state import Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
 _MOST_TRAIN_PACKETS = 62  # a bit each
+_MOST_THINNESS = 100_000.0
 
 
 @kernel
@@ -23,8 +24,12 @@ def deliver_parcels(sim: Fluid) -> None:
         sim.hops[parcel.hop].gathered = NONE
         _deliver(sim, parcel.hop // ROUTE_ROWS, parcel)
         sim.stepper.work, sim.stepper.delivered_step = sim.stepper.work + 1, sim.stepper.steps
+        lacking = 1 - parcel.size_bytes / sim.settings.full_packet_bytes
+        sim.stepper.thinness = max(sim.stepper.thinness + lacking, 0.0)
         give_slot(sim, slot)
         slot = int(parcel.next)
+    if sim.stepper.thinness > _MOST_THINNESS:
+        give_up(sim, UNSETTLED)
 
 
 @inline
@@ -68,28 +73,34 @@ def latency_ps(sim: Fluid, stream: Stream, message_bytes: float) -> float:
 
 @inline
 def _show_train(sim: Fluid, connection: int, parcel: Parcel, message: Message, packets: int) -> None:
-    train, stream, settings = sim.train, sim.streams[connection], sim.settings
-    first_packet, full_bytes = sim.receivers[connection].expected_packet, settings.full_packet_bytes
-    before = first_packet - message.first_packet
-    train.packets, train.ends_message, train.notices = packets, first_packet + packets == message.end_packet, 0
-    train.last_payload_bytes = min(message.size_bytes - (before + packets - 1) * settings.mtu_bytes, settings.mtu_bytes)
-    # Shares of the parcel: each packet, and what follows the first.
-    each = min(full_bytes / parcel.size_bytes, 1.0)
-    behind = (parcel.position - start_position(sim, message) - (before + 1) * full_bytes) / parcel.size_bytes
-    behind = min(max(behind, 0.0), 1.0)
-    each = min(each, behind / max(packets - 1, 1))
-    span_ps, last_wait_ps = parcel.end_ps - parcel.start_ps, max(parcel.end_ps - parcel.sent_end_ps, 0.0)
-    growth_ps = last_wait_ps - max(parcel.start_ps - parcel.sent_start_ps, 0.0)
-    train.first_ps, train.gap_ps = parcel.end_ps - behind * span_ps + stream.forward_ps, each * span_ps
-    train.first_wait_ps, train.wait_change_ps = last_wait_ps - behind * growth_ps, each * growth_ps
-    train.marks = 0
+    train, first_packet = sim.train, sim.receivers[connection].expected_packet
+    train.packets, train.ends_message = packets, first_packet + packets == message.end_packet
+    train.marks = train.notices = 0
     if parcel.marked_bytes:
         share, key = parcel.marked_bytes / parcel.size_bytes, sim.ends[2 * connection].key
         for packet in range(packets):
             train.marks |= (uniform(key, ~(first_packet + packet)) < share) << packet
+    is_plain, wait_ps = not (train.marks or train.ends_message), parcel.start_ps - parcel.sent_start_ps
+    if is_plain and is_receiver_dormant(sim, connection) and is_sender_dormant(sim, connection, wait_ps):
+        return
+    _time_train(sim, sim.streams[connection], parcel, message, first_packet - message.first_packet)
     if has_hook(sim.receivers[connection].hooks, ON_RECEIVE):
         show_receiver(sim, connection, first_packet + packets < sim.senders[connection].end_packet)
     show_sender(sim, connection)
+
+
+@inline
+def _time_train(sim: Fluid, stream: Stream, parcel: Parcel, message: Message, packets_before: int) -> None:
+    train, mtu_bytes, full_bytes = sim.train, sim.settings.mtu_bytes, sim.settings.full_packet_bytes
+    train.last_payload_bytes = min(message.size_bytes - (packets_before + train.packets - 1) * mtu_bytes, mtu_bytes)
+    # Shares of the parcel: what follows the first packet, and each packet.
+    behind_bytes = parcel.position - start_position(sim, message) - (packets_before + 1) * full_bytes
+    behind = min(max(behind_bytes / parcel.size_bytes, 0.0), 1.0)
+    each = min(full_bytes / parcel.size_bytes, behind / max(train.packets - 1, 1))
+    span_ps, last_wait_ps = parcel.end_ps - parcel.start_ps, max(parcel.end_ps - parcel.sent_end_ps, 0.0)
+    growth_ps = last_wait_ps - max(parcel.start_ps - parcel.sent_start_ps, 0.0)
+    train.first_ps, train.gap_ps = parcel.end_ps - behind * span_ps + stream.forward_ps, each * span_ps
+    train.first_wait_ps, train.wait_change_ps = last_wait_ps - behind * growth_ps, each * growth_ps
 
 
 @inline

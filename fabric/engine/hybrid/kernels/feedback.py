@@ -1,7 +1,7 @@
 """Shows the policy the packets that the fluid stands for: each one's arrival, mark, ACK and round trip.
 
-A hook that has long done nothing with unmarked packets is shown only the first of them in each train, and all of them
-again as soon as it does something.
+A hook that has long done nothing with unmarked packets is shown only a sample of them, and all of them again as soon as
+it does something.
 """
 
 from fabric.engine.hybrid.kernels.routes import give_up
@@ -25,13 +25,37 @@ from fabric.native.kernel import inline, kernel, lowest_bit
 from fabric.native.records import Table, i64
 from fabric.policy.call import TIMERS
 
-_IDLE_CALLS = 64
+_IDLE_CALLS = 64  # then it sees one packet of each train
+_DORMANT_CALLS, _DORMANT_STEPS = 255, 8  # and then one in so many steps
+
+
+@inline
+def is_receiver_dormant(sim: Fluid, connection: int) -> bool:
+    """Whether it need not see a train that has no mark and ends no message."""
+    return not has_hook(sim.receivers[connection].hooks, ON_RECEIVE) or (
+        sim.streams[connection].idle_receives == _DORMANT_CALLS
+        and sim.ends[2 * connection + 1].next_timer_ps == NEVER
+        and sim.stepper.steps % _DORMANT_STEPS != 0
+    )
+
+
+@inline
+def is_sender_dormant(sim: Fluid, connection: int, wait_ps: float) -> bool:
+    """Likewise. A longer round trip than it has ignored so far may be what it waits for."""
+    stream, hooks = sim.streams[connection], sim.senders[connection].hooks
+    ignores_acks = stream.idle_acks == _DORMANT_CALLS and wait_ps <= stream.idle_wait_ps
+    return (
+        (ignores_acks or not has_hook(hooks, ON_ACK))
+        and (stream.idle_sends == _DORMANT_CALLS or not has_hook(hooks, ON_SEND))
+        and sim.stepper.steps % _DORMANT_STEPS != 0
+    )
 
 
 @kernel
 def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
     train, stream, call, end = sim.train, sim.streams[connection], sim.call, 2 * connection + 1
     _open_call(sim, end, int(train.first_ps))
+    call.packet_entropy = sim.senders[connection].entropy
     shown, probed = _choose(sim, stream.idle_receives)
     while shown:
         packet = lowest_bit(shown)
@@ -62,9 +86,12 @@ def show_sender(sim: Fluid, connection: int) -> None:
     train, sender, stream, call = sim.train, sim.senders[connection], sim.streams[connection], sim.call
     end, first_ps, mtu_bytes = 2 * connection, train.first_ps + stream.back_ps, sim.settings.mtu_bytes
     _open_call(sim, end, int(first_ps))
+    call.packet_entropy = sender.entropy
     sends, probed = _choose(sim, stream.idle_sends)
-    sends, acks = sends * has_hook(sender.hooks, ON_SEND), _choose(sim, stream.idle_acks)[0]
-    acks *= has_hook(sender.hooks, ON_ACK)
+    is_sampled = sim.stepper.steps % _DORMANT_STEPS == 0
+    is_plain = not (is_sampled or train.ends_message)
+    sends *= has_hook(sender.hooks, ON_SEND) and not (is_plain and stream.idle_sends == _DORMANT_CALLS)
+    acks = _choose(sim, stream.idle_acks)[0] * has_hook(sender.hooks, ON_ACK)
     remaining_bytes, notice = call.remaining_bytes, 0
     in_flight_bytes = stream.sent_position - stream.delivered_position + stream.rate * stream.round_trip_ps
     most_in_flight_bytes = int(in_flight_bytes * mtu_bytes / sim.settings.full_packet_bytes)
@@ -85,17 +112,38 @@ def show_sender(sim: Fluid, connection: int) -> None:
         if acks >> packet & 1:
             acks &= acks - 1
             call.rtt_s, call.acked_bytes = rtt_s + packet * rtt_change_s, call.payload_bytes
-            if packet == probed:
+            if packet == probed and (stream.idle_acks or is_sampled):
                 stream.idle_acks = _probe(sim, end, ON_ACK, now, stream.idle_acks)
+                stream.idle_wait_ps = max(stream.idle_wait_ps, train.first_wait_ps) if stream.idle_acks else 0.0
                 acks |= 0 if stream.idle_acks else _after(sim, packet)
             else:
                 _invoke(sim, end, ON_ACK, now)
+            if not (sends | train.marks | train.notices) and packet + 2 < train.packets and acks == _after(sim, packet):
+                acks = _after(sim, _show_plain_acks(sim, connection, packet))
     now = int(first_ps + (train.packets - 1) * train.gap_ps)
     if train.notices:
         now = max(now, sim.notices_ps[train.notices - 1])
     if notice < train.notices or sim.ends[end].next_timer_ps <= now:
         _catch_up(sim, connection, notice, now)
     _close_sender(sim, connection, now)
+
+
+@inline
+def _show_plain_acks(sim: Fluid, connection: int, packet: int) -> int:
+    """Those after this one, while only their times differ: most of the cost of some policies. Returns the last."""
+    train, stream, call, end = sim.train, sim.streams[connection], sim.call, sim.ends[2 * connection]
+    now, gap_ps, last = stream.sender_ps, max(int(train.gap_ps), 1), train.packets - 2
+    rtt_change_s, mtu_bytes = train.wait_change_ps / PS_PER_S, sim.settings.mtu_bytes
+    if now > train.first_ps + stream.back_ps + (packet + 1) * train.gap_ps:
+        return packet
+    while packet < last and now + gap_ps < end.next_timer_ps:
+        packet, now = packet + 1, now + gap_ps
+        call.rtt_s += rtt_change_s
+        call.remaining_bytes -= mtu_bytes
+        call.in_flight_bytes = min(call.in_flight_bytes, call.remaining_bytes)
+        _invoke(sim, 2 * connection, ON_ACK, now)
+    stream.sender_ps = now
+    return packet
 
 
 @kernel
@@ -160,7 +208,7 @@ def _probe(sim: Fluid, end: int, hook: int, now: int, idle_calls: int) -> int:
     changes |= call.changed_timers | (call.random_state ^ random_state)
     if changes or call.sends_control or call.rate_bps != rate_bps or call.window_bytes != window_bytes:
         return 0
-    return min(idle_calls + 1, _IDLE_CALLS)
+    return min(idle_calls + 1, _DORMANT_CALLS)
 
 
 @inline
