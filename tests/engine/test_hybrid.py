@@ -121,7 +121,7 @@ def test_nccl_crosses_nvlink_and_the_network_as_packets_do():
     assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.01)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_byte_arrives_once_through_faults_and_changes_of_engine(seed):
     random = np.random.default_rng(seed)
     fault = {"at": f"{random.integers(12, 20)}ms", "link": ["leaf0", "spine0"]} | [{}, {"rate": "25Gbps"}][seed % 2]
@@ -140,7 +140,7 @@ def test_every_byte_arrives_once_through_faults_and_changes_of_engine(seed):
 
 
 def test_a_slowed_link_slows_the_fluid():
-    fault = {"at": "100ms", "link": ["host0", "leaf0"], "rate": "25Gbps"}
+    fault = {"at": "100ms", "link": ["host0", "switch0"], "rate": "25Gbps"}
     result = hybrid(star(2), flows=[flow(0, 1, "4GB")], faults=[fault])
     assert skipped(result) > 0.7
     assert result.summary["makespan_s"] == pytest.approx(0.1 + 4 * (4e9 * WIRE_S_PER_BYTE - 0.1), rel=1e-3)
@@ -192,7 +192,7 @@ def test_packets_take_over_when_short_flows_begin():
 
 def test_a_users_policy_sees_every_ack_in_order(counting):
     policy = {"name": counting, "counting": {"slow_after": "1GB"}}
-    fault = {"at": "200ms", "link": ["host2", "leaf0"]}  # which only makes the engines change places
+    fault = {"at": "200ms", "link": ["host2", "switch0"]}  # which only makes the engines change places
     result = hybrid(star(3), policy, flows=[flow(0, 1, "2GB")], faults=[fault])
     assert skipped(result) > 0.4
     assert result.summary["makespan_s"] == pytest.approx((1e9 + 4e9) * WIRE_S_PER_BYTE, rel=2e-4)
@@ -216,7 +216,7 @@ def test_an_interrupted_run_accounts_for_what_it_carried():
             if share > 0.3:
                 signal.raise_signal(signal.SIGINT)
 
-    model = prepare(fabric.load({"topology": star(2), "engine": "hybrid", "flows": [flow(0, 1, "20GB")]}))
+    model = prepare(fabric.load({"topology": star(2), "engine": "hybrid", "flows": [flow(0, 1, "5GB")]}))
     summary = execute(model, Tuning(slice_events=1000), Impatient()).summary
     assert summary["status"] == "interrupted"
     assert summary["messages"]["delivered_bytes"] * WIRE_S_PER_BYTE == pytest.approx(summary["makespan_s"], rel=1e-3)

@@ -50,9 +50,8 @@ class Link(Record):
     queued_bytes: f64
     ack_bytes: f64  # since it was last served
     held_bytes: f64  # in the peer's buffer
-    released_bytes: f64  # from there, since it was last served
+    passed_bytes: f64  # that left there in the step in which they came, since it was last served
     spare_bytes: f64  # what a host could have sent in its last step, and did not
-    open_share: f64  # of late, of the time that its peer lets it send
     served_step: i64
 
     gathered_bytes: f64  # the batch of this step
@@ -61,6 +60,7 @@ class Link(Record):
     first_gathered: link
     first_batch: link
     last_batch: link
+    fresh_batch: link  # that came in this step
     first_stream: link  # that starts here and has data
     next_due: link
     node: i32

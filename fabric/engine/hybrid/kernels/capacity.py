@@ -5,26 +5,24 @@ from fabric.engine.packet.state.codes import PFC
 from fabric.native.kernel import inline, kernel
 
 _LEAST_SHARE = 1e-4  # of its capacity, for a link that is paused
-_RECENT_SHARE = 1 / 8
 
 
 @inline
 def open_link(sim: Fluid, index: int, link: Link) -> tuple[float, float]:
     """Returns the bytes that the wire has room for, and those that its peer will take."""
     stepper = sim.stepper
-    wire_bytes, ack_bytes, released_bytes = stepper.step_ps / link.ps_per_byte, link.ack_bytes, link.released_bytes
+    wire_bytes, ack_bytes, passed_bytes = stepper.step_ps / link.ps_per_byte, link.ack_bytes, link.passed_bytes
     if link.served_step + 1 != stepper.steps:
         steps = stepper.steps - link.served_step
-        ack_bytes, released_bytes, link.spare_bytes = ack_bytes / steps, released_bytes / steps, wire_bytes
+        ack_bytes, passed_bytes, link.spare_bytes = ack_bytes / steps, passed_bytes / steps, wire_bytes
     link.sent_bytes += link.ack_bytes
-    link.ack_bytes, link.released_bytes, link.served_step = 0.0, 0.0, stepper.steps
+    link.ack_bytes, link.passed_bytes, link.served_step = 0.0, 0.0, stepper.steps
     room_bytes = max(wire_bytes - ack_bytes, wire_bytes / 2)
     if link.held_bytes < 1 or not link.is_limited:
         return room_bytes, room_bytes
-    allowed_bytes = max(_most_held_bytes(sim, index) + released_bytes, room_bytes) - link.held_bytes
-    allowed_bytes = min(max(allowed_bytes, _LEAST_SHARE * room_bytes), room_bytes)
-    link.open_share += _RECENT_SHARE * (allowed_bytes / room_bytes - link.open_share)
-    return room_bytes, allowed_bytes
+    # To count on what the peer's queues will release, too, would make the inputs of a queue swing against each other.
+    allowed_bytes = max(_most_held_bytes(sim, index), room_bytes) + passed_bytes - link.held_bytes
+    return room_bytes, min(max(allowed_bytes, _LEAST_SHARE * room_bytes), room_bytes)
 
 
 @inline
@@ -50,5 +48,5 @@ def count_pauses(sim: Fluid, index: int, open_share: float) -> None:
     if port.flow_control == PFC:
         hysteresis_bytes = sim.limits[sim.ports[port.peer].limits].hysteresis_bytes
         swing_ps = (hysteresis_bytes + 2 * sim.settings.full_packet_bytes) * link.ps_per_byte + 2 * port.delay_ps
-        link.pauses += sim.stepper.step_ps * link.open_share * (1 - open_share) / swing_ps
+        link.pauses += sim.stepper.step_ps * open_share * (1 - open_share) / swing_ps
         link.paused_ps += sim.stepper.step_ps * (1 - open_share)

@@ -16,8 +16,10 @@ def serve_queue(sim: Fluid, index: int) -> bool:
     before_bytes, end_ps = link.queued_bytes, float(sim.stepper.now_ps + step_ps)
     room_bytes, allowed_bytes = open_link(sim, index, link)
     ps_per_byte = step_ps / allowed_bytes
+    link.fresh_batch = NONE
     if link.first_gathered != NONE:
         seal_batch(sim, link)
+        link.fresh_batch = link.last_batch
     mean_bytes = (before_bytes + max(link.queued_bytes - allowed_bytes, 0.0)) / 2
     marked_share = _marked_share(sim, index, mean_bytes) if mean_bytes > link.kmin_bytes else 0.0
     while link.first_batch != NONE:
@@ -69,7 +71,7 @@ def _send(
         parcel = sim.parcels[slot]
         feeder = sim.links[sim.hops[parcel.hop - 1].link]
         feeder.held_bytes -= parcel.size_bytes
-        feeder.released_bytes += parcel.size_bytes
+        feeder.passed_bytes += parcel.size_bytes * (link.first_batch == link.fresh_batch)
         first_ps = max(start_ps + (parcel.start_ps - batch.start_ps) * stretch, earliest_ps, parcel.start_ps)
         last_ps = max(start_ps + (parcel.end_ps - batch.start_ps) * stretch, earliest_ps, parcel.end_ps)
         parcel.start_ps, parcel.end_ps = min(first_ps, latest_ps), min(last_ps, latest_ps)
