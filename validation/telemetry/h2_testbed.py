@@ -88,8 +88,8 @@ def section(folder: Path) -> str:
             findings.append(near(name, published[policy], ours[policy], "", 0.25, cause))
             websearch.draw_tail(ax, runs[load][policy].slowdowns, policy.upper(), colour)
             ax.plot(published[policy], 0.01, "x", color=colour, label=f"{policy.upper()}, published")
-        cuts = [100 * (1 - each["hpcc"] / each["dcqcn"]) for each in (published, ours)]
-        findings.append(near(f"HPCC's cut in that, {load:.0%} load", *cuts, "%", 0.25))
+        their_cut, our_cut = (100 * (1 - each["hpcc"] / each["dcqcn"]) for each in (published, ours))
+        findings.append(near(f"HPCC's cut in that, {load:.0%} load", their_cut, our_cut, "%", 0.25))
         ax.set_title(f"{load:.0%} load")
     for policy, published_kb in PUBLISHED_QUEUES_KB.items():
         name = f"p99 queue, {policy.upper()}, 50% load"
