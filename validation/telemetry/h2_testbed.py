@@ -23,7 +23,7 @@ PUBLISHED_QUEUES_KB = {"hpcc": 22.9, "dcqcn": 2100}
 SETUP = f"""
     The same paper's testbed: 32 servers with two 25 Gb/s NICs, each NIC a host here. The wiring is recalled: two racks
     of two ToRs, under one switch at 100 Gb/s. We take the load to be that of the NICs. We also tried it as that of the
-    ToRs' uplinks, which put every slowdown and queue further below the published one. The queues are those of the
+    ToRs' uplinks, which put every slowdown and queue further from the published one. The queues are those of the
     100 Gb/s ports, at their peak in each {_INTERVAL_US} us. DCQCN has the firmware's defaults. Short flows are under
     3 kB, and a run lasts {DURATION_MS} ms. {websearch.METHOD.strip()}
 """
