@@ -14,7 +14,7 @@ _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 1000
 # A spreadsheet's errors, such as #REF!, are not comments: dropping one would change the row without a word.
 _COMMENT = re.compile(r"(?:^|\s+)#(?!N/A|[A-Z/0]+[!?]|#+\s*$)")
-_FREE_TEXT = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_FREE_TEXT = frozenset({"note", "notes", "comment", "comments", "remark", "remarks", "description"})
 _END_OF_FILE = "\x1a"  # DOS tools append it
 
 
@@ -51,20 +51,24 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str])
     if header is None:
         raise InputError(f"{path}: has no header; start it with a line that names the columns {', '.join(required)}")
     _check_columns(f"{path}: line {header.line}", header.columns, [*required, *optional])
+    names = [name for name in header.columns if name]
     for line, cells in _records(path, lines, header):
-        if [cell.lower() for cell in cells if cell] == [name for name in header.columns if name]:
+        filled = list(filter(None, cells))
+        if len(filled) == len(names) and filled[0].lower() == names[0] and list(map(str.lower, filled)) == names:
             continue
-        named = {}
-        for position, (name, cell) in enumerate(zip_longest(header.columns, cells)):
-            if name and cell:
-                named[name] = cell
-            elif cell and position > 0:  # a first column with no name is a data frame's index
-                raise InputError(
-                    f"{path}: line {line}: {cell!r} is under no column; "
-                    f"put quotes round a value that holds {header.delimiter!r}"
-                )
-        if named.keys() - _FREE_TEXT:
+        named = {name: cell for name, cell in zip(header.columns, cells, strict=False) if name and cell}
+        if len(named) < len(filled):
+            _refuse_strays(f"{path}: line {line}", header, cells)
+        if not _FREE_TEXT.issuperset(named):
             yield Row(line, named)
+
+
+def _refuse_strays(place: str, header: Header, cells: list[str]) -> None:
+    for name, cell in zip_longest(header.columns[1:], cells[1:]):  # a first column with no name is a data frame's index
+        if cell and not name:
+            raise InputError(
+                f"{place}: {cell!r} is under no column; put quotes round a value that holds {header.delimiter!r}"
+            )
 
 
 def _records(path: Path, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
@@ -74,7 +78,7 @@ def _records(path: Path, lines: list[str], header: Header) -> Iterator[tuple[int
     line = header.line + 1
     try:
         for cells in reader:
-            if sum(cell.count("\n") for cell in cells) > reader.line_num + header.line - line:
+            if "".join(cells).count("\n") > reader.line_num + header.line - line:
                 raise InputError(f"{path}: line {line}: a quote is never closed; close or remove it")
             yield line, _clean(cells)
             line = header.line + reader.line_num + 1
@@ -84,6 +88,8 @@ def _records(path: Path, lines: list[str], header: Header) -> Iterator[tuple[int
 
 def _clean(cells: list[str]) -> list[str]:
     """The cells before any comment, without padding."""
+    if "#" not in "".join(cells):
+        return list(map(str.strip, cells))
     kept = []
     for cell in cells:
         value, *comment = _COMMENT.split(cell, maxsplit=1)

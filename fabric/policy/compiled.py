@@ -37,11 +37,11 @@ def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
     digest.update(policy.path.read_bytes())
     digest.update(repr([row.dtype.descr for row in policy.records.values()]).encode())
     for hook, function in policy.hooks.items():
-        digest.update(b"\0".join([hook.name.encode(), *_fingerprint(function, (), set())]))
+        digest.update(b"\0".join([hook.name.encode(), *fingerprint(function, (), set())]))
     return load_function(digest.hexdigest(), build)
 
 
-def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
+def fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
     """Everything that compiling freezes: code, and the values that it names, in whichever file they are.
 
     The file's text is not enough, since a policy may import a helper or load its weights from elsewhere.
@@ -53,17 +53,17 @@ def _fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator
             + repr((value.co_names, value.co_varnames, value.co_argcount)).encode()
             + value.co_exceptiontable
         )
-        yield from _fingerprint(value.co_consts, names, seen)
+        yield from fingerprint(value.co_consts, names, seen)
     elif isinstance(value, tuple):
         yield repr((len(value), getattr(value, "_fields", None))).encode()
         for item in value:
-            yield from _fingerprint(item, names, seen)
+            yield from fingerprint(item, names, seen)
     elif inspect.isfunction(value) or inspect.ismodule(value):
         if (value, names) not in seen:
             seen.add((value, names))
             yield from _fingerprint_namespace(value, names, seen)
     elif isinstance(value, Enum):
-        yield from _fingerprint(value.value, names, seen)
+        yield from fingerprint(value.value, names, seen)
     elif inspect.isclass(value):  # pickle would give only its name
         members = tuple(value) if issubclass(value, Enum) else ()
         yield repr((value, members, getattr(value, "_fields", None), getattr(value, "_field_defaults", None))).encode()
@@ -85,8 +85,8 @@ def _fingerprint_namespace(owner: Any, names: tuple[str, ...], seen: set[Any]) -
     if inspect.isfunction(owner):
         names, namespace = names_used(owner.__code__), owner.__globals__
         cells = tuple(cell.cell_contents for cell in owner.__closure__ or ())
-        yield from _fingerprint((owner.__code__, owner.__defaults__, cells), names, seen)
+        yield from fingerprint((owner.__code__, owner.__defaults__, cells), names, seen)
     for name in names:
         if name in namespace:
             yield name.encode()
-            yield from _fingerprint(namespace[name], names, seen)
+            yield from fingerprint(namespace[name], names, seen)

@@ -78,7 +78,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        sys.path.remove(str(folder))
+        del sys.path[-1 - sys.path[::-1].index(str(folder))]  # ours, and not an earlier entry for the same folder
         for name in set(sys.modules) - before:
             top = name.partition(".")[0]
             file = Path(getattr(sys.modules[name], "__file__", None) or "")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_text
-from fabric.policy.compiled import _fingerprint
+from fabric.policy.compiled import fingerprint
 from fabric.policy.source import run_file
 from fabric.scenario.scenario import Scenario
 from fabric.study.batch.paths import canonical, is_users, named_paths
@@ -83,7 +83,7 @@ class InputFinder:
                         value = tuple(item for item in vars(value).items() if not item[0].startswith("_"))
                     elif not (inspect.isfunction(getattr(value, "py_func", value)) or isinstance(value, int | float)):
                         continue
-                    digest.update(b"\0".join([name.encode(), *_fingerprint(value, (), set())]))
+                    digest.update(b"\0".join([name.encode(), *fingerprint(value, (), set())]))
             self._code[path] = digest.hexdigest(), reads
         replay(self._code[path][1])
         return self._code[path][0]

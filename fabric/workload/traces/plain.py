@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 from fabric.inputs.errors import InputError, suggest
 from fabric.inputs.table import Row, find_header, read_table
@@ -29,11 +28,25 @@ _KINDS = {kind.label: kind for kind in Kind if kind != Kind.GAP}
 _MAX_TAG = 2**31 - 1
 _ALL: tuple[int, ...] = ()  # stands for every rank until their number is known
 
-_T = TypeVar("_T")
+_DEFAULTS: dict[str, Any] = {  # in the order of an entry's fields
+    "op": Kind.GAP,
+    "rank": _ALL,
+    "group": None,
+    "size": 0,
+    "duration": 0,
+    "peer": None,
+    "tag": 0,
+    "stream": "",
+    "id": "",
+    "after": (),
+}
+_in_order = itemgetter(*_DEFAULTS)
+_REMEMBERED = 1024  # texts of a column
+_items = re.compile(r"[^\s,;]+").findall
+_SHARDED = (Kind.ALLGATHER, Kind.GATHER)
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
+class _Entry(NamedTuple):
     """A row, parsed."""
 
     line: int
@@ -55,28 +68,23 @@ def recognises(_file: Path, head: str) -> bool:
 
 def read(path: Path, files: list[Path]) -> Trace:
     file = only_file(path, files, "a CSV trace")
-    entries = []
-    count = 0
+    entries, parsers, count = [], _parsers(), 0
     for row in read_table(file, _REQUIRED, _OPTIONAL):
-        with _at(file, row.line):
-            entries.append(_parse(row))
+        try:
+            entries.append(_parse(row, parsers))
+        except ValueError as error:
+            raise InputError(f"{file}: line {row.line}: {error}") from None
         count += len(entries[-1].ranks)
         _check_count(file, count)
     everyone = range(_world_size(file, entries))
     _check_count(file, sum(len(entry.ranks or everyone) for entry in entries))
     ranks = _Ranks(entries, everyone)
     for entry in entries:
-        with _at(file, entry.line):
+        try:
             ranks.add(entry)
+        except ValueError as error:
+            raise InputError(f"{file}: line {entry.line}: {error}") from None
     return Trace(path, "csv", len(everyone), ranks.operations, ranks.groups)
-
-
-@contextmanager
-def _at(file: Path, line: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{file}: line {line}: {error}") from None
 
 
 def _check_count(file: Path, count: int) -> None:
@@ -95,56 +103,67 @@ def _world_size(file: Path, entries: list[_Entry]) -> int:
     return highest + 1
 
 
-def _parse(row: Row) -> _Entry:
-    def cell(column: str, parse: Callable[[str], _T], default: _T) -> _T:
+def _parse(row: Row, parsers: dict[str, Callable[[str], Any]]) -> _Entry:
+    values = _DEFAULTS.copy()
+    for column, text in row.cells.items():
         try:
-            return parse(row.cells[column]) if column in row.cells else default
+            values[column] = parsers[column](text) if column in parsers else None
         except ValueError as error:
             raise ValueError(f"{column}: {error}") from None
-
-    kind = cell("op", _parse_kind, Kind.GAP)
-    _check_filled(row, kind)
-    entry = _Entry(
-        line=row.line,
-        kind=kind,
-        ranks=cell("rank", _parse_ranks, _ALL),
-        group=cell("group", _parse_ranks, None),
-        size_bytes=cell("size", _parse_size, 0),
-        duration_ps=cell("duration", parse_time_ps, 0),
-        peer=cell("peer", lambda text: checked_rank(_parse_whole(text)), None),
-        tag=cell("tag", _parse_whole, 0),
-        stream=cell("stream", _parse_name, ""),
-        id=cell("id", _parse_id, ""),
-        after=cell("after", lambda text: tuple(map(_parse_name, _items(text))), ()),
-    )
+    _check_filled(row, values["op"])
+    entry = _Entry(row.line, *_in_order(values))
     _check_unused(entry)
     return entry
 
 
+def _parsers() -> dict[str, Callable[[str], Any]]:
+    """By column. Most cells repeat, so each text is parsed once."""
+    remembering = {
+        "op": _parse_kind,
+        "size": _parse_size,
+        "duration": parse_time_ps,
+        "peer": lambda text: checked_rank(_parse_whole(text)),
+        "rank": _parse_ranks,
+        "group": _parse_ranks,
+    }
+    return {column: lru_cache(_REMEMBERED)(parse) for column, parse in remembering.items()} | {
+        "tag": _parse_whole,
+        "stream": _parse_name,
+        "id": _parse_id,
+        "after": lambda text: tuple(map(_parse_name, _items(text))),
+    }
+
+
 def _check_filled(row: Row, kind: Kind) -> None:
-    needed = list(_REQUIRED)
-    if kind != Kind.BARRIER:
-        needed.append("duration" if kind == Kind.COMPUTE else "size")
-    if kind in POINT_TO_POINT:
-        needed.append("peer")
-    for column in needed:
+    for column in _needed(kind):
         if column not in row.cells:
             raise ValueError(f"this row has no {column}; fill it in")
 
 
+@cache
+def _needed(kind: Kind) -> list[str]:
+    amount = [] if kind == Kind.BARRIER else ["duration" if kind == Kind.COMPUTE else "size"]
+    return [*_REQUIRED, *amount, *["peer"] * (kind in POINT_TO_POINT)]
+
+
 def _check_unused(entry: _Entry) -> None:
     """A value that would be ignored is most likely in the wrong column."""
-    kind = entry.kind
-    unused = {
-        "size": entry.size_bytes and kind in (Kind.COMPUTE, Kind.BARRIER),
-        "duration": entry.duration_ps and kind != Kind.COMPUTE,
-        "group": entry.group is not None and not kind.is_collective,
-        "peer": entry.peer is not None and kind not in POINT_TO_POINT | ROOTED,
-        "tag": entry.tag and kind not in POINT_TO_POINT,
+    for column, field, blank in _unused(entry.kind):
+        if getattr(entry, field) != blank:
+            raise ValueError(f"{entry.kind.label} takes no {column}; leave that cell empty")
+
+
+@cache
+def _unused(kind: Kind) -> list[tuple[str, str, int | None]]:
+    """Each column, its field of an entry, and the value that says nothing."""
+    is_unused = {
+        ("size", "size_bytes", 0): kind in (Kind.COMPUTE, Kind.BARRIER),
+        ("duration", "duration_ps", 0): kind != Kind.COMPUTE,
+        ("group", "group", None): not kind.is_collective,
+        ("peer", "peer", None): kind not in POINT_TO_POINT | ROOTED,
+        ("tag", "tag", 0): kind not in POINT_TO_POINT,
     }
-    for column, is_unused in unused.items():
-        if is_unused:
-            raise ValueError(f"{kind.label} takes no {column}; leave that cell empty")
+    return [column for column, applies in is_unused.items() if applies]
 
 
 def _parse_kind(text: str) -> Kind:
@@ -162,7 +181,7 @@ def _parse_size(text: str) -> int:
 
 def _parse_name(text: str) -> str:
     """Data frames write whole numbers as 3.0 in a column that has blanks."""
-    return re.sub(r"^(\d+)\.0$", r"\1", text.lower())
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text.lower()
 
 
 def _parse_id(text: str) -> str:
@@ -173,16 +192,11 @@ def _parse_id(text: str) -> str:
 
 def _parse_whole(text: str) -> int:
     digits = _parse_name(text)
-    if not re.fullmatch(r"\d{1,10}", digits) or int(digits) > _MAX_TAG:
+    if not digits.isdecimal() or len(digits) > 10 or int(digits) > _MAX_TAG:
         raise ValueError(f"{text!r} is not a whole number from 0 to {_MAX_TAG}")
     return int(digits)
 
 
-def _items(text: str) -> list[str]:
-    return re.findall(r"[^\s,;]+", text)
-
-
-@lru_cache(maxsize=64)  # rows repeat their lists, which can be long
 def _parse_ranks(text: str) -> tuple[int, ...]:
     if text.lower() == "all":
         return _ALL
@@ -223,9 +237,9 @@ class _Ranks:
             raise ValueError(f"the root, rank {peer}, is not in the group; give a member's rank as peer")
         for rank in entry.ranks or self._everyone:
             input_bytes = entry.size_bytes
-            if entry.kind.is_collective and rank not in index_of:
+            if index_of and rank not in index_of:
                 raise ValueError(f"rank {rank} is not in the group {group}; list only members under rank")
-            if entry.kind in (Kind.ALLGATHER, Kind.GATHER):
+            if entry.kind in _SHARDED:
                 shard_bytes, spare_bytes = divmod(entry.size_bytes, len(index_of))
                 input_bytes = shard_bytes + (index_of[rank] < spare_bytes)
             after = self._dependencies(entry, rank)
