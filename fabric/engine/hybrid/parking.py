@@ -41,7 +41,8 @@ def wake(arrays: Arrays, run_slice: Callable[[], None], now_ps: int) -> None:
     # A policy may have sent a packet of its own as a message was posted.
     clock["next_ps"] = clock["start_ps"] + arrays["settings"]["window_ps"][0]
     _empty(arrays, run_slice, now_ps)
-    arrays["nodes"]["alarm_ps"], arrays["changed_ports"] = NEVER, np.zeros(0, np.int32)
+    arrays["nodes"]["alarm_ps"] = arrays["nodes"]["later_alarm_ps"] = NEVER
+    arrays["changed_ports"] = np.zeros(0, np.int32)
     clock["pause_ps"], clock["is_changing"], clock["untold"] = now_ps, True, len(arrays["first_alarms"])
     while clock["untold"]:
         run_slice()

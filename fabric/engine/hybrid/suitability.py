@@ -64,7 +64,8 @@ def find_obstacle(model: Model, step_ps: int) -> str | None:
 
 def settledness(arrays: Arrays, messages: np.ndarray) -> int:
     """Above zero if few of those that leave their server are short. It adds up over batches of messages."""
-    leaves = ~arrays["ports"]["is_nvlink"][arrays["senders"]["port"][messages["connection"]]]
+    servers = arrays["homes"]["first_host"]
+    leaves = servers[messages["src"]] != servers[messages["dst"]]
     is_flow = arrays["ranks"]["job"][arrays["ops"]["rank"][messages["op"]]] < 0
     least_bytes = np.where(is_flow, SHORT_FLOW_PACKETS, SHORT_PACKETS) * arrays["settings"]["mtu_bytes"][0]
     short = np.count_nonzero(leaves & (messages["size_bytes"] < least_bytes))

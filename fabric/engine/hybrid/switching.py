@@ -9,6 +9,8 @@ from fabric.engine.hybrid.stepping import Stepping, load_kernels
 from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.packet import simulation as packets
 from fabric.engine.packet.plan.model import Model
+from fabric.engine.packet.recycling import spent_connections
+from fabric.engine.packet.state.codes import CONNECTIONS, CONTENTS
 from fabric.engine.state import MESSAGES, NEVER, OPEN, SPANS
 from fabric.inputs.units import MAX_TIME_PS
 
@@ -57,7 +59,7 @@ class Switching(packets.Simulation):
 
     def _leave_fluid(self) -> None:
         """Packets take over, if they have not already."""
-        stepping, self._stepping = self._stepping, None
+        stepping = self._stepping
         if stepping is None:
             return
         verdict, now_ps = int(stepping.stepper["verdict"]), int(stepping.stepper["now_ps"])
@@ -66,10 +68,15 @@ class Switching(packets.Simulation):
             self._restock(self._low_pools())
         self._restock(self._low_pools())
         parking.wake(self.arrays, self._run_packets, now_ps)
-        self.obstacle = _LASTING_OBSTACLES.get(verdict)
+        self._stepping, self.obstacle = None, _LASTING_OBSTACLES.get(verdict)
         if verdict not in (state.AT_LIMIT, state.EMPTY):
             self._wanted_hops *= 2  # each change of engine disturbs the queues
         self._start_period(now_ps)
+
+    def _restock(self, low: list[int]) -> None:
+        if CONNECTIONS in low and self._stepping is None:  # the fluid knows connections by their slots
+            self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
+        super()._restock(low)
 
     def _next_fault_ps(self) -> int:
         """The packet engine pauses for a review as it does for a fault."""
