@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from fabric.report.figures.links import plot_links
     from fabric.report.figures.series import plot_series
     from fabric.report.figures.slowdown import plot_slowdown
+    from fabric.report.figures.state import plot_state
     from fabric.report.figures.tail import plot_tail
     from fabric.report.figures.timeline import plot_timeline
     from fabric.report.gantt import plot_gantt
     from fabric.report.loading import load
-    from fabric.report.state import plot_state
+    from fabric.report.page.folder import save_report
+    from fabric.report.perfetto import save_timeline
     from fabric.results.result import Result
     from fabric.scenario.background import Background
     from fabric.scenario.faults import Fault
@@ -84,13 +86,15 @@ __all__ = [
     "plot_tail",
     "plot_timeline",
     "run",
+    "save_report",
+    "save_timeline",
     "sweep",
 ]
 
 # Imported on first use, so that the command line and policy files start quickly.
 _HOMES = {
     "inputs.errors": ["InputError"],
-    "report.state": ["plot_state"],
+    "report.figures.state": ["plot_state"],
     "report.comparison": ["Comparison", "compare", "sweep"],
     "report.figures.comparison": ["plot_comparison"],
     "report.figures.links": ["plot_links"],
@@ -100,6 +104,8 @@ _HOMES = {
     "report.figures.timeline": ["plot_timeline"],
     "report.gantt": ["plot_gantt"],
     "report.loading": ["load"],
+    "report.page.folder": ["save_report"],
+    "report.perfetto": ["save_timeline"],
     "results.result": ["Result"],
     "scenario.background": ["Background"],
     "scenario.faults": ["Fault"],

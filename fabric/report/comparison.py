@@ -58,6 +58,12 @@ class Comparison:
 
                 save_tail([run for run in self.runs if not isinstance(run, FailedResult)], draft / PLOT_FILE)
 
+    def _repr_html_(self) -> str:
+        from fabric.report.page.comparison import brief_page
+        from fabric.report.page.html import as_fragment
+
+        return as_fragment(brief_page(self.summary))
+
     def __repr__(self) -> str:
         return f"Comparison(status={self.summary['status']!r}, runs={len(self.runs)})"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from fabric.report.labels import Summary, panels, point_of
+from fabric.report.labels import Summary, panels, point_of, scenario_titles
 from fabric.report.table import mean_of_all, table_rows
 from fabric.results.statistics import has_enough_samples
 from fabric.study.intervals import CONFIDENCE, TOO_FEW, intervals_of, verdict_on
@@ -141,3 +141,28 @@ def _paired(baseline: Setup, setup: Setup, measure: str) -> tuple[list[float], l
     if len(seeds) < count:
         return list(one.values())[:count], list(other.values())[:count]
     return [one[seed] for seed in seeds], [other[seed] for seed in seeds]
+
+
+def headline_measure(setups: list[Setup]) -> str:
+    whole = [setup for setup in setups if not setup.troubles]
+    choices = ("turnaround_s", "iteration_s", "makespan_s")
+    return next((each for each in choices if all(setup.can_compare(each) for setup in whole)), "delivered_bytes")
+
+
+def panel_titles(setups: list[Setup], along: str | None) -> list[str]:
+    runs = [setup.runs[0] for setup in setups]
+    return [
+        ", ".join([title, *(f"{key}={value}" for key, value in point_of(run).items() if key != along)])
+        for run, title in zip(runs, scenario_titles(runs), strict=True)
+    ]
+
+
+def tail_measure(setups: list[Setup]) -> str | None:
+    """The furthest percentile of latency that every setup supports. A scheduler's messages are only its samples'."""
+    whole = [setup for setup in setups if not setup.troubles]
+    if not whole or any("scheduler" in setup.runs[0] for setup in whole):
+        return None
+    choices = ("latency_p999_s", "latency_p99_s")
+    return next(
+        (it for it in choices if all(each.can_compare(it) and each.has_samples_for(it) for each in whole)), None
+    )

@@ -23,7 +23,7 @@ def findings_of(summary: Summary, setups: list[Setup]) -> dict[str, list[str]]:
     groups: dict[tuple[str, int], list[_Difference]] = defaultdict(list)
     for difference in summary["differences"]:
         groups[difference["key"], difference["baseline"]].append(difference)
-    places = _places(setups)
+    places = places_of(setups)
     found = defaultdict(list)
     for (key, baseline), differences in groups.items():
         if sentences := list(_sentences(differences, setups, [place[key] for place in places])):
@@ -36,7 +36,7 @@ def findings_of(summary: Summary, setups: list[Setup]) -> dict[str, list[str]]:
     return found
 
 
-def _places(setups: list[Setup]) -> list[dict[str, str]]:
+def places_of(setups: list[Setup]) -> list[dict[str, str]]:
     titles = scenario_titles([setup.runs[0] for setup in setups])
     return [
         {"scenario": title} | point_of(setup.runs[0]) | {POLICY: setup.policy}

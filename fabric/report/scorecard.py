@@ -16,10 +16,11 @@ _LONGEST_NAME = 18
 def scorecard(summary: dict[str, Any]) -> RenderableType:
     parts: dict[str, list[list[str]]] = {}
     for row in summary["scores"]:
-        label = next(score.label for score in SCORES[row["case"]] if score.name == row["score"])
-        figures = [_figure(row["score"], row[key]) for key in ("value", "reference")]
+        figures = [score_text(row["score"], row[key]) for key in ("value", "reference")]
         verdict = "" if row["verdict"] == "same" else row["verdict"]
-        parts.setdefault(f"{row['case']}: {ABOUT[row['case']]}", []).append([f"  {label}", *figures, verdict])
+        parts.setdefault(f"{row['case']}: {ABOUT[row['case']]}", []).append(
+            [f"  {score_label(row)}", *figures, verdict]
+        )
     own, reference = (policy_label(run["policy"], run) for run in summary["runs"][:2])
     assumed = dict.fromkeys(sentence for run in summary["runs"][::2] for sentence in run["assumptions"])
     return page(
@@ -30,7 +31,11 @@ def scorecard(summary: dict[str, Any]) -> RenderableType:
     )
 
 
-def _figure(name: str, value: float | None) -> str:
+def score_label(row: dict[str, Any]) -> str:
+    return next(score.label for score in SCORES[row["case"]] if score.name == row["score"])
+
+
+def score_text(name: str, value: float | None) -> str:
     if value is None:
         return "not reached"
     if name.endswith("_s"):

@@ -25,3 +25,8 @@ def merged(spans: pl.DataFrame, keys: list[str], gap_s: float) -> pl.DataFrame:
     is_new = (pl.col("start_s") > reached_s + gap_s).fill_null(True)
     groups = spans.sort(*keys, "start_s").with_columns(span=is_new.cum_sum()).group_by("span", *keys)
     return groups.agg(pl.col("start_s").min(), pl.col("end_s").max()).sort("span").drop("span")
+
+
+def owner(rows: pl.DataFrame) -> pl.Expr:
+    """A row's job, or its flow's tag."""
+    return pl.coalesce("job", "tag", pl.lit("flows")) if "tag" in rows.columns else pl.col("job")

@@ -102,6 +102,12 @@ class Result:
             for key, name in _model_files(self.scenario).items():
                 (draft / name).write_bytes(self._model_file(key))
 
+    def _repr_html_(self) -> str | None:
+        """For notebooks, which fall back on `repr` for a run that failed."""
+        from fabric.results.display import as_html
+
+        return None if self.summary["status"] == "failed" else as_html(self.summary, _tables_of(self.summary))
+
     def __repr__(self) -> str:
         keys = ", ".join(f"{key}={self.summary[key]!r}" for key in ("status", "policy", "makespan_s"))
         return f"Result({keys})"

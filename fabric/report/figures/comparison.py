@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import parse_rate_bps, parse_size_bytes, parse_time_ps
-from fabric.report.estimates import MEASURES, Setup, setups_of
+from fabric.report.estimates import MEASURES, Setup, headline_measure, panel_titles, setups_of
 from fabric.report.figures.panels import Line, Places, axes_for
 from fabric.report.figures.style import (
     add_legend,
@@ -23,7 +23,7 @@ from fabric.report.figures.style import (
     label_axis,
     literal,
 )
-from fabric.report.labels import Summary, point_of, policy_label, scenario_titles
+from fabric.report.labels import Summary, point_of, policy_label
 from fabric.report.styles import styles_of
 
 if TYPE_CHECKING:
@@ -90,20 +90,6 @@ def plot_comparison(
         for each, title in zip(axes, groups, strict=True):
             each.set_title(literal(title), fontsize="medium")
     return figure_of(axes[0])
-
-
-def headline_measure(setups: list[Setup]) -> str:
-    whole = [setup for setup in setups if not setup.troubles]
-    choices = ("turnaround_s", "iteration_s", "makespan_s")
-    return next((each for each in choices if all(setup.can_compare(each) for setup in whole)), "delivered_bytes")
-
-
-def panel_titles(setups: list[Setup], along: str | None) -> list[str]:
-    runs = [setup.runs[0] for setup in setups]
-    return [
-        ", ".join([title, *(f"{key}={value}" for key, value in point_of(run).items() if key != along)])
-        for run, title in zip(runs, scenario_titles(runs), strict=True)
-    ]
 
 
 def _mark(setup: Setup, entry: Summary, measure: str) -> _Mark:

@@ -13,6 +13,7 @@ from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
 from fabric.report.figures.style import PANEL_INCHES, SINGLE_INCHES, chosen, literal, new_figure
 from fabric.report.labels import counted, panels, policy_label, policy_names
+from fabric.report.spans import owner
 from fabric.report.styles import Dash, other_dash, styles_of
 from fabric.results.result import Result
 from fabric.scenario.section import time_ps
@@ -103,11 +104,6 @@ def counted_rows(result: Result, table: str, only: str | None) -> pl.DataFrame:
     if "scheduler" not in result.summary:  # whose rows are of its samples, each on its own clock
         rows = rows.filter(pl.col("posted_s" if table == "messages" else "start_s") >= _warmup_s(result))
     return rows if only is None else rows.filter(owner(rows) == only)
-
-
-def owner(rows: pl.DataFrame) -> pl.Expr:
-    """A row's job, or its flow's tag."""
-    return pl.coalesce("job", "tag", pl.lit("flows")) if "tag" in rows.columns else pl.col("job")
 
 
 def owners_of(result: Result) -> list[str]:

@@ -15,11 +15,11 @@ from fabric.report.figures.panels import (
     axes_for,
     check_owner,
     lines_of,
-    owner,
     panel_count,
     results_of,
 )
 from fabric.report.figures.style import GROUP_COLOURS, add_legend, chosen, dress, figure_of, label_axis
+from fabric.report.spans import end_of, owner
 from fabric.results.result import Result
 
 
@@ -28,15 +28,14 @@ class _Quantity(NamedTuple):
     value: pl.Expr  # of the rows of one interval
     label: str
     unit: str
-    when_idle: float = 0
-    needs_packets: bool = True
+    is_mean: bool = False  # over the interval
 
 
 _QUANTITIES = {
     "queue": _Quantity("port_series", pl.col("max_queue_bytes").max(), "Longest queue", "B"),
-    "pause": _Quantity("port_series", (pl.col("paused_s") / pl.col("interval_s")).sum(), "Ports paused, mean", ""),
-    "rate": _Quantity("rate_series", pl.col("rate_bps").median(), "Allowed rate, median of senders", "b/s", np.nan),
-    "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Goodput, all senders", "b/s", 0, False),
+    "pause": _Quantity("port_series", (pl.col("paused_s") / pl.col("interval_s")).sum(), "Ports paused", "", True),
+    "rate": _Quantity("rate_series", pl.col("rate_bps").median(), "Allowed rate, median of senders", "b/s"),
+    "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Goodput, all senders", "b/s", True),
 }
 _LINK = pl.format("{}->{}", "node", "peer")
 _DASHES = ("-", "--", "-.", ":")
@@ -64,7 +63,8 @@ def plot_series(
                 style = line._replace(name=str(name), colour=colour, dash=dash).style(*notes)
             else:
                 style = line.style(*[name] if name is not None else [], *notes)
-            line.ax.step(*_steps(result, what, name), where="post", **style | {"linewidth": 1.2})
+            style |= {"linewidth": 1.2} | ({"linestyle": "-"} if len(lines) == len(names) == 1 else {})
+            line.ax.step(*_steps(result, what, name), where="post", **style)
     points = np.concatenate([np.reshape(drawn.get_xydata(), (-1, 2)) for each in axes for drawn in each.lines])
     end_s, top = np.nanmax(np.vstack([points, [0, 0]]), axis=0)
     for each in axes:
@@ -79,7 +79,7 @@ def plot_series(
 def _check(results: list[Result], quantity: str, what: _Quantity, names: Sequence[str | None]) -> None:
     if any("scheduler" in result.summary for result in results):
         raise InputError("a run with a [scheduler] keeps no series; draw it with plot_gantt")
-    if what.needs_packets and any(result.summary["engine"] == "flow" for result in results):
+    if quantity != "goodput" and any(result.summary["engine"] == "flow" for result in results):
         raise InputError(f'the flow engine does not model the {quantity}; plot "goodput", or use the packet engine')
     if not names:
         raise InputError("only: is empty; name at least one, or leave it out")
@@ -105,7 +105,11 @@ def _steps(result: Result, what: _Quantity, only: str | None) -> tuple[np.ndarra
     if only is not None:
         rows = rows.filter((_LINK if what.table == "port_series" else owner(rows)) == only)
     found = rows.group_by("bin").agg(what.value.cast(pl.Float64).alias("value"))
-    values = np.full(bins.max() + 2, what.when_idle, float)
+    values = np.full(bins.max() + 2, 0.0 if what.is_mean or what.table == "port_series" else np.nan)
     values[found["bin"].to_numpy()] = found["value"].to_numpy()
+    edges_s = times_s.min() + interval_s * np.arange(len(values))
+    if what.is_mean and edges_s[-2] + interval_s / 100 < (end_s := end_of(result)) < edges_s[-1]:
+        values[-2] *= interval_s / (end_s - edges_s[-2])  # the last interval reaches past the end of the run
+        edges_s[-1] = end_s
     values[-1] = values[-2]
-    return times_s.min() + interval_s * np.arange(len(values)), values
+    return edges_s, values

@@ -9,9 +9,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
-from fabric.report.figures.panels import check_owner, one_result, owner
+from fabric.report.figures.panels import check_owner, one_result
 from fabric.report.figures.style import GROUP_COLOURS, WIDE_INCHES, add_note, figure_of, label_axis, literal, one_axes
-from fabric.report.spans import end_of, merged, sent_messages
+from fabric.report.spans import end_of, merged, owner, sent_messages
 from fabric.results.result import Result
 
 _MOST_ROWS, _MOST_NAMED_ROWS, _MOST_VECTORS = 256, 20, 2000

@@ -1,43 +1,40 @@
 """The plot of a policy's recorded state."""
 
+from itertools import cycle
+
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
 from fabric.inputs.errors import InputError, suggest
-from fabric.report.labels import printable
+from fabric.report.figures.panels import one_result
+from fabric.report.figures.style import GROUP_COLOURS, add_legend, dress, figure_of, label_axis, literal, one_axes
 from fabric.results.result import Result
 
 _UNITS = {"_per_s": "/s", "_s": "s", "_bps": "b/s", "_bytes": "B"}
-_MOST_IN_LEGEND = 10
+_MOST_IN_LEGEND = len(GROUP_COLOURS)
 
 
 def plot_state(result: Result, field: str, *, ax: Axes | None = None) -> Figure:
     """Draw a field that `output.record` named, a line for each connection, host or port, and return the figure."""
-    table = result.state_series
+    table = one_result(result).state_series
     rows = table.filter((pl.col("field") == field) | pl.col("field").str.starts_with(f"{field}["))
     if rows.is_empty():
         known = table["field"].unique(maintain_order=True).to_list()
         hint = f" ({suggest(field, known)})" if known else ""
         raise InputError(f"{field!r} was not recorded{hint}; name it in output.record, and run again")
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(layout="constrained").add_subplot()
+    ax = one_axes(ax)
     lines = rows.partition_by("field", "policy", "connection", "host", "node", "port")
-    for line in lines:
+    for line, colour in zip(lines, cycle(GROUP_COLOURS)):
         label = _label(line.row(0, named=True), field, result.summary["policy"])
-        ax.step(line["time_s"], line["value"], where="post", linewidth=1, label=_as_text(label))
-    ax.set(xlabel="Time", ylabel=_as_text(field))
-    ax.xaxis.set_major_formatter(EngFormatter("s"))
-    if unit := next((unit for suffix, unit in _UNITS.items() if field.endswith(suffix)), None):
-        ax.yaxis.set_major_formatter(EngFormatter(unit))
+        ax.step(line["time_s"], line["value"], where="post", color=colour, linewidth=1, label=literal(label))
+    unit = next((unit for suffix, unit in _UNITS.items() if field.endswith(suffix)), "")
+    label_axis(ax.xaxis, "Time", "s")
+    label_axis(ax.yaxis, literal(field), unit)
+    dress(ax)
     if len(lines) <= _MOST_IN_LEGEND:
-        ax.legend(fontsize="small")
-    figure = ax.figure.figure
-    assert isinstance(figure, Figure)
-    return figure
+        add_legend(ax)
+    return figure_of(ax)
 
 
 def _label(row: dict[str, object], field: str, policies: str) -> str:
@@ -48,7 +45,3 @@ def _label(row: dict[str, object], field: str, policies: str) -> str:
         place = f"port {row['node']} to {row['peer']}" if row["host"] is None else f"host {row['host']}"
     extras = [str(row[key]) for key, usual in (("field", field), ("policy", policies)) if row[key] != usual]
     return ", ".join([place, *extras])
-
-
-def _as_text(label: str) -> str:
-    return printable(label).replace("$", r"\$")

@@ -1,0 +1,159 @@
+"""The page of a comparison or a sweep."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from fabric.inputs.units import format_size
+from fabric.report.comparison_page import _failures, _waits
+from fabric.report.estimates import Setup, headline_measure, panel_titles, setups_of, tail_measure
+from fabric.report.labels import Summary, counted, point_of, policy_label
+from fabric.report.page.comparison_findings import WORDS, Names, findings_of, shown_as, warnings_of
+from fabric.report.page.parts import TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions, listed
+from fabric.study.intervals import HIGHER, LOWER
+
+if TYPE_CHECKING:
+    from fabric.report.comparison import Comparison
+
+_MOST_PANELS, _MOST_DETAILED_PANELS = 24, 6  # the second is for plots that read every run's tables
+_MOST_TITLES = 3
+
+
+def brief_page(summary: Summary) -> Page:
+    """With no figures, so that it needs neither the runs' tables nor matplotlib."""
+    runs = summary["runs"]
+    setting = counted(len(runs), "run")
+    if not runs:
+        return Page("A comparison", setting, [], ["This was interrupted before any run began."])
+    setups, scenarios = setups_of(runs), list(dict.fromkeys(run["scenario"] for run in runs))
+    title = listed(scenarios) if len(scenarios) <= _MOST_TITLES else counted(len(scenarios), "scenario")
+    kind = f"A sweep of {listed(runs[0]['varied'])}" if runs[0]["varied"] else "A comparison"
+    setting = f"{kind}: {setting} of {counted(len(setups), 'setup')}"
+    sections = [Section("Results", tables=[_results(setups)])]
+    return Page(title, setting, list(findings_of(summary, setups)), list(warnings_of(summary, setups)), sections)
+
+
+def comparison_page(comparison: "Comparison") -> Page:
+    summary = comparison.summary
+    page = brief_page(summary)
+    if summary["runs"]:
+        setups = setups_of(summary["runs"])
+        page.sections[:] = [
+            Section("Results", plots=list(_mean_plots(comparison, setups)), tables=[_results(setups)]),
+            _details(comparison, setups),
+            Section("Differences", tables=[_differences(summary, setups)]),
+            Section("What did not finish", [*_failures(setups), *_waits(setups)]),
+            assumptions(summary["runs"]),
+        ]
+    return page
+
+
+def _mean_plots(comparison: "Comparison", setups: list[Setup]) -> Iterator[Plot]:
+    from fabric.report.figures.comparison import plot_comparison
+
+    keys: list[Any] = list(point_of(setups[0].runs[0])) or [None]
+    key = min(keys, key=lambda key: len(set(panel_titles(setups, key))))  # the one with most values
+    panels = len(set(panel_titles(setups, key)))
+    bars = math.ceil(len(setups) / panels)
+    inches = (5.2, 3.7) if key else (5.2, 1.4 + 0.42 * bars)
+    measures = [measure for measure in (headline_measure(setups), tail_measure(setups)) if measure]
+    for measure in measures if panels <= _MOST_PANELS and any(not setup.troubles for setup in setups) else []:
+
+        def draw(axes: list[Any], measure: str = measure) -> None:
+            plot_comparison(comparison, measure, along=key, ax=axes)
+
+        caption = f"The {WORDS[measure]}{f', against {key}' * bool(key)}."
+        yield Plot(measure.removesuffix("_s").replace("_", "-"), caption, draw, panels, inches)
+
+
+def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
+    from fabric.report.figures.panels import panel_count
+    from fabric.report.figures.series import plot_series
+    from fabric.report.figures.slowdown import plot_slowdown
+    from fabric.report.figures.tail import plot_tail
+
+    title = "Tails and queues"
+    runs = [run for run in comparison.runs if run.summary["status"] != "failed" and "scheduler" not in run.summary]
+    if not runs:
+        return Section(title)
+    if (panels := panel_count(runs)) > _MOST_DETAILED_PANELS:
+        return Section(title, [f"These would take {panels:,} panels. For one run's, report on its folder in runs/."])
+    plots = [Plot("tail", "The tail of message latency.", lambda axes: plot_tail(runs, ax=axes), panels)]
+    if tail_measure(setups) and runs[0].messages["size_bytes"].n_unique() > 1:
+        plots.append(Plot("slowdown", "Slowdown by message size.", lambda axes: plot_slowdown(runs, ax=axes), panels))
+    if not (packets := [run for run in runs if run.summary["engine"] != "flow"]):
+        return Section("Tails", plots=plots)
+    count = panel_count(packets)
+    plots.append(Plot("queue", "The longest queue at any port.", lambda axes: plot_series(packets, ax=axes), count))
+    if any(run.summary["network"]["pauses"] for run in packets):
+        caption = "How many ports were held up by their peers."
+        plots.append(Plot("pause", caption, lambda axes: plot_series(packets, "pause", ax=axes), count))
+    return Section(title, plots=plots)
+
+
+def _results(setups: list[Setup]) -> Table:
+    measures = [headline_measure(setups)]
+    measures += ["iteration_s"] * ("iteration_s" not in measures and any(s.mean("iteration_s") for s in setups))
+    counters = {"pauses": "pauses", "drops": "drops", "max_queue_bytes": "longest queue"}
+    if any("scheduler" in run for setup in setups for run in setup.runs):
+        counters = {}  # they and the latencies are of its samples
+    else:
+        measures += ["latency_p50_s", "latency_p99_s", "latency_p999_s"]
+    if all(setup.runs[0]["engine"] == "flow" for setup in setups):
+        counters = {}
+    has_titles = len({setup.title for setup in setups}) > 1
+    rows = [
+        [
+            *[setup.title] * has_titles,
+            policy_label(setup.policy, setup.runs[0]),
+            *(_mean(setup, measure) for measure in measures),
+            *(_counter(setup, counter) for counter in counters),
+        ]
+        for setup in setups
+    ]
+    headings = [*["Setup"] * has_titles, "Policy (flow control)", *map(WORDS.__getitem__, measures), *counters.values()]
+    seeds = max(len(setup.runs) for setup in setups)
+    return Table(f"Means over {seeds} seeds" if seeds > 1 else "With one seed", headings, rows, "", 1 + has_titles)
+
+
+def _mean(setup: Setup, measure: str) -> str:
+    if (mean := setup.mean(measure)) is None:
+        return setup.troubles[0] if setup.troubles else "-"
+    if not setup.has_samples_for(measure):
+        return TOO_FEW
+    return shown_as(measure)(mean) + " (cut short)" * (not setup.can_compare(measure))
+
+
+def _counter(setup: Setup, column: str) -> str:
+    if setup.troubles or setup.runs[0]["engine"] == "flow":
+        return "-" if setup.troubles else UNMODELLED
+    mean = fmean(setup.values(column))
+    return format_size(mean) if column.endswith("_bytes") else f"{math.ceil(mean):,}"  # so zero means none at all
+
+
+def _differences(summary: Summary, setups: list[Setup]) -> Table:
+    names, measures, rows = Names(setups), (headline_measure(setups), tail_measure(setups)), []
+    for each in (each for each in summary["differences"] if each["measure"] in measures):
+        shown = shown_as(each["measure"])
+        bounds = [
+            f"{'-' if bound < 0 else '+'}{shown(abs(bound))}"
+            for bound in (each["low"], each["high"])
+            if bound is not None
+        ]
+        is_real = each["verdict"] in (HIGHER, LOWER) and each["relative"] is not None
+        rows.append(
+            [
+                ", ".join(filter(None, [names.along(each["key"], each["setup"]), names.context(each)])),
+                names.along(each["key"], each["baseline"]),
+                WORDS[each["measure"]],
+                each["verdict"],
+                f"{each['relative']:+,.1%}" if is_real else "-",
+                " to ".join(bounds) or "-",
+            ]
+        )
+    headings = ["Setup", "against", "measure", "verdict", "change", f"{summary['confidence']:.0%} interval"]
+    note = (
+        "Bootstrap intervals of differences, paired by seed. They cover what the seed changes, not the model's error."
+    )
+    return Table("Each setup against the first", headings, rows, note, 4)

@@ -1,0 +1,96 @@
+"""Writes the report of a result, or of an output folder."""
+
+import os
+from pathlib import Path
+
+from fabric.inputs.errors import InputError
+from fabric.report.comparison import RUNS_FOLDER, Comparison
+from fabric.report.loading import load
+from fabric.report.page.check import check_page
+from fabric.report.page.cluster import cluster_page
+from fabric.report.page.comparison import comparison_page
+from fabric.report.page.html import GENERATOR, as_html, draw_all, image
+from fabric.report.page.parts import Page
+from fabric.report.page.run import run_page
+from fabric.report.perfetto import OPENING, timeline_json
+from fabric.report.writing import adopt, write_whole
+from fabric.results.folders import fresh_folder
+from fabric.results.result import SUMMARY_FILE, Result
+from fabric.study.batch.results import summary_in
+from fabric.study.batch.store import STORE_FOLDER
+
+REPORT_FILE, TIMELINE_FILE, FIGURES_FOLDER = "report.html", "timeline.json", "figures"
+FORMATS = ("png", "svg", "pdf")
+
+
+def save_report(runs: Result | Comparison, path: str | os.PathLike[str]) -> None:
+    """Write a run, a comparison or a sweep as one HTML page that needs no other file."""
+    page = _page_of(runs)
+    write_whole(Path(path), as_html(page, draw_all(page)))
+
+
+def report_on(folder: Path, form: str | None, wants_timeline: bool) -> dict[str, object]:
+    """Writes the page into an output folder; and the figures and the timeline, if they are wanted."""
+    if form is not None and (form := form.lower().lstrip(".")) not in FORMATS:
+        raise InputError(f"--figures: {form!r} will not do; choose from {', '.join(FORMATS)}")
+    page, runs = _read(folder)
+    if wants_timeline and not isinstance(runs, Result):
+        raise InputError(f"--timeline: is of one run, and {folder} holds several; name one in {folder / RUNS_FOLDER}")
+    _check_is_ours(folder / REPORT_FILE, GENERATOR)
+    drawn, written = draw_all(page), {"report": folder / REPORT_FILE}
+    texts = {REPORT_FILE: as_html(page, drawn)}
+    if wants_timeline and isinstance(runs, Result):
+        _check_is_ours(folder / TIMELINE_FILE, OPENING)
+        texts[TIMELINE_FILE], written["timeline"] = timeline_json(runs), folder / TIMELINE_FILE
+    if form:
+        with fresh_folder(folder / FIGURES_FOLDER) as draft:
+            for name, (figures, _) in drawn.items():
+                for number, figure in enumerate(figures, 1):
+                    (draft / f"{name}{f'-{number}' * (len(figures) > 1)}.{form}").write_bytes(image(figure, form))
+        written["figures"] = folder / FIGURES_FOLDER
+    for name, text in texts.items():
+        write_whole(folder / name, text)
+    adopt(folder, [path.name for path in written.values()])
+    return {"warnings": page.warnings, "findings": page.findings} | {key: str(path) for key, path in written.items()}
+
+
+def _page_of(runs: object) -> Page:
+    if isinstance(runs, Comparison):
+        return comparison_page(runs)
+    if not isinstance(runs, Result):
+        raise InputError("there is nothing to report; give what run, compare, sweep or load returned")
+    if runs.summary["status"] == "failed":
+        raise InputError(f"this run failed, so there is nothing to report: {runs.summary['error']}")
+    return cluster_page(runs) if "scheduler" in runs.summary else run_page(runs)
+
+
+def _read(folder: Path) -> tuple[Page, object]:
+    fix = "name a folder that run, compare, sweep or policy check wrote with --out"
+    if not os.path.isdir(folder):  # noqa: PTH112 (it never raises)
+        raise InputError(f"{folder}: {'is not a folder' if os.path.lexists(folder) else 'no such folder'}; {fix}")
+    has_summary = (folder / SUMMARY_FILE).is_file()
+    if not has_summary and not (folder / STORE_FOLDER).is_dir():
+        raise InputError(f"{folder}: has no {SUMMARY_FILE}; {fix}")
+    summary = summary_in(folder) if has_summary else {}
+    if "trials" in summary:
+        raise InputError(
+            f"{folder}: holds what tune found, and no runs; paste the variants that tune prints into the scenario, "
+            "compare them with --out, and report on that folder"
+        )
+    try:
+        if "scores" in summary:
+            return check_page(summary, folder / RUNS_FOLDER), None
+        runs = load(folder)
+        return _page_of(runs), runs
+    except KeyError as error:
+        raise InputError(f"{folder / SUMMARY_FILE}: lacks {error}, so fabricsim did not write it; {fix}") from None
+
+
+def _check_is_ours(path: Path, mark: str) -> None:
+    try:
+        with path.open("rb") as file:
+            is_ours = mark.encode() in file.read(500)
+    except OSError:
+        return  # it is absent, or writing will say what is wrong
+    if not is_ours:
+        raise InputError(f"{path}: is not fabricsim's, and would be lost; move it away")

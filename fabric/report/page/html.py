@@ -1,0 +1,93 @@
+"""Writes a page as HTML. Figures are images within it, so that nothing in them can act on the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fabric.inputs.errors import InputError
+from fabric.report.labels import printable
+from fabric.report.page.parts import MOST_ROWS, Page, Plot
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+    from matplotlib.figure import Figure
+
+GENERATOR = '<meta name="generator" content="fabricsim">'
+_DPI = 200  # of PNGs, and of the dense parts of other formats
+_UNDATED: dict[str, Any] = {
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}  # so the same runs give the same bytes
+
+
+class Drawn(NamedTuple):
+    figures: "list[Figure]"
+    excuse: str = ""  # for why there are none
+
+
+def draw_all(page: Page) -> dict[str, Drawn]:
+    """By name. A plot that cannot be drawn does not cost the page."""
+    return {plot.name: _draw(plot) for section in page.sections for plot in section.plots}
+
+
+def as_html(page: Page, drawn: dict[str, Drawn]) -> str:
+    images = {
+        name: [base64.b64encode(image(each, "svg")).decode() for each in it.figures] for name, it in drawn.items()
+    }
+    return _templates().get_template("page.html").render(page=page, drawn=drawn, images=images)
+
+
+def as_fragment(page: Page) -> str:
+    """For a notebook, which has styles of its own."""
+    return _templates().get_template("fragment.html").render(page=page)
+
+
+def image(figure: "Figure", form: str) -> bytes:
+    data = io.BytesIO()
+    with _plain_style():
+        figure.savefig(data, format=form, dpi=_DPI, metadata=_UNDATED.get(form))
+    figure.set_layout_engine("none")  # it is laid out now, and that is the slow part
+    return data.getvalue()
+
+
+def _draw(plot: Plot) -> Drawn:
+    from fabric.report.figures.style import PrintFigure
+
+    with _plain_style():
+        figures: list[Figure] = [PrintFigure(plot.inches, layout="constrained") for _ in range(plot.panels)]
+        try:
+            plot.draw([figure.add_subplot() for figure in figures])
+        except InputError as error:
+            return Drawn([], str(error))
+    return Drawn(figures)
+
+
+@contextmanager
+def _plain_style() -> Iterator[None]:
+    """Whatever the user's matplotlibrc says: under `text.usetex`, names would be run as TeX."""
+    from matplotlib import style
+
+    with style.context(["default", {"svg.hashsalt": "fabricsim"}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["most_rows"] = MOST_ROWS
+    return templates

@@ -1,0 +1,108 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+import fabric
+from fabric.report.styles import BUILT_IN
+from tests.support import flow, run, star, torus
+
+WIRE = 4178 / 4096  # bytes on the wire for each of payload
+
+
+def drawn(plot, *arguments, **options):
+    ax = Figure().add_subplot()
+    assert plot(*arguments, ax=ax, **options) is ax.figure
+    return ax
+
+
+def area(line):
+    times_s, values = line.get_data()
+    return np.diff(times_s) @ values[:-1]
+
+
+def test_goodput_adds_up_to_what_each_tag_sent(jammed, markup):
+    ax = drawn(fabric.plot_series, jammed, "goodput", only=[markup, "calm"])
+    assert [area(line) for line in ax.lines] == pytest.approx([8 * 8e6, 8 * 1e6])
+    assert ax.lines[1].get_ydata()[-1] == 0  # idle intervals have no rows
+
+
+def test_pauses_add_up_to_the_ports_totals(jammed):
+    [line] = drawn(fabric.plot_series, jammed, "pause").lines
+    assert area(line) == pytest.approx(jammed.ports["paused_s"].sum()) and area(line) > 0
+    assert line.get_color() == BUILT_IN["pfc"][0]
+    assert area(drawn(fabric.plot_series, jammed, "pause", only="host5->switch0").lines[0]) == 0
+
+
+def test_the_hottest_half_link_is_the_one_into_the_incast(jammed):
+    ax = drawn(fabric.plot_links, jammed)
+    links = ax.collections[0]
+    assert links.get_array()[-1] == pytest.approx(1, abs=0.02)
+    assert links.get_segments()[-1] == pytest.approx(np.array([[0.5, 0], [(0.5 + 4.5 / 7) / 2, 0.5]]))
+    assert links.get_array().count() == 14 and len(links.get_segments()) == 14  # ACKs use the way back
+
+
+@pytest.mark.parametrize(("dst", "step"), [(4, (0.5, 0)), (16, (-0.5, 0)), (1, (0, 0.5)), (3, (0, -0.5))])
+def test_a_torus_link_points_to_its_neighbour_even_round_the_ring(dst, step):
+    result = run(torus(5, 4), flows=[flow(0, dst, "100kB")], engine="flow")
+    hottest = drawn(fabric.plot_links, result).collections[0].get_segments()[-1]
+    assert hottest == pytest.approx(np.array([(0, 0), step]))
+
+
+def test_a_timeline_leaves_compute_blank(ring):
+    ax = drawn(fabric.plot_timeline, fabric.run(ring))
+    boxes = [path.get_extents() for path in ax.collections[0].get_paths()]
+    assert [label.get_text() for label in ax.get_yticklabels()] == [f"ring, rank {rank}" for rank in range(4)]
+    assert min(box.x0 for box in boxes) == pytest.approx(1e-3)
+    busy_s = sum(box.width for box in boxes) / 4
+    assert busy_s == pytest.approx(2 * 6 * (100e3 * WIRE * 8 / 100e9 + 2.3e-6), rel=0.05)
+
+
+def test_slowdown_is_drawn_only_for_sizes_with_enough_messages():
+    flows = [flow(0, 1, 1000, start=f"{10 * at}us") for at in range(100)] + [flow(0, 1, "1MB", start="2ms")]
+    result = run(star(2), flows=flows)
+    [line] = drawn(fabric.plot_slowdown, result).lines
+    assert line.get_xydata() == pytest.approx(np.array([[1000, 1]]))
+    assert "too few" in line.get_label().replace("\n", " ")
+    with pytest.raises(fabric.InputError, match="1,000 messages"):
+        fabric.plot_slowdown(result, "p999", ax=Figure().add_subplot())
+
+
+def test_a_scaling_curve_is_in_the_order_of_its_quantities(rates):
+    line = drawn(fabric.plot_comparison, rates).lines[0]
+    assert list(line.get_xdata()) == [10e9, 100e9]
+    expected_s = [2 * (1e-3 + 6 * 100e3 * WIRE * 8 / rate_bps) for rate_bps in (10e9, 100e9)]
+    assert list(line.get_ydata()) == pytest.approx(expected_s, rel=0.03)
+    with pytest.raises(fabric.InputError, match="too few samples"):
+        fabric.plot_comparison(rates, "latency_p99_s")  # 48 messages a run
+
+
+@pytest.mark.parametrize("plot", [fabric.plot_series, fabric.plot_links])
+@pytest.mark.parametrize("quantity", ["queue", "pause"])
+def test_the_flow_engine_has_no_queues_or_pauses_to_draw(jam, plot, quantity):
+    with pytest.raises(fabric.InputError, match="flow engine does not model"):
+        plot(fabric.run(jam, engine="flow"), quantity)
+
+
+def test_mistakes_are_named(jammed, rates):
+    mistakes = {
+        "did you mean 'queue'": lambda: fabric.plot_series(jammed, "queues"),
+        "did you mean 'calm'": lambda: fabric.plot_tail(jammed, only="clam"),
+        "no link": lambda: fabric.plot_series(jammed, only="host0"),
+        "one run": lambda: fabric.plot_links(rates),
+        "takes a comparison": lambda: fabric.plot_comparison(jammed),
+        "no varied key": lambda: fabric.plot_comparison(rates, along="mtu"),
+        "one matplotlib Axes": lambda: fabric.plot_timeline(jammed, ax=Figure()),
+    }
+    for words, mistake in mistakes.items():
+        with pytest.raises(fabric.InputError, match=words):
+            mistake()
+
+
+def test_a_pdf_has_no_type_3_fonts_and_names_stay_text(jammed):
+    figure, pdf = fabric.plot_timeline(jammed), io.BytesIO()
+    figure.savefig(pdf, format="pdf")  # "$^$" is not valid mathtext, and would raise
+    pyplot.close(figure)
+    assert b"/Type3" not in pdf.getvalue() and b"/FontFile2" in pdf.getvalue()
