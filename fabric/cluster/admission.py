@@ -50,14 +50,14 @@ def check_fit(jobs: list[Submission], placer: Placer, fabric: Fabric) -> None:
 
 def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints, hosts: int) -> list[Account]:
     """A duration is that of the job alone, well placed and with no queues, so that the work is the same in any run."""
-    best_s: dict[str, float] = {}
+    best_s: dict[tuple[str, bool], float] = {}
     accounts, is_free = [], np.ones(hosts, bool)
     for job in jobs:
-        if job.traffic not in best_s:
+        if (kind := (job.traffic, bool(job.job.hosts))) not in best_s:
             best = placer.place(job.job.model_copy(update={"placement": "compact"}), job.index, job.ranks, is_free)
             assert best is not None
-            best_s[job.traffic] = footprints.of_iteration(Placed(job, best, 0)).time_s
-        iteration_s = best_s[job.traffic]
+            best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
+        iteration_s = best_s[kind]
         iterations = job.job.iterations if job.duration_s is None else max(round(job.duration_s / iteration_s), 1)
         accounts.append(Account(job, iterations, job.estimate_s or iterations * iteration_s))
     return accounts

@@ -19,6 +19,7 @@ _GROWTH = 2, 8  # the least and the most that a sample is lengthened by
 _BATCHES = 10
 _WARMUP_SHARE = 1 / 8
 _SAME_PERIOD = 1e-3
+_PHASES = 32  # that are told apart, in jobs of the same period
 _LONGEST_S = MAX_TIME_PS / PS_PER_S / 2
 
 
@@ -37,6 +38,17 @@ class Measured(NamedTuple):
     is_cut_short: bool  # it is only as long as the group was sure to last
 
 
+class Budget:
+    """Of packet hops. A job's arrival and its departure may each need a sample."""
+
+    def __init__(self, hops: float, jobs: int) -> None:
+        self.left_hops, self._share_hops = hops, hops / (2 * jobs)
+
+    @property
+    def allowance_hops(self) -> float:
+        return min(self._share_hops, self.left_hops)
+
+
 @dataclass
 class _Sample:
     entry: dict[str, Any]  # in the ledger
@@ -45,10 +57,9 @@ class _Sample:
 
 
 class Groups:
-    def __init__(self, runner: Runner, ledger: Ledger, precision: float, budget_hops: float, jobs: int) -> None:
-        self._runner, self._ledger, self._precision, self._budget_hops = runner, ledger, precision, budget_hops
+    def __init__(self, runner: Runner, ledger: Ledger, precision: float, budget: Budget) -> None:
+        self._runner, self._ledger, self._precision, self._budget = runner, ledger, precision, budget
         self._samples: dict[Hashable, _Sample] = {}
-        self._allowance_hops = budget_hops / (2 * jobs)  # an arrival and a departure may each need a sample
 
     def _can_afford(self, members: Sequence[Member]) -> bool:
         return self._longest_s(members) >= _FEWEST * max(member.period_s for member in members)
@@ -77,7 +88,7 @@ class Groups:
         return [sample.jobs[at] for at in np.argsort(order)]
 
     def _longest_s(self, members: Sequence[Member]) -> float:
-        return min(min(self._allowance_hops, self._budget_hops) / _hops_per_s(members), _LONGEST_S)
+        return min(self._budget.allowance_hops / _hops_per_s(members), _LONGEST_S)
 
     def _next_span_s(self, sample: _Sample, members: Sequence[Member], life_s: float) -> float:
         """Zero if the sample is good enough, or cannot be made much longer."""
@@ -99,7 +110,7 @@ class Groups:
         ]
         record = self._runner.jobs(jobs, duration=f"{max(starts_s) + 1.01 * span_s:.12f}s")
         self._ledger.add(sample.entry, record)
-        self._budget_hops -= span_s * _hops_per_s(members)
+        self._budget.left_hops -= span_s * _hops_per_s(members)
         rows, found = record.iterations, []
         warm_ps = 0 if is_all else (max(starts_s) + _WARMUP_SHARE * span_s) * PS_PER_S
         for number in range(len(members)):
@@ -108,9 +119,8 @@ class Groups:
             if len(times_s) < 2:
                 return []
             batches = np.array([batch.mean() for batch in np.array_split(times_s, min(_BATCHES, len(times_s)))])
-            found.append(
-                Measured(times_s, rows["exposed_ps"][is_own].mean() / PS_PER_S, relative_error(batches), is_all)
-            )
+            exposed_s = rows["exposed_ps"][is_own].mean() / PS_PER_S
+            found.append(Measured(times_s, exposed_s, relative_error(batches), is_all))
         return found
 
 
@@ -122,9 +132,7 @@ def _first_span_s(members: Sequence[Member]) -> float:
     """Long enough for each job to pass each other twice: until then, they may simply not have met."""
     periods_s = sorted(member.period_s for member in members)
     laps_s = [
-        2 * short * long / (long - short)
-        for short, long in combinations(periods_s, 2)
-        if long - short > _SAME_PERIOD * long
+        2 * short * long / (long - short) for short, long in combinations(periods_s, 2) if not _keep_step(short, long)
     ]
     return max([periods_s[-1] * (_FIRST_TOGETHER if len(members) > 1 else _FIRST_ALONE), *laps_s])
 
@@ -134,11 +142,19 @@ def _identity(member: Member) -> Any:
 
 
 def _pattern(members: Sequence[Member]) -> Hashable:
-    """What the jobs do, and how much each puts on each link that is shared, whichever links those are."""
+    """What the jobs do, what each puts on the shared links, whichever those are, and how those in step are offset."""
     ports, users = np.unique(np.concatenate([member.footprint.ports for member in members]), return_counts=True)
     loads = np.zeros((len(members), len(ports)))
     for row, member in zip(loads, members, strict=True):
         row[np.searchsorted(ports, member.footprint.ports)] = member.footprint.senders.round(2)
     shared = loads[:, users > 1]
-    in_step = len(members) > 1 and all(member.done == 0 for member in members)
-    return *map(_identity, members), shared[:, np.lexsort(shared)].tobytes(), in_step
+    offsets = [
+        round((one.done - other.done) * _PHASES) % _PHASES
+        for one, other in combinations(members, 2)
+        if _keep_step(one.period_s, other.period_s)
+    ]
+    return *map(_identity, members), shared[:, np.lexsort(shared)].tobytes(), *offsets
+
+
+def _keep_step(one_s: float, other_s: float) -> bool:
+    return math.isclose(one_s, other_s, rel_tol=_SAME_PERIOD)

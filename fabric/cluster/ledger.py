@@ -29,6 +29,7 @@ class Ledger:
         """`blank` is a run with no traffic, which has every key and column."""
         self.samples: list[dict[str, Any]] = []
         self._max_rows, self._random = max_rows, np.random.default_rng(seed)
+        self._skipped_hops = 0.0 if "hybrid" in blank.summary else None
         self._network = dict(blank.summary["network"])
         self._counts = {name: Counter[str]() for name in _STATISTICS}
         self._exact = {key: (0, 0.0, 0.0) for keys in _STATISTICS.values() for key in keys}  # count, sum, max
@@ -42,6 +43,8 @@ class Ledger:
         summary = record.summary
         sample["simulated_s"] += record.makespan_ps / PS_PER_S
         sample["hops"] += summary["network"]["data_packet_hops"]
+        if self._skipped_hops is not None:
+            self._skipped_hops += summary["hybrid"]["skipped_share"] * summary["network"]["data_packet_hops"]
         for key, value in summary["network"].items():
             is_peak = key == "hosts" or key.startswith("max_")
             self._network[key] = max(self._network[key], value) if is_peak else self._network.get(key, 0) + value
@@ -68,6 +71,9 @@ class Ledger:
             found[name] = {"count": completed, "completed": completed} | {key: self._stats(name, key) for key in keys}
         found["messages"] |= dict.fromkeys(("bytes", "delivered_bytes"), self._counts["messages"]["bytes"])
         found["collectives"]["by_job_and_size"] = []
+        if self._skipped_hops is not None:
+            share = self._skipped_hops / max(self._network["data_packet_hops"], 1)
+            found["hybrid"] = {"skipped_share": share, "check": None}
         return found
 
     def _stats(self, name: str, key: str) -> dict[str, Any]:

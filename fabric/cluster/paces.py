@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from fabric.cluster.bottlenecks import Bottlenecks
+from fabric.cluster.episodes import Episodes
 from fabric.cluster.footprints import Footprint
 from fabric.cluster.groups import Groups, Measured, Member
 from fabric.cluster.loading import Loading
@@ -38,6 +39,7 @@ class Activity:
     is_training: bool
     alone: Measured | None = None
     alone_s: float | None = None
+    blame: dict[int, float] = field(default_factory=dict)
     estimates: dict[Hashable, Estimate] = field(default_factory=dict)
 
     @property
@@ -49,8 +51,9 @@ Progress = Callable[[int], tuple[float, float]]  # of a job: the iterations that
 
 
 class Paces:
-    def __init__(self, groups: Groups, bottlenecks: Bottlenecks, ports: int) -> None:
+    def __init__(self, groups: Groups, episodes: Episodes, bottlenecks: Bottlenecks, ports: int) -> None:
         self._groups, self._bottlenecks, self._loading = groups, bottlenecks, Loading(ports)
+        self.episodes = episodes
         self._active: dict[int, Activity] = {}
         self._users: dict[int, set[int]] = defaultdict(set)  # by port
         self._offered_bps = np.zeros(ports, np.int64)  # whole numbers, so that taking away leaves nothing behind
@@ -75,7 +78,7 @@ class Paces:
         ports, starving = self._loading.change(job, second)
         self._stale.update(starving, *(self._users[port] for port in ports.tolist()))
 
-    def refresh(self, progress: Progress, next_arrival_s: float) -> dict[int, Pace]:
+    def refresh(self, progress: Progress, now_s: float, next_arrival_s: float) -> dict[int, Pace]:
         """The new paces of the jobs that the latest changes may have touched.
 
         The next job to arrive may change a group, so no sample goes beyond that. It is then looked at again.
@@ -89,7 +92,13 @@ class Paces:
             self._measure_alone(activity, progress)
             group = self._group(activity, progress)
             members = [_member(each, progress) for each in group]
-            measured = self._groups.measure(members, next_arrival_s) if len(group) > 1 else None
+            jobs, measured = [each.job for each in group], None
+            if len(group) > 1 or not any(other.is_training for other in self._neighbours(activity)):
+                measured = self.episodes.measure(jobs, [member.left for member in members], now_s)
+            else:
+                self.episodes.forget(job)
+            if not measured and len(group) > 1:
+                measured = self._groups.measure(members, next_arrival_s - now_s)
             if measured and measured[0].is_cut_short:
                 self._stale.add(job)
             for each, own in zip(group, measured, strict=True) if measured else [(activity, None)]:
@@ -147,12 +156,8 @@ class Paces:
         """A sample is taken as it is. The link model adds whatever was not in it, as a ratio."""
         own, others = activity.footprint, self._neighbours(activity)
         modelled = self._estimate(activity, others, self._loading.spare(own.ports))
-        times_s, chances, error_s, hidden_s = (
-            modelled.times_s,
-            modelled.chances,
-            modelled.error_s,
-            own.time_s - own.exposed_s,
-        )
+        times_s, chances, error_s = modelled.times_s, modelled.chances, modelled.error_s
+        hidden_s = own.time_s - own.exposed_s
         trainers, is_modelled = [other for other in others if other.is_training], bool(len(own.ports))
         if measured := together or activity.alone:
             base = self._estimate(activity, trainers if together else [], np.ones(len(own.ports)))
@@ -168,9 +173,10 @@ class Paces:
         times_s = np.maximum(times_s, self._fed_s(activity, is_alone=False))
         mean_s, alone_s = float(chances @ times_s), float(activity.alone_s or 0)
         blame = self._blame(activity, others, modelled, mean_s - unfed_s)
-        return Pace(
-            times_s, chances, mean_s, mean_s - hidden_s, alone_s, error_s, blame, is_modelled or mean_s > unfed_s
-        )
+        # An episode spreads a job's delay over the rest of its life, so also over when the culprits have gone.
+        blame = activity.blame = blame or (activity.blame if together else {})
+        is_modelled = bool(is_modelled or mean_s > unfed_s)
+        return Pace(times_s, chances, mean_s, mean_s - hidden_s, alone_s, error_s, blame, is_modelled)
 
     def _blame(
         self, activity: Activity, others: list[Activity], modelled: Estimate, hungry_s: float

@@ -10,9 +10,10 @@ import polars as pl
 
 from fabric.cluster import admission
 from fabric.cluster.bottlenecks import Bottlenecks
+from fabric.cluster.episodes import Episodes
 from fabric.cluster.figures import Figures
 from fabric.cluster.footprints import Footprints
-from fabric.cluster.groups import Groups
+from fabric.cluster.groups import Budget, Groups
 from fabric.cluster.ledger import Ledger
 from fabric.cluster.paces import Paces
 from fabric.cluster.runner import Runner, Simulate, StandstillError
@@ -40,8 +41,13 @@ class Simulation:
         admission.check_fit(jobs, placer, fabric)
         self._footprints = Footprints(self._runner, fabric, servers)
         self._ledger = Ledger(blank, None if rows == "all" else rows, scenario.seed)
-        groups = Groups(self._runner, self._ledger, keys.precision, keys.sample_hops, len(jobs))
-        self._paces = Paces(groups, Bottlenecks(self._runner, self._ledger, servers, keys.precision), len(fabric.ports))
+        budget = Budget(keys.sample_hops, len(jobs))
+        self._paces = Paces(
+            Groups(self._runner, self._ledger, keys.precision, budget),
+            Episodes(self._runner, self._ledger, budget),
+            Bottlenecks(self._runner, self._ledger, servers, keys.precision),
+            len(fabric.ports),
+        )
         self._place = partial(admission.place, placer)
         self._accounts = admission.open_accounts(jobs, placer, self._footprints, fabric.compute_hosts)
 

@@ -11,6 +11,7 @@ from enum import Enum, auto
 import numpy as np
 
 from fabric.cluster.accounts import Account, Allocation
+from fabric.cluster.episodes import Life
 from fabric.cluster.footprints import Footprints
 from fabric.cluster.paces import Activity, Pace, Paces
 from fabric.cluster.queueing import Place, Start, backfill, fifo
@@ -108,7 +109,7 @@ class Timeline:
         for job, hosts in self._starts() if self._may_start else ():
             self._waiting.remove(job)
             self._start(self._accounts[job.index], hosts)
-        self._may_start, paces = False, self._paces.refresh(self._progress, self._next_arrival_s() - self.now_s)
+        self._may_start, paces = False, self._paces.refresh(self._progress, self.now_s, self._next_arrival_s())
         self.changes += bool(paces)
         for index, pace in paces.items():
             self._set_pace(self._running[index], pace)
@@ -144,6 +145,9 @@ class Timeline:
             self._expect(run, self.now_s + long_time_s(failures.restart_time))
         else:
             self._enter(run, Phase.TRAINING)
+            if not (job.job.checkpoint or job.job.data_rate):
+                hops = run.activities[Phase.TRAINING].footprint.hops
+                self._paces.episodes.begin(Life(placed, self.now_s, account.iterations, hops))
 
     def _enter(self, run: _Run, phase: Phase) -> None:
         job = run.placed.submission
@@ -212,6 +216,7 @@ class Timeline:
         assert self._keys.failures
         self._settle(run)
         self._paces.end(job.index)
+        self._paces.episodes.forget(job.index)
         self._leave(run, "failed")
         run.account.work, self._is_free[run.failing_host] = run.account.saved, False
         heapq.heappush(self._repairs, (self.now_s + long_time_s(self._keys.failures.repair_time), run.failing_host))

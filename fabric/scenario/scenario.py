@@ -102,6 +102,8 @@ class Scenario(Section):
         for key in ("fct_file", "pfc_file", "record"):
             if getattr(self.output, key):
                 raise refuse(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
+        if self.hybrid.check:
+            raise refuse("hybrid.check", "checks one whole run, and the scheduler has many samples; leave it out")
         for index, fault in enumerate(self.faults):
             if time_ps(fault.at) or fault.until or fault.up:
                 fix = "remove at, until and up, or give scheduler.failures"

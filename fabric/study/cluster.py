@@ -47,7 +47,7 @@ class ClusterRun:
         resolved._source = ""  # so that errors name the file once
         with located(self._source):
             try:
-                self._simulation = Simulation(resolved, self._execute(model, [], assumptions_of(model)), self._simulate)
+                self._simulation = Simulation(resolved, self._blank(model), self._simulate)
             except StandstillError as error:
                 raise InputError(f"a job cannot finish even alone: {' '.join(error.waiting)}") from None
 
@@ -64,6 +64,13 @@ class ClusterRun:
         }
         return result
 
+    def _blank(self, model: Model) -> RunRecord:
+        """Less what is said only of its idle jobs."""
+        record, of_idlers = self._execute(model, []), {*model.program.assumptions, model.mix.describe()}
+        notes = [note for note in assumptions_of(model) if note not in of_idlers]
+        record.summary["assumptions"] = notes + record.outcome.notes * (self._engine == "flow")
+        return record
+
     def _simulate(self, sample: Scenario, numbers: Sequence[int]) -> RunRecord:
         """As `prepare` would, but with the fabric and the policies that earlier samples had."""
         fabric = self._fabric
@@ -74,9 +81,9 @@ class ClusterRun:
         kinds = tuple(tuple((each.policy, each.traffic_class) for each in part) for part in (sample.jobs, sample.flows))
         if kinds not in self._mixes:
             self._mixes[kinds] = Choices(sample).mix([])
-        return self._execute(plan_model(sample, fabric, program, self._mixes[kinds]), numbers, [])
+        return self._execute(plan_model(sample, fabric, program, self._mixes[kinds]), numbers)
 
-    def _execute(self, model: Model, numbers: Sequence[int], assumptions: list[str]) -> RunRecord:
+    def _execute(self, model: Model, numbers: Sequence[int]) -> RunRecord:
         engine, recorder = import_module(f"fabric.engine.{model.scenario.engine}.simulation"), Recorder(model)
         simulation = engine.Simulation(_renumbered(model, numbers), self._tuning, self._observer.announce)
         cpu_s, wall_s = time.process_time(), time.perf_counter()
@@ -85,7 +92,7 @@ class ClusterRun:
         recorder.add(*simulation.collect())
         self._engine_cpu_s += time.process_time() - cpu_s
         self._engine_wall_s += time.perf_counter() - wall_s
-        return recorder.finish(simulation.outcome(), assumptions)
+        return recorder.finish(simulation.outcome(), [])
 
 
 def _without_traffic(scenario: Scenario) -> Scenario:

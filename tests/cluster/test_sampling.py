@@ -35,8 +35,19 @@ def test_turnaround_is_within_two_percent_of_a_full_simulation(policy):
     assert sampled.summary["network"]["data_packet_hops"] < full.summary["network"]["data_packet_hops"]
 
 
+def test_short_jobs_are_simulated_in_full():
+    jobs = [pair(0, "200us", "1MB", 9), pair(1, "50us", "3MB", 2, arrival="300us")]
+    jobs += [pair(2, "0us", "500kB", 1, arrival="0.5ms"), pair(3, "90us", "2MB", 4, arrival="1.9ms")]
+    full = fabric.run({"topology": ONE_UPLINK, "jobs": jobs})
+    sampled = fabric.run({"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {"precision": 0.5}})
+    assert turnarounds_s(sampled) == pytest.approx(turnarounds_s(full), rel=1e-6)
+    assert sampled.jobs["exposed_comm_s"].to_list() == pytest.approx(full.jobs["exposed_comm_s"].to_list(), rel=0.01)
+    delays_s = sampled.jobs["run_s"] - sampled.jobs["alone_s"]
+    assert sampled.interference["delay_s"].sum() == pytest.approx(delays_s.sum(), rel=0.05)
+
+
 def test_samples_take_the_paths_of_the_whole_scenario():
-    jobs = [pair(host, "0us", "1MB", 20, arrival="1s" if host == 0 else "0s") for host in range(4)]
+    jobs = [pair(host, "0us", "1MB", 120, arrival="1s" if host == 0 else "0s") for host in range(4)]
     found = set()
     for seed in range(3):
         scenario = {"topology": ONE_UPLINK | {"spines": 3}, "engine": "flow", "jobs": jobs, "seed": seed}
@@ -44,6 +55,19 @@ def test_samples_take_the_paths_of_the_whole_scenario():
         assert turnarounds_s(fabric.run(scenario | {"scheduler": {}})) == pytest.approx(full, rel=0.02)
         found.add(tuple(round(each / full[0]) for each in full))
     assert len(found) > 1
+
+
+def test_jobs_of_one_period_keep_their_offset():
+    period_s = 300e-6 + 1e6 / LINK_BYTES_PER_S + 12e-6  # with the latency of two steps and an ACK
+    arrivals = {1: "0s", 2: f"{400.5 * period_s:.9f}s"}
+    jobs = [
+        pair(0, "300us", "1MB", 700),
+        *(pair(host, "300us", "1MB", 110, arrival=at) for host, at in arrivals.items()),
+    ]
+    scenario = {"topology": ONE_UPLINK, "engine": "flow", "jobs": jobs}
+    full = turnarounds_s(fabric.run(scenario))
+    assert turnarounds_s(fabric.run(scenario | {"scheduler": {}})) == pytest.approx(full, rel=0.02)
+    assert full[1] > 1.1 * full[2]
 
 
 def test_the_link_model_follows_the_arithmetic_of_two_jobs():
