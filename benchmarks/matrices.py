@@ -55,12 +55,17 @@ def scenario_of(hosts: int, flows: list[MatrixFlow], folder: Path) -> dict[str, 
 
 
 def _trace_rows(flows: list[MatrixFlow]) -> list[str]:
-    firing = {flow.fires: number for number, flow in enumerate(flows) if flow.fires}
-    rows = ["rank,op,size,peer,tag,stream,id,after"]
-    for number, flow in enumerate(flows):
-        if flow.awaits and (flow.awaits not in firing or flows[firing[flow.awaits]].dst != flow.src):
-            raise ValueError(f"trigger {flow.awaits} is not fired by a flow to host {flow.src}, which awaits it")
-        after = f"r{firing[flow.awaits]}" if flow.awaits else ""
-        rows.append(f"{flow.src},send,{flow.size_bytes},{flow.dst},{number},s{number},,{after}")
-        rows.append(f"{flow.dst},recv,{flow.size_bytes},{flow.src},{number},r{number},r{number},")
+    """Each chain of triggers is a stream on the hosts that it passes."""
+    awaiting = {flow.awaits: flow for flow in flows if flow.awaits}
+    rows = ["rank,op,size,peer,tag,stream"]
+    for chain, first in enumerate(flow for flow in flows if not flow.awaits):
+        flow: MatrixFlow | None = first
+        while flow:
+            rows.append(f"{flow.src},send,{flow.size_bytes},{flow.dst},{chain},{chain}")
+            rows.append(f"{flow.dst},recv,{flow.size_bytes},{flow.src},{chain},{chain}")
+            host, flow = flow.dst, awaiting.pop(flow.fires or "", None)
+            if flow and flow.src != host:
+                raise ValueError(f"trigger {flow.awaits} is not fired by a flow to host {flow.src}, which awaits it")
+    if len(rows) <= 2 * len(flows):
+        raise ValueError("every trigger must be fired by one flow, and awaited by one")
     return rows

@@ -1,5 +1,7 @@
 """The trace that a job replays: a recording, fitted to the job's ranks, or one made from a model."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +13,9 @@ from fabric.workload.models import model_trace
 from fabric.workload.scaling import filled_in, find_replicas, resized
 from fabric.workload.trace import Kind, Trace
 from fabric.workload.traces import read_trace
+
+# A batch of runs sets one that remembers.
+trace_reader: ContextVar[Callable[[Path, int | None], Trace]] = ContextVar("trace_reader", default=read_trace)
 
 
 def trace_of(index: int, scenario: Scenario) -> Trace | None:
@@ -36,7 +41,7 @@ def trace_of(index: int, scenario: Scenario) -> Trace | None:
 
 def _fitted(path: Path, job: Job, ranks: int | None, place: str) -> Trace:
     with located(f"{place}.trace"):
-        trace = read_trace(path, ranks)
+        trace = trace_reader.get()(path, ranks)
         if len(trace.ranks) < trace.world_size or ranks not in (None, trace.world_size):
             trace = _without_unknown_scatters(trace)
         with located(trace.path):

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from fabric.study.batch.watching import Reads, mark_of, replay, watched
-from fabric.workload import sources
+from fabric.workload.sources import trace_reader
 from fabric.workload.trace import Trace
 from fabric.workload.traces import read_trace
 
@@ -24,21 +24,18 @@ class _Kept(NamedTuple):
 
 
 _Shelf = dict[tuple[Path, int | None], _Kept]  # the one used last is at the end
-_shelf: ContextVar[_Shelf | None] = ContextVar("shelf", default=None)
 
 
 @contextmanager
 def traces_kept() -> Iterator[None]:
-    token = _shelf.set({})
+    token = trace_reader.set(partial(_read_once, {}))
     try:
         yield
     finally:
-        _shelf.reset(token)
+        trace_reader.reset(token)
 
 
-def _read_once(path: Path, ranks: int | None = None) -> Trace:
-    if (shelf := _shelf.get()) is None:
-        return read_trace(path, ranks)
+def _read_once(shelf: _Shelf, path: Path, ranks: int | None) -> Trace:
     kept = shelf.pop((path, _ANY_RANKS), None) or shelf.pop((path, ranks), None)
     if kept is None or kept.marks != _marks(kept.reads):
         with watched() as reads:
@@ -53,6 +50,3 @@ def _read_once(path: Path, ranks: int | None = None) -> Trace:
 
 def _marks(reads: Reads) -> dict[str, object]:
     return {path: mark_of(path) for path in reads.files}
-
-
-sources.read_trace = _read_once  # outside `traces_kept`, it is `read_trace`

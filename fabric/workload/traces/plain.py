@@ -41,7 +41,7 @@ _DEFAULTS: dict[str, Any] = {  # in the order of an entry's fields
     "after": (),
 }
 _in_order = itemgetter(*_DEFAULTS)
-_REMEMBERED = 1024  # texts of a column
+_REMEMBERED = 256  # texts of a column
 _items = re.compile(r"[^\s,;]+").findall
 _SHARDED = (Kind.ALLGATHER, Kind.GATHER)
 
@@ -118,20 +118,19 @@ def _parse(row: Row, parsers: dict[str, Callable[[str], Any]]) -> _Entry:
 
 def _parsers() -> dict[str, Callable[[str], Any]]:
     """By column. Most cells repeat, so each text is parsed once."""
-    remembering = {
+    parsers: dict[str, Callable[[str], Any]] = {
         "op": _parse_kind,
+        "rank": _parse_ranks,
+        "group": _parse_ranks,
         "size": _parse_size,
         "duration": parse_time_ps,
         "peer": lambda text: checked_rank(_parse_whole(text)),
-        "rank": _parse_ranks,
-        "group": _parse_ranks,
-    }
-    return {column: lru_cache(_REMEMBERED)(parse) for column, parse in remembering.items()} | {
         "tag": _parse_whole,
         "stream": _parse_name,
         "id": _parse_id,
         "after": lambda text: tuple(map(_parse_name, _items(text))),
     }
+    return {column: lru_cache(_REMEMBERED)(parse) for column, parse in parsers.items()}
 
 
 def _check_filled(row: Row, kind: Kind) -> None:
