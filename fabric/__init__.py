@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fabric.inputs.errors import InputError
     from fabric.report.comparison import Comparison, compare, sweep
+    from fabric.report.figures.causes import plot_causes
     from fabric.report.figures.comparison import plot_comparison
     from fabric.report.figures.links import plot_links
     from fabric.report.figures.series import plot_series
@@ -77,6 +78,7 @@ __all__ = [
     "Torus",
     "compare",
     "load",
+    "plot_causes",
     "plot_comparison",
     "plot_gantt",
     "plot_links",
@@ -96,6 +98,7 @@ _HOMES = {
     "inputs.errors": ["InputError"],
     "report.figures.state": ["plot_state"],
     "report.comparison": ["Comparison", "compare", "sweep"],
+    "report.figures.causes": ["plot_causes"],
     "report.figures.comparison": ["plot_comparison"],
     "report.figures.links": ["plot_links"],
     "report.figures.series": ["plot_series"],

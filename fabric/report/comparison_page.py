@@ -30,8 +30,8 @@ def comparison_page(summary: Summary) -> Group:
             bullets(f"Does {_SUBJECTS.get(key, key)} matter?", paragraphs)
             for key, paragraphs in findings_of(summary, setups).items()
         ),
-        bullets("What failed", list(_failures(setups))),
-        bullets("What waits on what", list(_waits(setups))),
+        bullets("What failed", list(failures_of(setups))),
+        bullets("What waits on what", list(waits_of(setups))),
         bullets("Assumptions", list(assumptions)),
     )
 
@@ -112,7 +112,7 @@ def _notes(setups: list[Setup], confidence: float) -> Iterator[str]:
         yield FEW_SAMPLES
 
 
-def _failures(setups: list[Setup]) -> Iterator[str]:
+def failures_of(setups: list[Setup]) -> Iterator[str]:
     for setup in setups:
         if failed := [run for run in setup.runs if run["status"] == "failed"]:
             more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
@@ -120,7 +120,7 @@ def _failures(setups: list[Setup]) -> Iterator[str]:
             yield f"{setup.title}, {setup.policy}, seed {failed[0]['seed']}{more}: {error}"
 
 
-def _waits(setups: list[Setup]) -> Iterator[str]:
+def waits_of(setups: list[Setup]) -> Iterator[str]:
     for setup in setups:
         for run in [run for run in setup.runs if run.get("waiting")][:1]:
             yield f"{setup.title}, {setup.policy}, seed {run['seed']}: {' '.join(run['waiting'][:2])}"

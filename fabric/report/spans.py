@@ -1,5 +1,7 @@
 """A run's messages as spans of time, for the timeline's figure and its export."""
 
+from typing import Any
+
 import polars as pl
 
 from fabric.results.result import Result
@@ -7,7 +9,8 @@ from fabric.results.result import Result
 
 def end_of(result: Result) -> float:
     """When the run ended. The makespan counts from its first start."""
-    starts_s = [result.messages["posted_s"].min(), *(job["start_s"] for job in result.summary["jobs"])]
+    starts_s: list[Any] = [result.messages["posted_s"].min(), result.port_series["time_s"].min()]
+    starts_s += [job["start_s"] for job in result.summary["jobs"]]
     return min((start_s for start_s in starts_s if start_s is not None), default=0.0) + result.summary["makespan_s"]
 
 

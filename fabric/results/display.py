@@ -41,6 +41,7 @@ def _rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     delivered = format_size(messages["delivered_bytes"])
     yield "Messages", f"{messages['completed']:,} of {messages['count']:,} completed, {delivered} delivered"
     yield "Latency", _times(messages["latency_s"])
+    yield from (("Tail", sentence) for sentence in run.get("tail", {}).get("findings", [])[:1])
     yield "Busiest link", f"{network['max_link_utilization']:.1%} of the time"
     if run["engine"] != "flow":
         counts = ", ".join(f"{key} {network[key]:,}" for key in ("pauses", "marks", "drops"))

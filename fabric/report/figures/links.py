@@ -96,7 +96,8 @@ def _fabric_of(result: Result) -> Fabric:
 
 def _on_tiers(ax: Axes, fabric: Fabric) -> np.ndarray:
     """Draws the nodes, and returns each port's line."""
-    rows = side_by_side(rows_of(fabric, Network(fabric)))
+    rows = rows_of(fabric, Network(fabric))
+    rows = side_by_side([row._replace(level=None) if row.level else row for row in rows])  # each tier of switches apart
     row_of = row_of_each(rows)
     points = np.stack([places(fabric, rows, row_of), row_of], axis=1)
     for index, row in enumerate(rows):

@@ -29,9 +29,9 @@ def _findings(summary: Summary) -> Iterator[str]:
     scores, reference = summary["scores"], summary["reference"]
     for verdict in ("worse", "better"):
         if names := [f"{score_label(row)} ({row['case']})" for row in scores if row["verdict"] == verdict]:
-            yield f"It scored {verdict} than {reference} on {len(names)} of {len(scores)}: {listed(names)}."
+            yield f"With this seed it scored {verdict} than {reference} on {len(names)} of {len(scores)}: {listed(names)}."
         else:
-            yield f"It scored {verdict} than {reference} on none of the {len(scores)} measures."
+            yield f"With this seed it scored {verdict} than {reference} on none of the {len(scores)} measures."
 
 
 def _case(summary: Summary, case: str, runs_folder: Path) -> Section:

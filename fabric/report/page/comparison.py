@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from fabric.inputs.units import format_size
-from fabric.report.comparison_page import _failures, _waits
+from fabric.report.comparison_page import failures_of, waits_of
 from fabric.report.estimates import Setup, headline_measure, panel_titles, setups_of, tail_measure
 from fabric.report.labels import Summary, counted, point_of, policy_label
 from fabric.report.page.comparison_findings import WORDS, Names, findings_of, shown_as, warnings_of
@@ -43,7 +43,7 @@ def comparison_page(comparison: "Comparison") -> Page:
             Section("Results", plots=list(_mean_plots(comparison, setups)), tables=[_results(setups)]),
             _details(comparison, setups),
             Section("Differences", tables=[_differences(summary, setups)]),
-            Section("What did not finish", [*_failures(setups), *_waits(setups)]),
+            Section("What did not finish", [*failures_of(setups), *waits_of(setups)]),
             assumptions(summary["runs"]),
         ]
     return page
@@ -72,6 +72,7 @@ def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
     from fabric.report.figures.series import plot_series
     from fabric.report.figures.slowdown import plot_slowdown
     from fabric.report.figures.tail import plot_tail
+    from fabric.report.page.causes import causes_plots
 
     title = "Tails and queues"
     runs = [run for run in comparison.runs if run.summary["status"] != "failed" and "scheduler" not in run.summary]
@@ -80,6 +81,7 @@ def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
     if (panels := panel_count(runs)) > _MOST_DETAILED_PANELS:
         return Section(title, [f"These would take {panels:,} panels. For one run's, report on its folder in runs/."])
     plots = [Plot("tail", "The tail of message latency.", lambda axes: plot_tail(runs, ax=axes), panels)]
+    plots += causes_plots(runs)
     if tail_measure(setups) and runs[0].messages["size_bytes"].n_unique() > 1:
         plots.append(Plot("slowdown", "Slowdown by message size.", lambda axes: plot_slowdown(runs, ax=axes), panels))
     if not (packets := [run for run in runs if run.summary["engine"] != "flow"]):

@@ -15,6 +15,7 @@ from fabric.report.figures.state import plot_state
 from fabric.report.figures.tail import plot_tail
 from fabric.report.figures.timeline import plot_timeline
 from fabric.report.labels import Summary
+from fabric.report.page.causes import causes_section, leading_causes
 from fabric.report.page.parts import (
     STATS_HEADINGS,
     Page,
@@ -36,8 +37,21 @@ _MOST_LINES, _MOST_PORTS, _MOST_FIELDS = 6, 10, 6
 
 def run_page(result: Result) -> Page:
     run = result.summary
-    sections = [_messages(result), _jobs(result), _network(result), _state(result), assumptions([run])]
-    return Page(run["name"] or "A run", setting_of(run), findings_of(result), list(warnings_of(run)), sections)
+    sections = [
+        _messages(result),
+        causes_section(result),
+        _jobs(result),
+        _network(result),
+        _state(result),
+        assumptions([run]),
+    ]
+    return Page(
+        run["name"] or "A run",
+        setting_of(run),
+        [*findings_of(result), *leading_causes(run)],
+        list(warnings_of(run)),
+        sections,
+    )
 
 
 def _plot(result: Result, name: str, caption: str, function: Any, *arguments: str, **options: Any) -> Plot:
@@ -47,7 +61,8 @@ def _plot(result: Result, name: str, caption: str, function: Any, *arguments: st
 
 def _messages(result: Result) -> Section:
     messages, plot = result.summary["messages"], partial(_plot, result)
-    plots = [plot("tail", "The tail of message latency.", plot_tail)] * bool(messages["latency_s"]["count"])
+    has_rows = bool(messages["latency_s"]["count"] and len(result.messages))
+    plots = [plot("tail", "The tail of message latency.", plot_tail)] * has_rows
     if result.messages["size_bytes"].n_unique() > 1 and messages["slowdown"]["count"] > 1:
         typical = len(result.messages) // min(result.messages["size_bytes"].n_unique(), _MOST_LINES)
         percentile = "p99" if has_enough_samples("p99", typical) else "p50"
@@ -98,7 +113,9 @@ def _jobs(result: Result) -> Section:
 
 
 def _network(result: Result) -> Section:
-    return Section("Network", plots=list(_network_plots(result)), tables=list(_network_tables(result)))
+    return Section(
+        "Network", plots=list(_network_plots(result)), tables=[*_network_tables(result), _tiers(result.summary)]
+    )
 
 
 def _network_plots(result: Result) -> Iterator[Plot]:
@@ -138,6 +155,14 @@ def _network_tables(result: Result) -> Iterator[Table]:
     ]
     title = "The busiest ports" if len(order) == 1 else "The ports with the longest queues"
     yield Table(title, ["Port", *(heading for heading, _ in columns.values())], rows, "ports.parquet has them all.")
+
+
+def _tiers(run: Summary) -> Table:
+    rows = [
+        [f"{tier['from']} to {tier['to']}", format_size(tier["sent_bytes"]), f"{tier['share']:.1%}"]
+        for tier in run.get("tiers", [])
+    ]
+    return Table("Traffic between tiers", ["", "sent", "of what left hosts"], rows)
 
 
 def _counters(run: Summary) -> Table:

@@ -103,7 +103,7 @@ def _top(ports: pl.DataFrame, column: str) -> tuple[str, float]:
 
 
 def _busiest(ports: pl.DataFrame) -> Iterator[str]:
-    if len(ports) and (top := _top(ports, "utilization"))[1]:
+    if len(ports) and (top := _top(ports, "utilization"))[1] >= 0.01:
         yield f"The busiest link, {top[0]}, was sending {top[1]:.0%} of the time."
 
 
