@@ -36,7 +36,8 @@ class Unrolled:
         return spans
 
     def messages(self, rows: np.ndarray) -> np.ndarray:
-        rows["iteration"] += self._iteration_of(rows["op"])
+        if self._length.any():
+            rows["iteration"] += self._iteration_of(rows["op"])
         return rows
 
     def collectives(self, columns: Columns) -> Columns:

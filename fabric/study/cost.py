@@ -36,8 +36,9 @@ def forecast(model: Model, volume: Volume) -> str | None:
         volume = volume._replace(size_bytes=np.minimum(volume.size_bytes, UNBOUNDED_BYTES))
         wanted_bytes = np.bincount(ranks["host"], volume.size_bytes, model.fabric.nodes)
         shares = np.minimum(most_bytes / np.maximum(wanted_bytes, 1), 1)[ranks["host"]]
-    flow_s = shares @ (volume.messages * _MESSAGE_S + ranks["ops"] * ranks["iterations"] * _OPERATION_S)
-    packet_s = flow_s + shares @ _count_packets(model, volume) * min(model.fabric.longest_path, _USUAL_HOPS) * _HOP_S
+    flow_s = (shares * (volume.messages * _MESSAGE_S + ranks["ops"] * _OPERATION_S * ranks["iterations"])).sum()
+    hops = (shares * _count_packets(model, volume)).sum() * min(model.fabric.longest_path, _USUAL_HOPS)
+    packet_s = flow_s + hops * _HOP_S
     if scenario.engine == "flow":
         less = "less where collectives share no link, and more where many connections contend"
         return f"This run may take {_roughly(flow_s)} of CPU time: {less}." if flow_s >= _WORTH_SAYING_S else None

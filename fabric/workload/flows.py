@@ -22,9 +22,11 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
             f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host"
         )
     ranks["start_ps"] = [flow.start_ps for flow in flows]
-    ranks["stop_ps"] = [time_ps(flow.stop or 0) for flow in flows]
+    ranks["stop_ps"] = [time_ps(flow.stop) if flow.stop else 0 for flow in flows]
     ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
-    ops["size_bytes"] = [UNBOUNDED_BYTES if flow.size is None else size_bytes(flow.size) for flow in flows]
+    sizes = [flow.size for flow in flows]
+    parsed = {size: UNBOUNDED_BYTES if size is None else size_bytes(size) for size in set(sizes)}
+    ops["size_bytes"] = [parsed[size] for size in sizes]
     ops["kind"], ops["rank"], ops["members"] = Kind.SEND, np.arange(len(flows)), 1
     return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
 

@@ -42,9 +42,11 @@ def _add_pass(volume: Volume, ops: np.ndarray, schedules: Schedules) -> None:
     rank, seat, protocol = (ops[name].astype(np.int64) for name in ("rank", "seat", "protocol"))
     size_bytes, whole = seats["sent_share"][seat] * ops["size_bytes"], seats["messages"][seat]
     piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])[protocol]
-    np.add.at(volume.size_bytes, rank, size_bytes * (1 + protocols["framing"][protocol]))
-    np.add.at(
-        volume.messages, rank, np.clip(size_bytes / piece_bytes, whole, whole * protocols["most_pieces"][protocol])
-    )
-    np.add.at(volume.meetings, rank, (ops["kind"] >= Kind.ALLREDUCE) / ops["members"])
+    messages = np.clip(size_bytes / piece_bytes, whole, whole * protocols["most_pieces"][protocol])
+    meetings, first = (ops["kind"] >= Kind.ALLREDUCE) / ops["members"], rank.min(initial=len(volume.fan_out))
+    for totals, by_op in zip(
+        volume, (size_bytes * (1 + protocols["framing"][protocol]), messages, meetings), strict=False
+    ):
+        sums = np.bincount(rank - first, by_op)
+        totals[first : first + len(sums)] += sums
     np.maximum.at(volume.fan_out, rank, seats["peers"][seat].astype(float))

@@ -24,6 +24,14 @@ class Bins(bins.Bins):
             while least_ps >= self._most * self._width_ps:
                 self._clock["bin_ps"] *= 2
 
+    def reach(self, time_ps: int) -> None:
+        """Merges just the fields that flows write."""
+        while time_ps >= self._start_ps + self._most * self._width_ps:
+            self._clock["bin_ps"] *= 2
+            bins._merge_pairs(self._table("port_bins"), {"sent_bytes": np.add})
+            bins._merge_pairs(self._table("rate_bins"), {"acked_bytes": np.add, "lowest_rate_bps": bins._lowest_if_set})
+        super().reach(time_ps)
+
     def sent_bytes(self) -> np.ndarray:
         """By port."""
         return self._table("port_bins")["sent_bytes"].sum(axis=0)

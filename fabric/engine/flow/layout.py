@@ -58,7 +58,7 @@ def first_slots(model: Model, volume: Volume, copies: int, usual: int) -> dict[i
     """By pool. A long run returns to Python, and a short one clears memory, as little as it may."""
     connections = int(volume.fan_out.sum()) * model.scenario.network.queue_pairs // copies + 2 * RESERVE_SLOTS
     ranks = model.program.ranks
-    wanted = {MESSAGES: volume.messages.sum() + RESERVE_SLOTS, SPANS: ranks["ops"] @ ranks["iterations"].astype(float)}
+    wanted = {MESSAGES: volume.messages.sum() + RESERVE_SLOTS, SPANS: (1.0 * ranks["ops"] * ranks["iterations"]).sum()}
     slots = {pool: int(min(count + RESERVE_SLOTS, _MOST_TIMES_USUAL * usual)) for pool, count in wanted.items()}
     return dict.fromkeys(range(CONNECTIONS), usual) | slots | {CONNECTIONS: connections}
 

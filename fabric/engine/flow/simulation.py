@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -71,7 +70,6 @@ class Simulation:
         self._make_room()
         self._messages = self._message_bytes = 0  # collected
         self._limit_ps, self._last_done_ps = int(arrays["clock"]["stop_ps"][0]), 0
-        self._bound: list[np.ndarray] = []  # the arrays that the frames point to
         self.is_over = False
 
     @property
@@ -158,12 +156,8 @@ class Simulation:
         run = self._run
         run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, _LAST_PS), events
         self.arrays["status"]["must_return"] = 0
-        if not self._bound or any(map(operator.is_not, self._bound, self.arrays.values())):
-            self._bound, self._frames = (
-                list(self.arrays.values()),
-                [bind(each, self.arrays) for each in (Flows, Sharing)],
-            )
-        if not self._engine(*(frame.ctypes.data for frame in self._frames)):
+        frames = bind(Flows, self.arrays), bind(Sharing, self.arrays)
+        if not self._engine(*(frame.ctypes.data for frame in frames)):
             raise RuntimeError("the flow engine failed; please report this")
 
     def _make_room(self) -> None:
