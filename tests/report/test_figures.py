@@ -106,3 +106,10 @@ def test_a_pdf_has_no_type_3_fonts_and_names_stay_text(jammed):
     figure.savefig(pdf, format="pdf")  # "$^$" is not valid mathtext, and would raise
     pyplot.close(figure)
     assert b"/Type3" not in pdf.getvalue() and b"/FontFile2" in pdf.getvalue()
+
+
+def test_goodput_never_seems_to_pass_the_line_rate_at_the_end():
+    result = fabric.run({"topology": star(2), "flows": [flow(0, 1, "2MB")], "output": {"series_interval": "20us"}})
+    times_s, goodputs_bps = drawn(fabric.plot_series, result, "goodput").lines[0].get_data()
+    assert times_s[-1] == pytest.approx(result.summary["makespan_s"])
+    assert list(goodputs_bps[1:]) == pytest.approx([100e9 / WIRE] * (len(times_s) - 1), rel=0.03)

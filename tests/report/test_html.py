@@ -153,3 +153,12 @@ def test_a_timeline_has_every_message_and_no_slices_overlap(ring, markup, tmp_pa
         if event["ph"] == "X":
             tracks[event["tid"]].append((round(1000 * event["ts"]), round(1000 * (event["ts"] + event["dur"]))))
     assert all(one[1] <= other[0] for track in tracks.values() for one, other in pairwise(sorted(track)))
+
+
+def test_a_checks_page_outlasts_its_runs(jammed, report, tmp_path):
+    scores = [{"case": "incast", "score": "pauses", "value": 9, "reference": 2, "verdict": "worse"}]
+    summary = {"policy": "mine", "reference": "dcqcn", "scores": scores, "warnings": [], "runs": [jammed.summary] * 2}
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    found = report(tmp_path)[1]
+    assert "worse than dcqcn on 1 of 1 measures: Pauses (incast)." in found["findings"][0]
+    assert "one seed" in found["warnings"][0] and "Not drawn" in (tmp_path / "report.html").read_text(encoding="utf-8")

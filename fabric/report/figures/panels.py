@@ -38,7 +38,8 @@ class Line(NamedTuple):
         """Call it just before drawing, since a colour that is on the axes already gets other dashes."""
         dash = other_dash(self.dash, sum(line.get_color() == self.colour for line in self.ax.lines))
         label = literal(", ".join([self.name, *notes]))
-        return {"color": self.colour, "linestyle": dash, "linewidth": 1.6, "label": label}
+        layer = 2 if dash == "-" else 2.1  # a solid line would hide one that lies under it
+        return {"color": self.colour, "linestyle": dash, "linewidth": 1.6, "label": label, "zorder": layer}
 
 
 def results_of(runs: Runs) -> list[Result]:

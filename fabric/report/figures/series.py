@@ -108,8 +108,9 @@ def _steps(result: Result, what: _Quantity, only: str | None) -> tuple[np.ndarra
     values = np.full(bins.max() + 2, 0.0 if what.is_mean or what.table == "port_series" else np.nan)
     values[found["bin"].to_numpy()] = found["value"].to_numpy()
     edges_s = times_s.min() + interval_s * np.arange(len(values))
-    if what.is_mean and edges_s[-2] + interval_s / 100 < (end_s := end_of(result)) < edges_s[-1]:
-        values[-2] *= interval_s / (end_s - edges_s[-2])  # the last interval reaches past the end of the run
-        edges_s[-1] = end_s
+    if what.is_mean and len(values) > 2 and edges_s[-2] < (end_s := end_of(result)) < edges_s[-1]:
+        # The last interval reaches past the end, and what is left of it may be too short for a mean of its own.
+        values[-3] = (values[-3] + values[-2]) * interval_s / (end_s - edges_s[-3])
+        edges_s, values = np.append(edges_s[:-2], end_s), values[:-1]
     values[-1] = values[-2]
     return edges_s, values

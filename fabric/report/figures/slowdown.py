@@ -32,7 +32,8 @@ def plot_slowdown(runs: Runs, percentile: str = "p99", *, only: str | None = Non
     results, share = results_of(runs), chosen(percentile, PERCENTILES, "percentile")
     check_owner(results, only)
     name, fewest = percentile.replace("999", "99.9"), math.ceil(1 / (1 - share))
-    axes, points = axes_for(ax, panel_count(results)), []
+    axes = axes_for(ax, panel_count(results))
+    points: list[tuple[int, float]] = []
     for line in lines_of(results, axes):
         rows = pl.concat(counted_rows(seed, "messages", only).select("size_bytes", "slowdown") for seed in line.seeds)
         rows = rows.drop_nulls().filter(pl.col("size_bytes") > 0).sort("size_bytes")

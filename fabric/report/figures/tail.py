@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def plot_tail(runs: Runs, measure: str = "latency", *, only: str | None = None, 
             steps[steps > 0],
         )  # a log axis has no zero
         # The dot on the slowest also shows a line that is a single point.
-        style = {"marker": "o", "markersize": 3.5, "markevery": [-1]} if len(steps) else {}
+        style: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markevery": [-1]} if len(steps) else {}
         notes = [*[only or ""] * (only is not None), *caveats(line.seeds, what.table)]
         line.ax.step(steps, shares, where="pre", **style | line.style(*notes))
     _dress(axes, what)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from fabric.report.figures.series import plot_series
 from fabric.report.labels import Summary, policy_label
-from fabric.report.page.parts import Page, Plot, Section, Table, assumptions, listed
+from fabric.report.page.parts import Page, Plot, Section, Table, assumptions
 from fabric.report.scorecard import score_label, score_text
 from fabric.results.result import load_result
 from fabric.workbench.battery.cases import ABOUT
@@ -26,12 +26,11 @@ def check_page(summary: Summary, runs_folder: Path) -> Page:
 
 
 def _findings(summary: Summary) -> Iterator[str]:
-    scores, reference = summary["scores"], summary["reference"]
+    scores = summary["scores"]
     for verdict in ("worse", "better"):
-        if names := [f"{score_label(row)} ({row['case']})" for row in scores if row["verdict"] == verdict]:
-            yield f"With this seed it scored {verdict} than {reference} on {len(names)} of {len(scores)}: {listed(names)}."
-        else:
-            yield f"With this seed it scored {verdict} than {reference} on none of the {len(scores)} measures."
+        names = [f"{score_label(row)} ({row['case']})" for row in scores if row["verdict"] == verdict]
+        share = f"{len(names)} of {len(scores)} measures{': ' * bool(names)}{'; '.join(names)}"
+        yield f"With this seed it scored {verdict} than {summary['reference']} on {share}."
 
 
 def _case(summary: Summary, case: str, runs_folder: Path) -> Section:

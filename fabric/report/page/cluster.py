@@ -7,6 +7,7 @@ from fabric.report.gantt import plot_gantt
 from fabric.report.labels import counted
 from fabric.report.page.parts import (
     STATS_HEADINGS,
+    WIDE_INCHES,
     Page,
     Plot,
     Section,
@@ -16,7 +17,6 @@ from fabric.report.page.parts import (
     stats_cells,
     time_text,
 )
-from fabric.report.page.run import WIDE_INCHES
 from fabric.report.page.run_findings import setting_of, warnings_of
 from fabric.results.result import Result
 

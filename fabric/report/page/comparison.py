@@ -10,7 +10,7 @@ from fabric.report.comparison_page import failures_of, waits_of
 from fabric.report.estimates import Setup, headline_measure, panel_titles, setups_of, tail_measure
 from fabric.report.labels import Summary, counted, point_of, policy_label
 from fabric.report.page.comparison_findings import WORDS, Names, findings_of, shown_as, warnings_of
-from fabric.report.page.parts import TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions, listed
+from fabric.report.page.parts import PANEL_INCHES, TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions, listed
 from fabric.study.intervals import HIGHER, LOWER
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _mean_plots(comparison: "Comparison", setups: list[Setup]) -> Iterator[Plot]
     key = min(keys, key=lambda key: len(set(panel_titles(setups, key))))  # the one with most values
     panels = len(set(panel_titles(setups, key)))
     bars = math.ceil(len(setups) / panels)
-    inches = (5.2, 3.7) if key else (5.2, 1.4 + 0.42 * bars)
+    inches = PANEL_INCHES if key else (PANEL_INCHES[0], 1.4 + 0.42 * bars)
     measures = [measure for measure in (headline_measure(setups), tail_measure(setups)) if measure]
     for measure in measures if panels <= _MOST_PANELS and any(not setup.troubles for setup in setups) else []:
 
@@ -88,7 +88,7 @@ def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
         return Section("Tails", plots=plots)
     count = panel_count(packets)
     plots.append(Plot("queue", "The longest queue at any port.", lambda axes: plot_series(packets, ax=axes), count))
-    if any(run.summary["network"]["pauses"] for run in packets):
+    if any(setup.values("pauses")[0] for setup in setups):  # of the seed that is drawn
         caption = "How many ports were held up by their peers."
         plots.append(Plot("pause", caption, lambda axes: plot_series(packets, "pause", ax=axes), count))
     return Section(title, plots=plots)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 200
+PANEL_INCHES, WIDE_INCHES = (5.2, 3.7), (10.0, 4.6)
 PERCENTILES = {"p50": "p50", "p99": "p99", "p999": "p99.9"}
 STATS_HEADINGS = ["count", "mean", *PERCENTILES.values(), "max"]
 TOO_FEW, UNMODELLED = "too few", "not modelled"
@@ -41,7 +42,7 @@ class Plot:
     caption: str
     draw: Callable[["list[Axes]"], object]
     panels: int = 1
-    inches: tuple[float, float] = (5.2, 3.7)
+    inches: tuple[float, float] = PANEL_INCHES
 
 
 @dataclass(frozen=True)

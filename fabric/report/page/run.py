@@ -17,7 +17,9 @@ from fabric.report.figures.timeline import plot_timeline
 from fabric.report.labels import Summary
 from fabric.report.page.causes import causes_section, leading_causes
 from fabric.report.page.parts import (
+    PANEL_INCHES,
     STATS_HEADINGS,
+    WIDE_INCHES,
     Page,
     Plot,
     Section,
@@ -31,7 +33,6 @@ from fabric.report.page.run_findings import findings_of, setting_of, warnings_of
 from fabric.results.result import Result
 from fabric.results.statistics import has_enough_samples
 
-WIDE_INCHES = 10.0, 4.6
 _MOST_LINES, _MOST_PORTS, _MOST_FIELDS = 6, 10, 6
 
 
@@ -55,8 +56,8 @@ def run_page(result: Result) -> Page:
 
 
 def _plot(result: Result, name: str, caption: str, function: Any, *arguments: str, **options: Any) -> Plot:
-    size = {"inches": WIDE_INCHES} if function in (plot_links, plot_timeline) else {}
-    return Plot(name, caption, lambda axes: function(result, *arguments, ax=axes[0], **options), **size)
+    inches = WIDE_INCHES if function in (plot_links, plot_timeline) else PANEL_INCHES
+    return Plot(name, caption, lambda axes: function(result, *arguments, ax=axes[0], **options), inches=inches)
 
 
 def _messages(result: Result) -> Section:
