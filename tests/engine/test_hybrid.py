@@ -90,7 +90,7 @@ def test_acks_take_their_share_of_the_way_back():
 @pytest.mark.parametrize("flow_control", ["pfc", "credit"])
 def test_inputs_share_a_full_port_evenly_and_keep_it_busy(flow_control):
     flows = [flow(src, 3, size) for src, size in enumerate(["1GB", "2GB", "3GB"])]
-    result = hybrid(star(4), "none", flows=flows, network={"flow_control": flow_control})
+    result = hybrid(star(4), "none", flows=flows, network={"flow_control": flow_control, "buffer": "4MB"})
     ends_s = result.messages.sort("flow")["acknowledged_s"].to_list()
     assert skipped(result) > 0.8
     assert ends_s == pytest.approx([size * WIRE_S_PER_BYTE for size in (3e9, 5e9, 6e9)], rel=3e-3)
@@ -170,6 +170,7 @@ def test_no_tuning_changes_a_result():
         (SPINE_LEAF, {"background": [{"load": 0.5, "size": "200kB", "stop": "5ms"}]}, "did not settle"),
         (SPINE_LEAF, {"jobs": jobs("64kB", iterations=300)}, "did not settle"),
         (star(101), {"flows": incast(100, "5MB")}, "did not settle"),
+        (SPINE_LEAF, {"jobs": jobs("8MB"), "network": {"flow_control": "credit"}}, "less than a step"),
         (torus(4, 4), {"jobs": jobs("8MB")}, "hosts that forward"),
         (SPINE_LEAF, {"jobs": jobs("8MB"), "network": {"routing": "flowlet"}}, "flowlet routing"),
     ],

@@ -58,7 +58,8 @@ def describe_check(figures: dict[str, Any]) -> str:
 
 
 def _run(simulation: packets.Simulation) -> _Slice:
-    count, total_ps, collectives_ps = 0, 0.0, {}
+    count, total_ps = 0, 0.0
+    collectives_ps: dict[tuple[int, int], int] = {}
     while not simulation.is_over:
         messages, spans = simulation.advance()
         count, total_ps = (

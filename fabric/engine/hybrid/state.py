@@ -119,9 +119,9 @@ class Stream(Record):
 
 
 class Hop(Record):
+    gathered: link  # the connection's parcel in this step's batch
     link: i32
     back_link: i32  # that ACKs take
-    gathered: link  # the connection's parcel in this step's batch
 
 
 class Parcel(Record):

@@ -37,6 +37,7 @@ def find_obstacle(model: Model, step_ps: int) -> str | None:
     """What keeps the whole run at packet level, as the end of a sentence."""
     network, policies = model.scenario.network, model.mix.policies
     is_on_switches = any(Hook.FORWARD in policy.hooks or "telemetry" in policy.needs for policy in policies)
+    step_bytes = step_ps / _packet_ps(model) * model.wires.full_packet_bytes
     obstacles = {
         "hosts that forward": model.fabric.hosts_forward,
         "several traffic classes or virtual channels": len(model.lanes) > 1,
@@ -46,15 +47,14 @@ def find_obstacle(model: Model, step_ps: int) -> str | None:
         or model.thresholds.lacks_headroom,
         "selective repeat": network.recovery != "go-back-n",
         "the PFC watchdog": bool(network.watchdog),
-        "ACKs that are coalesced, or wait behind data": network.ack_every > 1 or network.ack_priority != "everywhere",
+        "ACKs that are coalesced, or wait behind data": network.ack_every != 1 or network.ack_priority != "everywhere",
         "a log of every pause": model.scenario.output.pfc_file is not None,
         "a policy that runs at switches, or reads their telemetry": is_on_switches,
         "a policy with a header of its own": any(
             policy.header_bytes or policy.records["Header"].dtype.names for policy in policies
         ),
         "a record of the policy's state": bool(model.recorded),
-        "a policy over buffers that hold less than a step": any(policy.hooks for policy in policies)
-        and _least_buffer_bytes(model) < step_ps / _packet_ps(model) * model.wires.full_packet_bytes,
+        "buffers that hold less than a step for each input": _least_buffer_bytes(model) < step_bytes,
         "steps or round trips of so many packets": step_ps > _MOST_STEP_PACKETS * _packet_ps(model),
         "a step or a series_interval so much shorter than a round trip": _round_trip_ps(model)
         > _MOST_ROUND_TRIP_STEPS * step_ps,
@@ -96,7 +96,7 @@ def is_recovering(arrays: Arrays, long_ago_ps: int) -> bool:
 
 
 def _least_buffer_bytes(model: Model) -> float:
-    """That a switch gives a port before it stops the peer. The fluid's queues can overshoot that by a step."""
+    """That a switch gives a port before it stops the peer."""
     ports, thresholds = model.fabric.ports, model.thresholds
     held_bytes, limits = thresholds.credit_bytes, thresholds.limits
     if model.scenario.network.flow_control == "pfc":
