@@ -27,6 +27,18 @@ class StateSamples:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What explains the tail, as columns. An owner is a job or, numbered after the jobs, a tag of flows."""
+
+    messages: dict[str, np.ndarray]  # each owner's slowest, with their parts; the slowest first. Likewise the next
+    collectives: dict[str, np.ndarray]
+    flows: dict[str, np.ndarray]  # port, rank, dst, share: what filled each standing queue
+    owners: dict[str, np.ndarray]  # port, owner, share
+    pauses: dict[str, np.ndarray]  # root, port, paused_ps
+    ever_withdrawn: np.ndarray  # by port
+
+
+@dataclass(frozen=True)
 class Outcome:
     status: str
     waiting: list[str]  # why it could not finish
@@ -43,3 +55,4 @@ class Outcome:
     extras: dict[str, Any] = field(default_factory=dict)  # and its own parts of the summary
     unlisted_messages: int = 0  # completed, but not simulated one by one
     unlisted_bytes: int = 0
+    evidence: Evidence | None = None  # if the scenario asks for it

@@ -31,7 +31,7 @@ def run_page(run: Summary) -> Group:
         figures = scheduler_sections(run)
     else:
         figures = [_jobs(run["jobs"]), _tail(run), _collectives(run["collectives"]), _tags(run["tags"])]
-        figures += [_footnote(run), _network(run)]
+        figures += [_footnote(run), _network(run), _explanation(run)]
     return page(
         _heading(run),
         bullets("What waits on what", run["waiting"], most=len(run["waiting"])),
@@ -139,6 +139,11 @@ def _network(run: Summary) -> Group:
             ("loss", ", ".join(counted(network[key], nouns[key]) for key in ("drops", "retransmits"))),
         ],
     )
+
+
+def _explanation(run: Summary) -> Group:
+    findings = run["tail"]["findings"] if "tail" in run else []
+    return bullets("Why the tail is long", findings, most=len(findings))
 
 
 def _cost(run: Summary) -> Group:

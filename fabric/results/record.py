@@ -11,6 +11,7 @@ from fabric.inputs.units import PS_PER_S, format_time
 from fabric.results.fairness import FlowLog, Goodput
 from fabric.results.jobs import Columns, JobLog
 from fabric.results.messages import MessageLog
+from fabric.results.tiers import tier_crossings
 from fabric.results.unrolled import Unrolled
 from fabric.scenario.section import time_ps
 from fabric.topology.fabric import Fabric
@@ -70,6 +71,13 @@ class Recorder:
             job["policy"] = model.mix.policies[policy].name
         if summary["messages"]["completed"] and not summary["messages"]["fct_s"]["count"]:
             summary["assumptions"].append("Every completed message began in the warmup, so none is in the statistics.")
+        if outcome.evidence:
+            from fabric.results.tails.section import tail_section
+
+            for rows in (outcome.evidence.messages, outcome.evidence.collectives):
+                rows["iteration"] += self._unrolled.iteration_of(rows["op"])
+            unfinished = summary["messages"]["count"] - summary["messages"]["completed"]
+            summary["tail"] = tail_section(model, outcome, outcome.evidence, unfinished)
         messages = self._unrolled.messages(self._messages.rows())
         collectives, iterations = map(self._sample, tables.values())
         return RunRecord(model.fabric, model.program, outcome, summary, messages, collectives, iterations, goodput)
@@ -130,4 +138,5 @@ class Recorder:
                 "max_queue_bytes": int(ports["max_queue_bytes"].max(initial=0)),
                 "max_link_utilization": float(ports["busy_ps"].max(initial=0)) / max(makespan_ps, 1),
             },
+            "tiers": tier_crossings(model.fabric, ports["sent_bytes"]),
         } | outcome.extras

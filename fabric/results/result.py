@@ -21,6 +21,7 @@ SUMMARY_FILE, SCENARIO_FILE = "summary.json", "scenario.toml"
 _SERIES = ("port_series", "rate_series", "tag_series", "state_series")
 TABLES = ("messages", "collectives", "iterations", "jobs", "ports", *_SERIES)
 SCHEDULER_TABLES = ("allocations", "interference", "samples")
+TAIL_TABLES = ("tail_messages", "tail_collectives", "queue_shares", "pause_trees")
 
 
 class Result:
@@ -86,6 +87,27 @@ class Result:
     def samples(self) -> "pl.DataFrame":
         return self._scheduler_table("samples")
 
+    @property
+    def tail_messages(self) -> "pl.DataFrame":
+        return self._tail_table("tail_messages")
+
+    @property
+    def tail_collectives(self) -> "pl.DataFrame":
+        return self._tail_table("tail_collectives")
+
+    @property
+    def queue_shares(self) -> "pl.DataFrame":
+        return self._tail_table("queue_shares")
+
+    @property
+    def pause_trees(self) -> "pl.DataFrame":
+        return self._tail_table("pause_trees")
+
+    def _tail_table(self, name: str) -> "pl.DataFrame":
+        if name not in _tables_of(self.summary):
+            raise InputError(f"{name}: this run did not explain its tail; set output.explain_tail = true")
+        return self._table(name)
+
     def _scheduler_table(self, name: str) -> "pl.DataFrame":
         if name not in _tables_of(self.summary):
             raise InputError(f"{name}: only the scheduler makes this table; add [scheduler] to the scenario")
@@ -114,7 +136,7 @@ class Result:
 
 
 def _tables_of(summary: dict[str, Any]) -> tuple[str, ...]:
-    return TABLES + SCHEDULER_TABLES * ("scheduler" in summary)
+    return TABLES + SCHEDULER_TABLES * ("scheduler" in summary) + TAIL_TABLES * ("tail" in summary)
 
 
 def result_of(run: RunRecord, scenario: Scenario) -> Result:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fabric.engine.outcome import StateSamples
+from fabric.engine.packet.tails.slowest import COLLECTIVE_PARTS, MESSAGE_PARTS
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
 from fabric.results.record import RunRecord
@@ -95,6 +96,7 @@ def ports(run: RunRecord) -> pl.DataFrame:
         **{name: totals[name] for name in ("max_queue_bytes", "marks", "drops")},
         pauses_sent=totals["pauses"],
         paused_s=totals["paused_ps"] / PS_PER_S,
+        **{name: totals[name] for name in ("cnps_sent", "cnps_received")},
     )
 
 
@@ -138,6 +140,66 @@ def state_series(run: RunRecord) -> pl.DataFrame:
     parts = [_state_rows(run, samples) for samples in run.outcome.states]
     table = pl.concat([pl.DataFrame(schema=_STATE_COLUMNS), *parts], how="diagonal_relaxed")
     return table.sort("field", "policy", "connection", "host", "node", "port", "time_s")
+
+
+def tail_messages(run: RunRecord) -> pl.DataFrame:
+    assert run.outcome.evidence
+    rows = run.outcome.evidence.messages
+    ops = run.program.ops[rows["op"]]
+    return _frame(
+        **_senders(run, ops["rank"]),
+        operation=_names([kind.label for kind in Kind], ops["kind"]),
+        iteration=rows["iteration"],
+        src=run.program.ranks["host"][ops["rank"]],
+        dst=rows["dst"],
+        size_bytes=rows["size_bytes"],
+        posted_s=rows["start_ps"] / PS_PER_S,
+        latency_s=rows["time_ps"] / PS_PER_S,
+        **_parts(run, rows, MESSAGE_PARTS),
+    )
+
+
+def tail_collectives(run: RunRecord) -> pl.DataFrame:
+    assert run.outcome.evidence
+    rows = run.outcome.evidence.collectives
+    return _frame(
+        job=_job_names(run, rows["owner"]),
+        iteration=rows["iteration"],
+        collective=_names([kind.label for kind in Kind], run.program.ops["kind"][rows["op"]]),
+        ranks=rows["ranks"],
+        size_bytes=rows["size_bytes"],
+        **_times(rows),
+        **_parts(run, rows, COLLECTIVE_PARTS),
+    )
+
+
+def queue_shares(run: RunRecord) -> pl.DataFrame:
+    assert run.outcome.evidence
+    flows = run.outcome.evidence.flows
+    rows = {name: column[np.lexsort([-flows["share"], flows["port"]])] for name, column in flows.items()}
+    return _frame(
+        **_port_names(run, rows["port"]),
+        **_senders(run, rows["rank"]),
+        src=run.program.ranks["host"][rows["rank"]],
+        dst=rows["dst"],
+        share=rows["share"],
+    )
+
+
+def pause_trees(run: RunRecord) -> pl.DataFrame:
+    assert run.outcome.evidence
+    rows = run.outcome.evidence.pauses
+    roots = {f"root_{name}": column for name, column in _port_names(run, rows["root"]).items()}
+    return _frame(**roots, **_port_names(run, rows["port"]), paused_s=rows["paused_ps"] / PS_PER_S)
+
+
+def _parts(run: RunRecord, rows: dict[str, np.ndarray], parts: tuple[str, ...]) -> dict[str, Any]:
+    """With the port that is to blame, or nulls."""
+    blameless = np.flatnonzero(rows["port"] < 0)
+    names = {
+        name: pl.Series(column).scatter(blameless, None) for name, column in _port_names(run, rows["port"]).items()
+    }
+    return {f"{part}_s": rows[f"{part}_ps"] / PS_PER_S for part in parts} | names
 
 
 def _state_rows(run: RunRecord, samples: StateSamples) -> pl.DataFrame:

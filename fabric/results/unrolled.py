@@ -37,7 +37,7 @@ class Unrolled:
 
     def messages(self, rows: np.ndarray) -> np.ndarray:
         if self._length.any():
-            rows["iteration"] += self._iteration_of(rows["op"])
+            rows["iteration"] += self.iteration_of(rows["op"])
         return rows
 
     def collectives(self, columns: Columns) -> Columns:
@@ -46,9 +46,9 @@ class Unrolled:
         ops = self._program.ops
         leaders = np.flatnonzero((ops["kind"] >= Kind.ALLREDUCE) & (ops["member"] == 0))
         leaders = leaders[np.argsort(ops["members_at"][leaders])]  # as `JobLog` numbers the collectives
-        return columns | {"iteration": columns["iteration"] + self._iteration_of(leaders[columns["which"]])}
+        return columns | {"iteration": columns["iteration"] + self.iteration_of(leaders[columns["which"]])}
 
-    def _iteration_of(self, ops: np.ndarray) -> np.ndarray:
+    def iteration_of(self, ops: np.ndarray) -> np.ndarray:
         ranks = self._program.ops["rank"][ops]
         length = self._length[ranks]
         return np.where(length, (ops - self._program.ranks["first_op"][ranks]) // np.maximum(length, 1), 0)

@@ -21,6 +21,7 @@ class Output(Section):
     max_rows: Annotated[int | Literal["all"], PlainValidator(_row_limit)] = 100_000
     series_interval: Time | None = None
     record: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    explain_tail: bool = False
     fct_file: str | None = None
     pfc_file: str | None = None
     fct_format: Literal["hpcc", "conweave"] | None = None

@@ -87,6 +87,13 @@ class Scenario(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_explaining(self) -> Self:
+        if self.output.explain_tail and self.engine != "packet":
+            fix = 'use engine = "packet", with a duration if the run is long'
+            raise refuse("output.explain_tail", f"follows every packet, which the {self.engine} engine does not; {fix}")
+        return self
+
+    @model_validator(mode="after")
     def _check_scheduling(self) -> Self:
         if self.scheduler is None:
             for index, job in enumerate(self.jobs):
@@ -99,7 +106,7 @@ class Scenario(Section):
         for key in ("flows", "background"):
             if getattr(self, key):
                 raise refuse(key, "the scheduler runs only jobs; remove these, or remove [scheduler]")
-        for key in ("fct_file", "pfc_file", "record"):
+        for key in ("fct_file", "pfc_file", "record", "explain_tail"):
             if getattr(self.output, key):
                 raise refuse(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
         if self.hybrid.check:

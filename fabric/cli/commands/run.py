@@ -19,6 +19,9 @@ def run(
     check: Annotated[
         bool, typer.Option("--check", help="Use the hybrid engine, and report its error on a slice at packet level.")
     ] = False,
+    explain_tail: Annotated[
+        bool, typer.Option("--explain-tail", help="Say where the slowest messages' time went, and what held them up.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of every random choice.")] = None,
     threads: Threads = 1,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the summary and tables here.")] = None,
@@ -37,6 +40,7 @@ def run(
         if check and changes.get("engine", "hybrid") != "hybrid":
             raise InputError("--check: it holds the hybrid engine to packets; give --engine hybrid, or leave it out")
         changes |= {"engine": "hybrid", "hybrid.check": True} if check else {}
+        changes |= {"output.explain_tail": True} if explain_tail else {}
         with watching() as observer:
             summary = run_observed(scenario, changes, threads, out, observer).summary
         return Answer(summary, run_page, [f"Results: {out}"] if out else [])

@@ -31,7 +31,17 @@ from fabric.workload.trace import Kind
 from fabric.workload.volume import estimate_volume
 
 _LAST_PS = 3 * MAX_TIME_PS // 2
-_UNSEEN_BY_PORT = ("marks", "pauses", "max_queue_bytes", "trims", "watchdog_trips", "paused_ps", "drops")
+_UNSEEN_BY_PORT = (
+    "marks",
+    "pauses",
+    "max_queue_bytes",
+    "trims",
+    "watchdog_trips",
+    "paused_ps",
+    "drops",
+    "cnps_sent",
+    "cnps_received",
+)
 _UNSEEN = ("retransmits", "timeouts", "discarded_packets", "cnps", "in_flight_packets")
 _USUAL_CROSSINGS = 12
 

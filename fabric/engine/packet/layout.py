@@ -19,12 +19,14 @@ from fabric.engine.packet.state.codes import (
     QUEUED,
     SAMPLES,
     SHARED_CELLS,
+    TRIPS,
 )
 from fabric.engine.packet.state.connections import End, RankIndex, Receiver, Repair, Sender, Timer
 from fabric.engine.packet.state.packets import Contents, Mail
 from fabric.engine.packet.state.policies import Sample
 from fabric.engine.packet.state.ports import Intake, Lane, Node, PauseEvent, Port, Share, Tally, Watch
 from fabric.engine.packet.state.run import Clock
+from fabric.engine.packet.tails.layout import TAIL_ROWS, tail_tables
 from fabric.inputs.units import PS_PER_S
 from fabric.native.records import NONE, aligned_zeros, new_table
 from fabric.policy.call import TIMERS, HopRecord
@@ -39,7 +41,7 @@ def lay_out(model: Model, partitions: Partitions, policy_addresses: list[int]) -
     count = int(partitions.of_node.max()) + 1
     settings = settings_of(model, partitions.lookahead_ps, count)
     arrays = _fabric(model, partitions) | _extras(model, settings[0]) | _program(model) | _empty_pools()
-    arrays |= policy_tables(model, policy_addresses)
+    arrays |= policy_tables(model, policy_addresses) | tail_tables(model)
     arrays["settings"], arrays["ports"]["is_metered"] = settings, settings["interfaces"] > 0
     arrays["calendar"], arrays["due_partitions"] = new_table(shared.HeapNode, count), np.zeros(count, np.int32)
     arrays["first_parked"] = np.full(count, NONE, np.int32)
@@ -80,9 +82,11 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
         MAIL_CHUNKS: {"mail": CHUNK_MAIL, "chunk_links": 1},
         PARKED: {"parked_mail": 1, "parked_nodes": 1},
         PAUSE_LOG: {"pause_log": 1},
+        TRIPS: {},
         SAMPLES: {"samples": 1, "sample_words": len(arrays["probes"])},
     }
-    return [pools[pool] for pool in range(len(pools))]
+    extra = TAIL_ROWS if settings["explains"] else {}
+    return [pools[pool] | dict.fromkeys(extra.get(pool, ()), 1) for pool in range(len(pools))]
 
 
 def set_routes(arrays: Arrays, routes: Routes, withdrawn: frozenset[int]) -> None:

@@ -48,6 +48,7 @@ def _fabric(model: Model) -> dict[str, Any]:
         "watchdog_restore_ps": time_ps(watchdog.restore) if watchdog else 0,
         "first_watched_node": 0 if fabric.hosts_forward else fabric.hosts,
         "logs_pauses": model.scenario.output.pfc_file is not None,
+        "explains": model.scenario.output.explain_tail,
     }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fabric.engine.outcome import Outcome
+from fabric.engine.outcome import Evidence, Outcome
 from fabric.engine.packet.bins import Bins, first_width_ps
 from fabric.engine.packet.diagnosis import explain_failure, explain_standstill, is_doomed
 from fabric.engine.packet.faults import Faults
@@ -15,6 +15,8 @@ from fabric.engine.packet.plan.partitions import partition
 from fabric.engine.packet.plugins import notes_on_samples, state_samples, with_changed_params
 from fabric.engine.packet.recycling import spent_connections
 from fabric.engine.packet.state.codes import CONNECTIONS, CONTENTS, MAIL_CHUNKS, POOLS
+from fabric.engine.packet.tails.counts import fillers, pause_trees
+from fabric.engine.packet.tails.slowest import Slowest
 from fabric.engine.packet.threads import Threads, load_engine
 from fabric.engine.pools import Pools
 from fabric.engine.state import DONE, MESSAGES, NEVER, OPEN, RUNNING, SPANS, UNUSED
@@ -26,6 +28,7 @@ from fabric.workload.program import UNBOUNDED_BYTES
 from fabric.workload.trace import Kind
 
 _COUNTERS = ("data_packet_hops", "retransmits", "timeouts", "sent_packets", "delivered_packets", "discarded_packets")
+_CNPS = ("cnps_sent", "cnps_received")
 _MOST_BINS_PER_WINDOW = 16
 _LAST_PS = 3 * MAX_TIME_PS // 2
 
@@ -59,6 +62,8 @@ class Simulation:
         self._threads = Threads(engine, self.arrays, self._pools.stocks, tuning.pool_slots // 8)
         self._limit_ps = int(self._clock["stop_ps"])
         self._progress = self._events_at_progress = self._sent_at_progress = self._last_done_ps = 0
+        self._slowest = Slowest(model) if model.scenario.output.explain_tail else None
+        self._ever_withdrawn = self.arrays["ports"]["is_withdrawn"].copy()
         self.is_over = False
 
     @property
@@ -102,6 +107,7 @@ class Simulation:
     def _apply_fault(self) -> None:
         clock = self._clock
         self._faults.apply_next()
+        self._ever_withdrawn |= self.arrays["ports"]["is_withdrawn"]
         clock["is_changing"] = True
         while clock["reroutes"] or clock["untold"]:
             self._threads.run_slice()
@@ -124,6 +130,8 @@ class Simulation:
             table = self.arrays[name] if wanted else self.arrays[name][:0]
             slots = np.flatnonzero(table["phase"] == DONE)
             done.append(table.take(slots))
+            if self._slowest and len(slots):
+                self._slowest.add(pool, self.arrays, slots)
             table["phase"][slots] = UNUSED
             self._pools.release(pool, slots)
             self._last_done_ps = max(self._last_done_ps, int(done[-1][ended].max(initial=0)))
@@ -157,7 +165,14 @@ class Simulation:
             ),
             states=state_samples(self._model, arrays),
             notes=notes_on_samples(self._model, arrays),
+            evidence=self._evidence(end_ps),
         )
+
+    def _evidence(self, end_ps: int) -> Evidence | None:
+        if self._slowest is None:
+            return None
+        trees = pause_trees(self.arrays, end_ps)
+        return Evidence(*self._slowest.finish(), *fillers(self.arrays), trees, self._ever_withdrawn)
 
     def _total(self, counter: str) -> int:
         return int(self.arrays["workers"][counter].sum())
@@ -213,7 +228,7 @@ class Simulation:
         ports, tallies = self.arrays["ports"], self.arrays["tallies"]
         # What is on the wire after the end does not count.
         busy_ps = np.maximum(self._faults.busy_ps - np.maximum(ports["free_ps"] - end_ps, 0), 0)
-        totals = {name: tallies[name] for name in ("marks", "pauses", "max_queue_bytes", "trims")}
+        totals = {name: tallies[name] for name in ("marks", "pauses", "max_queue_bytes", "trims", *_CNPS)}
         late_trips, late_ps = self._watchdog_after(end_ps)
         return totals | {
             "watchdog_trips": tallies["watchdog_trips"] - late_trips,

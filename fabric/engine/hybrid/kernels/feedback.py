@@ -268,6 +268,8 @@ def _send_notice(sim: Fluid, end: int, now: int) -> None:
     sim.notices_ps[train.notices] = now + int(sim.streams[end >> 1].back_ps)
     train.notices += 1
     sim.worker.notifications += 1
+    sim.tallies[sim.receivers[end >> 1].port].cnps_sent += 1
+    sim.tallies[sim.senders[end >> 1].port].cnps_received += 1
 
 
 @inline

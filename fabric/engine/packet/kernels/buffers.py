@@ -1,6 +1,7 @@
 """A node's account of its buffer, by the port and lane that each packet came in by, and the flow control on it."""
 
 from fabric.engine.packet.kernels.links import occupy, send_signal, time_for
+from fabric.engine.packet.kernels.tails.ports import note_stalls
 from fabric.engine.packet.state.codes import CREDITS, PFC
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Lane, Limits, Node, Port
@@ -79,6 +80,8 @@ def spend_credit(sim: Sim, index: int, port: Port, packet: Mail) -> None:
         lane = lane_of(sim, index, packet.lane)
         lane.credit_bytes -= packet.wire_bytes
         port.blocked |= (lane.credit_bytes < sim.settings.full_packet_bytes) << packet.lane
+        if sim.settings.explains and port.blocked:
+            note_stalls(sim, index, port.free_ps)
 
 
 @inline

@@ -38,6 +38,7 @@ from fabric.engine.packet.kernels.routing.choice import destination, next_port, 
 from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm
 from fabric.engine.packet.kernels.signals import on_signal
 from fabric.engine.packet.kernels.switch import switch_packet
+from fabric.engine.packet.kernels.tails.chains import note_alarm
 from fabric.engine.packet.state.codes import CHUNK_MAIL, CONTROL, CORRUPT, TAKEN_IN, TO_SENDER, URGENT
 from fabric.engine.packet.state.packets import Event, Mail
 from fabric.engine.packet.state.sim import Sim
@@ -219,6 +220,8 @@ def _run_alarm(sim: Sim, alarm: int, now: int) -> None:
 
 @rare
 def _advance_op(sim: Sim, op: int, now: int) -> None:
+    if sim.settings.explains:
+        note_alarm(sim, op)
     message = advance_op(sim, op, now)
     if message != NONE:
         post_message(sim, message, now)

@@ -178,6 +178,7 @@ def _send_policy_packet(sim: Sim, index: int, now: int) -> None:
         port, dst, path, entropy, more_follows = receiver.port, receiver.target, receiver.path, 0, False
         flags |= TO_SENDER
         sim.worker.notifications += 1
+        sim.tallies[port].cnps_sent += 1
     else:
         sender = sim.senders[connection]
         if sender.acked_packet == sender.end_packet or sender.is_cut_off:

@@ -4,6 +4,7 @@ from fabric.engine.packet.kernels.agenda import ARRIVAL
 from fabric.engine.packet.kernels.buffers import admit, release
 from fabric.engine.packet.kernels.links import time_for
 from fabric.engine.packet.kernels.mail import post
+from fabric.engine.packet.kernels.tails.ports import note_intake
 from fabric.engine.packet.state.codes import CORRUPT, TAKEN_IN
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
@@ -43,6 +44,8 @@ def must_wait(sim: Sim, packet: Mail, now: int) -> bool:
     if interface != NONE:
         sim.interfaces_free_ps[interface] = through_ps
     if done_ps > now:
+        if sim.settings.explains:
+            note_intake(sim, packet, done_ps - now)
         again = post(sim, sim.worker.partition, done_ps, ARRIVAL, packet.tie, packet.subject)
         again.node, again.dst, again.path, again.contents = packet.node, TAKEN_IN, packet.path, packet.contents
         again.wire_bytes, again.flags, again.lane = packet.wire_bytes, packet.flags, packet.lane

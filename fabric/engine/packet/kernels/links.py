@@ -5,6 +5,7 @@ from fabric.engine.packet.kernels.agenda import ARRIVAL, DEPARTURE, SIGNAL, TIE_
 from fabric.engine.packet.kernels.mail import post, remind
 from fabric.engine.packet.kernels.routing.choice import destination
 from fabric.engine.packet.kernels.series import watch_port
+from fabric.engine.packet.kernels.tails.ports import name_holdup
 from fabric.engine.packet.state.codes import CONTENTS, CORRUPT, FROM_PEER
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
@@ -89,6 +90,8 @@ def send_signal(sim: Sim, port: Port, lane: int, wire_bytes: int, sent_ps: int) 
     """A credit for so many bytes or, under PFC, a pause or its end."""
     signal = post(sim, port.peer_partition, sent_ps + port.delay_ps, SIGNAL, FROM_PEER, port.peer)
     signal.lane, signal.wire_bytes = lane, wire_bytes
+    if sim.settings.explains:
+        name_holdup(sim, sim.ports[port.peer].peer, signal, sent_ps)
 
 
 @inline

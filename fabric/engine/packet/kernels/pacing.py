@@ -6,6 +6,7 @@ from fabric.engine.packet.kernels.classes import share_of
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.engine.packet.kernels.links import time_for, wake_port
 from fabric.engine.packet.kernels.paths import start_flowlet
+from fabric.engine.packet.kernels.tails.senders import note_review
 from fabric.engine.packet.state.codes import MOST_TIMEOUTS
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.sim import Sim
@@ -54,7 +55,7 @@ def _has_stopped(sender: Sender) -> bool:
 def review(sim: Sim, connection: int, ready_by_ps: int, now: int) -> None:
     """Queue the connection at its port if it may send by `ready_by_ps`; otherwise set its alarm."""
     sender = sim.senders[connection]
-    alarm_ps = deadline_ps(sim, sender)
+    alarm_ps, send_ps, was_ready = deadline_ps(sim, sender), NEVER, sender.is_ready
     if not sender.is_ready and (sender.next_packet < sender.end_packet or sender.lost_packets):
         send_ps = may_send_ps(sim, sender)
         if send_ps <= ready_by_ps:
@@ -63,6 +64,8 @@ def review(sim: Sim, connection: int, ready_by_ps: int, now: int) -> None:
             _queue_at_port(sim, connection, sender, now)
         elif not _has_stopped(sender):
             alarm_ps = min(alarm_ps, send_ps, sim.ends[2 * connection].next_timer_ps)  # a timer may set it free
+    if sim.settings.explains and not was_ready:
+        note_review(sim, connection, send_ps == NEVER, now)
     if alarm_ps != NEVER:
         set_alarm(sim, sender.src, alarm_of(sim, 2 * connection), max(alarm_ps, now))
 

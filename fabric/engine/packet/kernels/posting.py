@@ -6,6 +6,8 @@ from fabric.engine.packet.kernels.hooks import ON_START, catch_up_timers, has_ho
 from fabric.engine.packet.kernels.mail import expect_alarm
 from fabric.engine.packet.kernels.pacing import review
 from fabric.engine.packet.kernels.paths import time_alone
+from fabric.engine.packet.kernels.tails.chains import note_acknowledgement, note_post
+from fabric.engine.packet.kernels.tails.senders import note_append
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import give, take
@@ -23,6 +25,8 @@ def post_message(sim: Sim, slot: int, now: int) -> None:
     group = sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)
     message.whole, message.connection = NONE, find_connection(sim, message, group, now)
     first = sim.senders[message.connection]
+    if settings.explains:
+        note_post(sim, slot)
     if settings.queue_pairs == 1 or sim.ports[first.port].is_nvlink:
         _append(sim, slot, now)
         return
@@ -48,6 +52,8 @@ def _append(sim: Sim, slot: int, now: int) -> None:
     message.next, message.arrived_packets = NONE, 0
     message.first_packet, message.first_byte = sender.end_packet, sender.end_byte
     set_end(sim, sender, message)
+    if sim.settings.explains:
+        note_append(sim, connection, slot, now)
     if sender.first_message == NONE:
         sender.first_message = slot
         sender.is_counted = sender.is_cut_off or not sim.ports[sender.port].is_nvlink
@@ -109,6 +115,8 @@ def complete_message(sim: Sim, sender: Sender, now: int) -> None:
         if message.unacknowledged_parts:
             return
     message.alone_ps = sim.settings.host_latency_ps + time_alone(sim, message.connection, message.size_bytes)[0]
+    if sim.settings.explains:
+        note_acknowledgement(sim, slot, now)
     on_message_acknowledged(sim, slot, now)
     if sender.src != sim.ranks[sender.rank].host:
         expect_alarm(sim, sim.ranks[sender.rank].host)

@@ -5,6 +5,7 @@ from fabric.engine.packet.kernels.classes import share_of
 from fabric.engine.packet.kernels.links import transmit, wake_port
 from fabric.engine.packet.kernels.marking import write_on
 from fabric.engine.packet.kernels.series import watch_port
+from fabric.engine.packet.kernels.tails.ports import note_dequeue, note_enqueue
 from fabric.engine.packet.state.codes import CONTROL, CORRUPT, QUEUED
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
@@ -25,6 +26,8 @@ def enqueue(sim: Sim, index: int, port: Port, packet: Mail, number: int, now: in
     _count_queued(sim, index, packet, number, 1, now)
     port.peak_bytes = max(port.peak_bytes, port.queued_bytes)
     port.backlog |= 1 << number
+    if sim.settings.explains:
+        note_enqueue(sim, index, number, packet, now)
     wake_port(sim, index, port, now)
 
 
@@ -36,6 +39,8 @@ def dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
     lane.first_queued = packet.node
     prefetch(sim.queued, lane.first_queued)
     _count_queued(sim, index, packet, number, -1, now)
+    if sim.settings.explains:
+        note_dequeue(sim, index, number, packet, now)
     if packet.subject == NONE:  # the host's own ACK
         send_own(sim, index, packet, number, now)
     else:

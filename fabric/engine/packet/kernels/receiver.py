@@ -9,6 +9,7 @@ from fabric.engine.packet.kernels.posting import report_arrival
 from fabric.engine.packet.kernels.queues import queue_aside, send_own
 from fabric.engine.packet.kernels.routing.choice import TOFU
 from fabric.engine.packet.kernels.selective import ARRIVED, SENT, fate_of, set_fate
+from fabric.engine.packet.kernels.tails.chains import note_delivery
 from fabric.engine.packet.state.codes import ACK, CONTROL, EVERYWHERE, MARKED, NAK, NOWHERE, REPORTS_LOSS, URGENT
 from fabric.engine.packet.state.connections import Receiver
 from fabric.engine.packet.state.packets import Contents, Mail
@@ -27,12 +28,15 @@ def on_request(sim: Sim, packet: Mail, now: int) -> None:
     contents = sim.contents[packet.contents]
     receiver, is_trimmed = sim.receivers[contents.connection], packet.flags & REPORTS_LOSS != 0
     receiver.marked |= packet.flags & MARKED != 0
+    delivered = sim.worker.delivered_packets
     if packet.flags & CONTROL:
         reply = NAK if is_trimmed else _NO_REPLY
     elif sim.settings.is_selective:
         reply = _accept_in_any_order(sim, receiver, contents, now)
     else:
         reply = _accept_in_order(sim, receiver, contents, now)
+    if sim.settings.explains and sim.worker.delivered_packets > delivered:
+        note_delivery(sim, packet.contents, now)
     if has_hook(receiver.hooks, ON_RECEIVE) and not is_trimmed:
         end = 2 * contents.connection + 1
         catch_up_timers(sim, end, now)

@@ -18,6 +18,7 @@ from fabric.engine.packet.kernels.pacing import deadline_ps, is_window_full, rev
 from fabric.engine.packet.kernels.posting import complete_message, move_to_message, set_end
 from fabric.engine.packet.kernels.selective import forget, learn, take_lost, time_out
 from fabric.engine.packet.kernels.series import record_rate
+from fabric.engine.packet.kernels.tails.senders import note_departure
 from fabric.engine.packet.state.codes import ACKNOWLEDGES, CONTENTS, REPORTS_LOSS
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.packets import Contents, Mail
@@ -55,6 +56,8 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
         run_hook(sim, 2 * connection, ON_SEND, now)
         contents.entropy = sender.entropy
     contents.sent_ps = max(now, sim.ports[sender.port].free_ps)  # a hook's control packet goes first
+    if settings.explains:
+        note_departure(sim, connection, slot, now)
     _count_sent(sim, sender, contents, is_repair)
     return slot
 
@@ -106,6 +109,8 @@ def on_reply(sim: Sim, packet: Mail, now: int) -> None:
             has_lost = learn(sim, connection, contents, is_nak, now)
         elif is_nak:
             _go_back(sim, sender)
+    else:
+        sim.tallies[packet.subject].cnps_received += 1
     if not is_nak and has_hook(sender.hooks, hook):
         show_packet(sim, sim.policies[sender.policy], packet.contents, packet.flags)
         if sim.settings.telemetry_hops:

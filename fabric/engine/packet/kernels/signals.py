@@ -5,6 +5,7 @@ from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.links import wake_port
 from fabric.engine.packet.kernels.mail import post
 from fabric.engine.packet.kernels.series import end_pause
+from fabric.engine.packet.kernels.tails.ports import note_signal
 from fabric.engine.packet.state.codes import CREDITS, FROM_PEER, PAUSE_LOG, WATCH
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
@@ -27,6 +28,8 @@ def on_signal(sim: Sim, index: int, signal: Mail, now: int) -> None:
         port.blocked = port.stormed
         for number in range(sim.settings.lanes):
             port.blocked |= (lane_of(sim, index, number).credit_bytes < sim.settings.full_packet_bytes) << number
+    if sim.settings.explains:
+        note_signal(sim, index, signal, now)
     wake_port(sim, index, port, now)
 
 

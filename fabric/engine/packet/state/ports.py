@@ -129,6 +129,8 @@ class Tally(Record):
     drops: i64  # for want of room to wait for it
     corrupted: i64  # data that came in by it, and was lost on the link or could go no further
     trims: i64
+    cnps_sent: i64
+    cnps_received: i64
     queued_control_bytes: i64  # counted only under trimming
     watchdog_trips: i64
     paused_ps: i64

@@ -53,6 +53,7 @@ class Settings(Record):
     watchdog_restore_ps: i64
     first_watched_node: i64
     logs_pauses: flag
+    explains: flag  # the tail
 
     window_ps: i64
     window_reciprocal: i64

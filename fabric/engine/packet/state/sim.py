@@ -17,6 +17,7 @@ from fabric.engine.packet.state.ports import (
     Watch,
 )
 from fabric.engine.packet.state.run import Clock, Settings, Worker
+from fabric.engine.packet.state.tails import Count, Gap, Split, Stall, Trip
 from fabric.engine.state import HeapNode, Status, Work
 from fabric.native.records import Table, f64, i32, i64, u8, u16
 from fabric.policy.call import Call, HopRecord
@@ -114,3 +115,18 @@ class Sim(Work):
 
     port_bins: Table[PortBin]  # by bin and port
     rate_bins: Table[RateBin]  # by bin and column
+
+    # These are empty unless the tail is explained.
+    owners: Table[i32]  # by rank: its job, or after the jobs its flow's tag
+    stalls: Table[Stall]  # by port and lane
+    counts: Table[Count]  # by port
+    trip_of: Table[i32]  # by contents: 1 + its trip, or 0 if it is not followed
+    trips: Table[Trip]
+    departures: Table[Split]  # by trip: its message's time until it left
+    gaps: Table[Gap]  # by connection, like the next
+    totals: Table[Split]
+    openings: Table[Split]  # by message, like the next two
+    leads: Table[Split]  # its op's chain when it was posted
+    message_splits: Table[Split]
+    chains: Table[Split]  # by op
+    span_splits: Table[Split]
