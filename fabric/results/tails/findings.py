@@ -61,8 +61,8 @@ def _splits(entry: Entry, whose: str, but: Entry | None = None) -> Iterator[str]
 def _port(port: Entry) -> str:
     owners = [f"{_owner(each)} ({each['share']:.0%})" for each in port["owners"] if each["share"] >= _WORTH_TELLING]
     flows = [f"{_flow(each)} ({each['share']:.0%})" for each in port["flows"][:_MOST_TOLD]]
-    queue = f"queued up to {format_size(port['max_queue_bytes'])}, filled" if port["max_queue_bytes"] else "was filled"
-    sentence = f"{_name(port)} {queue} by {_listed(owners[:_MOST_TOLD]) or 'many jobs and tags'}: "
+    sentence = f"{_name(port)} queued up to {format_size(port['max_queue_bytes'])}, "
+    sentence += f"filled by {_listed(owners[:_MOST_TOLD]) or 'many jobs and tags'}: "
     sentence += f"{'above all ' * (port['flow_count'] > _MOST_TOLD)}{_listed(flows)}."
     if port["ecmp_collision"]:
         sentence += f" That is an ECMP collision: {_name(port['spare_port'])} is as short a way, and had room."
