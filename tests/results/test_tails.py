@@ -73,7 +73,9 @@ def test_a_heavy_flow_is_found_among_more_than_a_port_can_list():
     flows = [flow(src, 100, 4096 * 4) for src in range(99)] + [flow(99, 100, 4096 * 400, start="20us")]
     result = explain(star(101), flows=flows)
     heaviest = result.summary["tail"]["ports"][0]["flows"][0]
-    assert heaviest["flow"] == 99 and heaviest["share"] > 0.5 and result.queue_shares["share"].sum() <= 1
+    # Its 400 packets each wait for about 336. A short flow's last, which stands for all four, waits for about 346.
+    assert heaviest["flow"] == 99 and heaviest["share"] == pytest.approx(400 * 336 / (400 * 336 + 396 * 346), 0.02)
+    assert result.queue_shares["share"].sum() <= 1
 
 
 def test_dcqcn_holds_an_incast_and_its_cnps_are_counted_at_both_nics():
