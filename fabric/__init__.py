@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from fabric.report.comparison import Comparison, compare, sweep
     from fabric.report.figures.causes import plot_causes
     from fabric.report.figures.comparison import plot_comparison
+    from fabric.report.figures.gantt import plot_gantt
     from fabric.report.figures.links import plot_links
     from fabric.report.figures.series import plot_series
     from fabric.report.figures.slowdown import plot_slowdown
     from fabric.report.figures.state import plot_state
     from fabric.report.figures.tail import plot_tail
     from fabric.report.figures.timeline import plot_timeline
-    from fabric.report.gantt import plot_gantt
     from fabric.report.loading import load
     from fabric.report.page.folder import save_report
     from fabric.report.perfetto import save_timeline
@@ -105,7 +105,7 @@ _HOMES = {
     "report.figures.slowdown": ["plot_slowdown"],
     "report.figures.tail": ["plot_tail"],
     "report.figures.timeline": ["plot_timeline"],
-    "report.gantt": ["plot_gantt"],
+    "report.figures.gantt": ["plot_gantt"],
     "report.loading": ["load"],
     "report.page.folder": ["save_report"],
     "report.perfetto": ["save_timeline"],

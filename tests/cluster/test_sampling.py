@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 import fabric
-from fabric.report.gantt import plot_gantt
+from fabric.report.figures.gantt import plot_gantt
 from fabric.report.run_page import run_page
 from fabric.results.result import SCHEDULER_TABLES
 from fabric.study.execute import Observer

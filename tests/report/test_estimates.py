@@ -11,7 +11,7 @@ import fabric
 from fabric.policy.definition import builtin_policies
 from fabric.report.comparison_page import comparison_page
 from fabric.report.estimates import statistics_of
-from fabric.report.styles import BUILT_IN, styles_of
+from fabric.report.figures.colours import BUILT_IN, styles_of
 from fabric.report.table import as_csv, data_frame
 from tests.report.test_pages import STAR, words
 

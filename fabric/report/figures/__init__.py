@@ -1,1 +1,1 @@
-"""Every figure. `style` dresses axes, `panels` sorts runs into panels and lines, and each other file draws one kind."""
+"""Every figure of results. `style`, `colours` and `panels` are shared, and each other file draws one kind."""

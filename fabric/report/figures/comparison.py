@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import parse_rate_bps, parse_size_bytes, parse_time_ps
 from fabric.report.estimates import MEASURES, Setup, headline_measure, panel_titles, setups_of
+from fabric.report.figures.colours import styles_of
 from fabric.report.figures.panels import Line, Places, axes_for
 from fabric.report.figures.style import (
     add_legend,
@@ -24,7 +25,6 @@ from fabric.report.figures.style import (
     literal,
 )
 from fabric.report.labels import Summary, point_of, policy_label
-from fabric.report.styles import styles_of
 
 if TYPE_CHECKING:
     from fabric.report.comparison import Comparison

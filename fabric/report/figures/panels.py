@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
+from fabric.report.figures.colours import Dash, other_dash, styles_of
 from fabric.report.figures.style import PANEL_INCHES, SINGLE_INCHES, chosen, literal, new_figure
 from fabric.report.labels import counted, panels, policy_label, policy_names
 from fabric.report.spans import owner
-from fabric.report.styles import Dash, other_dash, styles_of
 from fabric.results.result import Result
 from fabric.scenario.section import time_ps
 
@@ -105,6 +105,12 @@ def counted_rows(result: Result, table: str, only: str | None) -> pl.DataFrame:
     if "scheduler" not in result.summary:  # whose rows are of its samples, each on its own clock
         rows = rows.filter(pl.col("posted_s" if table == "messages" else "start_s") >= _warmup_s(result))
     return rows if only is None else rows.filter(owner(rows) == only)
+
+
+def has_many_sizes(result: Result) -> bool:
+    """A collective's pieces differ by a byte or so, which is not worth a plot by size."""
+    sizes_bytes = result.messages["size_bytes"].to_numpy()
+    return bool(len(sizes_bytes) and sizes_bytes.max() > 1.5 * sizes_bytes.min())
 
 
 def owners_of(result: Result) -> list[str]:

@@ -35,7 +35,7 @@ _QUANTITIES = {
     "queue": _Quantity("port_series", pl.col("max_queue_bytes").max(), "Longest queue", "B"),
     "pause": _Quantity("port_series", (pl.col("paused_s") / pl.col("interval_s")).sum(), "Ports paused", "", True),
     "rate": _Quantity("rate_series", pl.col("rate_bps").median(), "Allowed rate, median of senders", "b/s"),
-    "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Goodput, all senders", "b/s", True),
+    "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Total goodput", "b/s", True),
 }
 _LINK = pl.format("{}->{}", "node", "peer")
 _DASHES = ("-", "--", "-.", ":")

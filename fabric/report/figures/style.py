@@ -99,7 +99,8 @@ def dress(ax: Axes) -> None:
 def add_legend(ax: Axes, place: Any = "best", **options: Any) -> None:
     if lines := len(ax.get_legend_handles_labels()[0]):
         size, length = ("small", 3.5) if lines <= _ROOMY_LINES else ("xx-small", 5.5)
-        ax.legend(loc=place, fontsize=size, handlelength=length, framealpha=0.85, edgecolor="none", **options)
+        legend = ax.legend(loc=place, fontsize=size, handlelength=length, framealpha=0.85, edgecolor="none", **options)
+        legend.set_zorder(1.9)  # under the lines, so that it never hides the end of a tail
 
 
 def add_note(ax: Axes, words: str) -> None:

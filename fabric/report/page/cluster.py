@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fabric.report.gantt import plot_gantt
+from fabric.report.figures.gantt import plot_gantt
 from fabric.report.labels import counted
 from fabric.report.page.parts import (
     STATS_HEADINGS,

@@ -68,7 +68,7 @@ def _mean_plots(comparison: "Comparison", setups: list[Setup]) -> Iterator[Plot]
 
 
 def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
-    from fabric.report.figures.panels import panel_count
+    from fabric.report.figures.panels import has_many_sizes, panel_count
     from fabric.report.figures.series import plot_series
     from fabric.report.figures.slowdown import plot_slowdown
     from fabric.report.figures.tail import plot_tail
@@ -82,7 +82,7 @@ def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
         return Section(title, [f"These would take {panels:,} panels. For one run's, report on its folder in runs/."])
     plots = [Plot("tail", "The tail of message latency.", lambda axes: plot_tail(runs, ax=axes), panels)]
     plots += causes_plots(runs)
-    if tail_measure(setups) and runs[0].messages["size_bytes"].n_unique() > 1:
+    if tail_measure(setups) and has_many_sizes(runs[0]):
         plots.append(Plot("slowdown", "Slowdown by message size.", lambda axes: plot_slowdown(runs, ax=axes), panels))
     if not (packets := [run for run in runs if run.summary["engine"] != "flow"]):
         return Section("Tails", plots=plots)

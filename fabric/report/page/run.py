@@ -8,7 +8,7 @@ import polars as pl
 
 from fabric.inputs.units import format_rate, format_size
 from fabric.report.figures.links import plot_links
-from fabric.report.figures.panels import owners_of
+from fabric.report.figures.panels import has_many_sizes, owners_of
 from fabric.report.figures.series import plot_series
 from fabric.report.figures.slowdown import plot_slowdown
 from fabric.report.figures.state import plot_state
@@ -64,7 +64,7 @@ def _messages(result: Result) -> Section:
     messages, plot = result.summary["messages"], partial(_plot, result)
     has_rows = bool(messages["latency_s"]["count"] and len(result.messages))
     plots = [plot("tail", "The tail of message latency.", plot_tail)] * has_rows
-    if result.messages["size_bytes"].n_unique() > 1 and messages["slowdown"]["count"] > 1:
+    if has_many_sizes(result) and messages["slowdown"]["count"] > 1:
         typical = len(result.messages) // min(result.messages["size_bytes"].n_unique(), _MOST_LINES)
         percentile = "p99" if has_enough_samples("p99", typical) else "p50"
         plots.append(plot("slowdown", "Slowdown by message size.", plot_slowdown, percentile))

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fabric.inputs.errors import InputError
+from fabric.report.figures.style import figure_of, literal, one_axes
 from fabric.report.labels import printable
 from fabric.report.scheduler_page import long_time_unit
 from fabric.results.result import Result
@@ -27,10 +28,7 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
     """
     if not isinstance(result, Result) or "scheduler" not in result.summary:
         raise InputError("plot_gantt: draws the result of one scenario with a [scheduler]; give such a result")
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=_INCHES, layout="constrained").subplots()
+    ax = one_axes(ax, _INCHES)
     summary, rows = result.summary, result.allocations.to_dicts()
     end_s = max((row["end_s"] for row in rows), default=0) or 1
     unit, unit_s = long_time_unit(end_s) or (("s", 1) if end_s >= 1 else ("ms", 1e-3))
@@ -54,11 +52,9 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
     )
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     title = f"{summary['name'] or 'Run'}: {summary['policy']}, {summary['scheduler']['queue']}"
-    ax.set_title(printable(title), parse_math=False)
+    ax.set_title(literal(title, 90, 1), fontsize="medium")
     _annotate(ax, boxes)
-    figure = ax.figure.figure
-    assert isinstance(figure, Figure)
-    return figure
+    return figure_of(ax)
 
 
 def _runs(hosts: list[int]) -> Iterator[tuple[int, int]]:
