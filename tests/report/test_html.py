@@ -3,7 +3,9 @@ from collections import defaultdict
 from html.parser import HTMLParser
 from itertools import pairwise
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import fabric
 from fabric.cli.main import main
@@ -13,6 +15,7 @@ from fabric.report.page import folder as folders
 from fabric.report.page.comparison import brief_page
 from fabric.report.page.html import Drawn
 from fabric.report.page.run import run_page
+from fabric.study.batch.results import FailedResult
 
 
 class Parsed(HTMLParser):
@@ -162,3 +165,29 @@ def test_a_checks_page_outlasts_its_runs(jammed, report, tmp_path):
     found = report(tmp_path)[1]
     assert "worse than dcqcn on 1 of 1 measures: Pauses (incast)." in found["findings"][0]
     assert "one seed" in found["warnings"][0] and "Not drawn" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_tails_causes_are_told_and_their_bars_add_up(jam, jammed):
+    result = fabric.run(jam, settings={"output.explain_tail": True})
+    page, ax = run_page(result), Figure().add_subplot()
+    [section] = [section for section in page.sections if section.title == "Why the tail is long"]
+    assert "paused" in page.findings[-1] and [plot.name for plot in section.plots] == ["causes-messages"]
+    assert [table.rows[0][0] for table in section.tables] == ["switch0 to host4"] * 2
+    fabric.plot_causes(result, ax=ax)
+    slowest_s, _, calm_s = np.sum([bars.datavalues for bars in ax.containers], axis=0)
+    assert slowest_s == pytest.approx(result.summary["messages"]["latency_s"]["max"])
+    assert calm_s == pytest.approx(1e6 * 4178 / 4096 * 8 / 100e9 + 2e-6, rel=0.01)
+    with pytest.raises(fabric.InputError, match="explain_tail"):
+        fabric.plot_causes(jammed)
+
+
+def test_runs_that_failed_or_stuck_give_no_figures(rates, tmp_path):
+    runs = json.loads(json.dumps(rates.summary["runs"]))
+    kept = ("scenario", "variant", "varied", "settings", "name", "engine", "policy", "seed")
+    runs[0] = {key: runs[0][key] for key in kept} | {"status": "failed", "error": "its <policy> raised"}
+    runs[5]["status"] = "stuck"
+    summary = rates.summary | {"status": "failed", "runs": runs} | statistics_of(runs)
+    fabric.save_report(Comparison(summary, [FailedResult(runs[0])]), tmp_path / "page.html")
+    text = Parsed((tmp_path / "page.html").read_text(encoding="utf-8")).text
+    assert "1 failed, 1 stuck" in text and "nothing to compare" in text and "its <policy> raised" in text
+    assert " ms" not in text
