@@ -119,6 +119,7 @@ def test_nccl_crosses_nvlink_and_the_network_as_packets_do():
     assert skipped(ours) > 0.75
     assert_all_arrived(ours)
     assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.01)
+    assert any("On NVLink" in sentence for sentence in ours.summary["assumptions"])
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -34,4 +34,6 @@ class Simulation(Switching):
             f"The hybrid engine skipped {share:.1%} of the packets, and carried their bytes as a fluid in steps of "
             f"{format_time(self.step_ps / PS_PER_S)}. Its pauses, marks and queues there are estimates."
         ]
+        if self.arrays["ports"]["sent_bytes"][self.arrays["ports"]["is_nvlink"]].any():
+            notes.append("On NVLink it sent messages whole and in turn, so their mean FCT can be a quarter too short.")
         return notes + [f"It then kept to packets, as it cannot skip with {self.obstacle}."] * bool(self.obstacle)
