@@ -8,7 +8,7 @@ from fabric.engine.packet.tails.slowest import COLLECTIVE_PARTS, MESSAGE_PARTS
 from fabric.inputs.errors import InputError
 from fabric.results.result import TABLES, TAIL_TABLES
 from tests.engine.random_scenarios import random_scenario
-from tests.support import flow, incast, ps, run, run_tuned, star
+from tests.support import flow, incast, ps, run, run_tuned, star, torus
 
 PACKET_S = 4178 * 8 / 100e9
 SIZE, PACKETS = 4096 * 500, 500
@@ -123,6 +123,15 @@ def test_a_pause_storm_is_the_root_even_if_it_never_ends(until):
     assert (name(tree), tree["ports"], tree["is_paused_itself"]) == ("leaf1->host2", 4, True)
     if until:
         assert slowest(result)["pause_s"] == pytest.approx(2e-3, rel=0.03)
+
+
+def test_a_deadlock_is_one_tree_with_its_root_in_the_cycle():
+    flows = [flow(src, (src + 3) % 8, "5MB") for src in range(8)]
+    result = explain(torus(8), flows=flows, network={"pfc": {"xoff": "10kB"}, "virtual_channels": 1}, duration="1s")
+    tree = result.summary["tail"]["pause_trees"][0]
+    assert result.summary["status"] == "deadlock" and result.summary["tail"]["messages"] is None
+    assert (name(tree), tree["ports"], tree["is_paused_itself"]) == ("host0->host1", 8, True)
+    assert "Left out: 8 messages" in said(result)
 
 
 def test_an_ecmp_collision_is_reported_just_when_two_flows_share_a_spine():

@@ -75,7 +75,7 @@ def _tree(tree: Entry) -> str:
         f"({_counted(tree['hosts'], 'host')}) for {format_time(tree['paused_s'])} in all."
     )
     if tree["is_paused_itself"]:
-        sentence += f" No queue beyond it explains why {tree['peer']} stopped it."
+        sentence += " It was stopped itself, as by a pause storm, a slow receiver, a deadlock or too few credits."
     if tree["victims"]:
         victims = [f"{_flow(each)} ({format_time(each['pause_s'])})" for each in tree["victims"][:_MOST_TOLD]]
         more = [f"{tree['victim_count'] - _MOST_TOLD:,} more"] * (tree["victim_count"] > _MOST_TOLD)

@@ -106,11 +106,11 @@ class _Section:
         for root in _heaviest(np.bincount(pauses["root"], pauses["paused_ps"], 1)):
             ports, paused_ps = (pauses[name][pauses["root"] == root] for name in ("port", "paused_ps"))
             nodes = np.unique(fabric.ports.node[ports])
-            victims = self._victims(root)
+            victims, is_paused = self._victims(root), bool(4 * paused_ps[ports == root].sum() >= paused_ps.max())
             trees.append(
                 self._port(root)
                 | {"ports": len(ports), "hosts": int((nodes < fabric.hosts).sum())}
-                | {"paused_s": int(paused_ps.sum()) / PS_PER_S, "is_paused_itself": bool(root in ports)}
+                | {"paused_s": int(paused_ps.sum()) / PS_PER_S, "is_paused_itself": is_paused}
                 | {"victim_count": len(victims), "victims": victims[:_MOST_LISTED]}
             )
         return trees
