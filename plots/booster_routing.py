@@ -62,8 +62,10 @@ def draw(ax: Axes, spans: dict[int, fabric.Comparison], title: str) -> None:
     for offset, (routing, colour) in enumerate(zip(ROUTINGS, COLOURS, strict=True), -1):
         for place, runs in enumerate(spans.values()):
             entry = estimate(runs, "turnaround_s", variant=routing)
-            bar = {"yerr": np.multiply(error_bar(entry), 1e6), "capsize": 2, "label": "_" if place else routing}
-            bars = ax.bar(place + 0.28 * offset, entry["mean"] * 1e6, 0.26, color=colour, **bar)
+            errors_us, name = np.multiply(error_bar(entry), 1e6), "_" if place else routing
+            bars = ax.bar(
+                place + 0.28 * offset, entry["mean"] * 1e6, 0.26, color=colour, yerr=errors_us, capsize=2, label=name
+            )
             ax.bar_label(bars, fmt="{:,.0f}", padding=2, size="small")
     ax.set_xticks(range(len(spans)), [str(cells) for cells in spans])
     ax.set(title=title, xlabel="Cells that the job spans", ylabel="Time (\N{MICRO SIGN}s)")
