@@ -72,11 +72,25 @@ def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
 
 def new_table(cls: type, count: int) -> np.ndarray:
     """Fresh rows: zero, but for fields whose annotation gives another start."""
+    row = _fresh_row(cls)
     table = aligned_zeros(count, dtype_of(cls))
+    if row is not None:
+        table.view(row.dtype)[:] = row
+    return table
+
+
+@cache
+def _fresh_row(cls: type) -> np.ndarray | None:
+    """As bytes, which numpy copies several times faster than fields; none if they are all zero."""
+    row = np.zeros(1, dtype_of(cls))
     for name, field in fields_of(cls).items():
         for start in get_args(field)[2:]:
-            table[name] = start
-    return table
+            row[name] = start
+    return _as_bytes(row) if any(row.tobytes()) else None
+
+
+def _as_bytes(table: np.ndarray) -> np.ndarray:
+    return table.view(np.dtype((np.void, table.itemsize)))
 
 
 def grown(table: np.ndarray, count: int) -> np.ndarray:
@@ -107,4 +121,5 @@ def _member_dtypes(frame: type[Frame]) -> dict[str, np.dtype]:
 
 def concatenate(tables: list[np.ndarray]) -> np.ndarray:
     """Unlike numpy's own, this keeps the records' padding."""
-    return np.concatenate(tables, dtype=tables[0].dtype)
+    dtype = tables[0].dtype
+    return np.concatenate([_as_bytes(table.astype(dtype, copy=False)) for table in tables]).view(dtype)

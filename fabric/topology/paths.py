@@ -64,6 +64,8 @@ def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, li
         return [cables_between(*hop) for hop in pairwise(nodes)]
 
     for index, flow in enumerate(scenario.flows):
+        if flow.route is None and flow.ack_route is None:
+            continue
         for side, key, ends in ((0, "route", (flow.src, flow.dst)), (1, "ack_route", (flow.dst, flow.src))):
             if (crossed := getattr(flow, key)) is None:
                 continue
