@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from fabric.inputs.bundled import bundled
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import read_text
+from fabric.inputs.garbage import collector_paused
 from fabric.inputs.ns3_config import is_ns3_config
 from fabric.scenario.cells import texts_of
 from fabric.scenario.ns3.following import followed, is_imported, making_way
@@ -28,6 +29,7 @@ def bundled_scenarios() -> dict[str, Path]:
     return bundled("scenarios", ".toml")
 
 
+@collector_paused()
 def load_scenario(given: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Scenario:
     """The validated scenario, with dotted keys overridden and its paths made absolute."""
     changes = dict(flattened(settings or {}))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fabric.engine.packet.plan.model import Model, plan_model
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.garbage import collector_paused
 from fabric.policy.definition import builtin_policies
 from fabric.scenario.cells import version_of
 from fabric.scenario.presets import apply_preset
@@ -22,7 +23,7 @@ from fabric.workload.jitter import set_pace
 
 
 def prepare(scenario: Scenario) -> Model:
-    with located(scenario._source):
+    with located(scenario._source), collector_paused():
         scenario = apply_preset(scenario)
         choices = Choices(scenario)
         scenario = with_defaults(scenario, choices.needs)
