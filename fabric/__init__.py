@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fabric.scenario.output import Output
     from fabric.scenario.policy import Policy
     from fabric.scenario.scenario import Scenario
+    from fabric.scenario.scheduler import Scheduler
     from fabric.scenario.servers import Server
     from fabric.scenario.topologies import (
         Cluster,
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     )
     from fabric.scenario.traffic import Flow, Job
     from fabric.study.run import run
+    from fabric.workbench.learning import environment
 
 __all__ = [
     "Background",
@@ -67,6 +69,7 @@ __all__ = [
     "Rail",
     "Result",
     "Scenario",
+    "Scheduler",
     "Server",
     "Sites",
     "SpineLeaf",
@@ -77,6 +80,7 @@ __all__ = [
     "TopologyFile",
     "Torus",
     "compare",
+    "environment",
     "load",
     "plot_causes",
     "plot_comparison",
@@ -117,6 +121,7 @@ _HOMES = {
     "scenario.output": ["Output"],
     "scenario.policy": ["Policy"],
     "scenario.scenario": ["Scenario"],
+    "scenario.scheduler": ["Scheduler"],
     "scenario.servers": ["Server"],
     "scenario.topologies": [
         "Cluster",
@@ -134,6 +139,7 @@ _HOMES = {
     ],
     "scenario.traffic": ["Flow", "Job"],
     "study.run": ["run"],
+    "workbench.learning": ["environment"],
 }
 
 

@@ -24,6 +24,8 @@ from fabric.workload.jitter import set_pace
 
 def prepare(scenario: Scenario) -> Model:
     with located(scenario._source), collector_paused():
+        if scenario.scheduler:
+            raise InputError("scheduler: only run, compare and sweep can queue jobs; remove it, and list some [[jobs]]")
         scenario = apply_preset(scenario)
         choices = Choices(scenario)
         scenario = with_defaults(scenario, choices.needs)

@@ -162,7 +162,6 @@ def test_bad_input_is_refused(monkeypatch):
 
 
 def test_the_manuals_example_runs(monkeypatch):
-    monkeypatch.setattr(fabric, "environment", environment, raising=False)
     page = (Path(__file__).parents[2] / "docs" / "learning.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
