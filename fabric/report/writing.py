@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
-from fabric.results.folders import _MANIFEST, own_names
+from fabric.results.folders import MANIFEST, own_names
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -24,5 +24,5 @@ def write_whole(path: Path, text: str) -> None:
 
 def adopt(folder: Path, names: Iterable[str]) -> None:
     """Lists them as part of the folder's output, so that they go with it and never describe a later run."""
-    if (folder / _MANIFEST).is_file():
-        write_whole(folder / _MANIFEST, "\n".join(sorted({*own_names(folder), *names})))
+    if (folder / MANIFEST).is_file():
+        write_whole(folder / MANIFEST, "\n".join(sorted({*own_names(folder), *names})))

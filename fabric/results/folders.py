@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError
 
-_MANIFEST = ".fabricsim"  # the names that the last output left here, a line each
+MANIFEST = ".fabricsim"  # the names that the last output left here, a line each
 _LAST = "summary.json"  # while it is absent, nothing takes the folder for whole
 
 
@@ -27,7 +27,7 @@ def check_folder(folder: Path, scenario_files: Iterable[str] = (), input_files: 
             if any(Path(file).resolve().is_relative_to(path) for path in replaced):
                 raise InputError(f"{folder}: writing there would replace {what}, {file}; choose another folder")
     strangers = sorted({path.name for path in folder.glob("[!.]*")} - own_names(folder))
-    if strangers and not (folder / _MANIFEST).exists():
+    if strangers and not (folder / MANIFEST).exists():
         raise InputError(
             f"{folder}: holds {strangers[0]!r}, which is not fabricsim's output; choose a new or empty folder"
         )
@@ -48,7 +48,7 @@ def fresh_folder(folder: Path) -> Iterator[Path]:
 
 def own_names(folder: Path) -> set[str]:
     """What the last output left here."""
-    manifest = folder / _MANIFEST
+    manifest = folder / MANIFEST
     listed = manifest.read_text(encoding="utf-8").splitlines() if manifest.is_file() else []
     return set(listed) & {path.name for path in folder.glob("*")}
 
@@ -58,12 +58,12 @@ def _publish(draft: Path, folder: Path) -> None:
     for name in new:
         if name not in old and (folder / name).exists():
             raise InputError(f"{folder}: holds {name!r}, which is not fabricsim's output; choose a new or empty folder")
-    (folder / _MANIFEST).write_text("\n".join(sorted({*old, *new})), encoding="utf-8")
+    (folder / MANIFEST).write_text("\n".join(sorted({*old, *new})), encoding="utf-8")
     for name in sorted(old, key=lambda name: name != _LAST):
         _remove(folder / name)
     for name in sorted(new, key=lambda name: name == _LAST):
         _move(draft / name, folder / name)
-    (folder / _MANIFEST).write_text("\n".join(new), encoding="utf-8")
+    (folder / MANIFEST).write_text("\n".join(new), encoding="utf-8")
 
 
 def _remove(path: Path) -> None:
@@ -73,7 +73,7 @@ def _remove(path: Path) -> None:
         return
     for name in own_names(path):
         _remove(path / name)
-    (path / _MANIFEST).unlink(missing_ok=True)
+    (path / MANIFEST).unlink(missing_ok=True)
     if not any(path.iterdir()):
         path.rmdir()
 

@@ -95,7 +95,7 @@ def bench(
         keys["ranks"] = ranks or build_fabric(apply_preset(scenario).topology).compute_hosts * per_host
     keys |= {"collective": collective, "algorithm": algorithm}
     quiet = scenario.model_copy(
-        update={"flows": [], "background": [], "duration": None, "warmup": "0s", "output": Output()}
+        update={"flows": [], "background": [], "scheduler": None, "duration": None, "warmup": "0s", "output": Output()}
     )
 
     def model_of(size_bytes: int, iterations: int = 1, pins: Pins = ()) -> Model:

@@ -35,6 +35,8 @@ class SelectiveRepeat:
         self.lost.remove(packet.number)
         self.repeated.add(packet.number)
         self.latest_repeat = packet.sent_ps, self.sender.next
+        if self.sender.timeouts_in_a_row:
+            self.sender.waiting_since_ps = packet.sent_ps
 
     def on_answer(self, answer):
         """Returns whether it showed a loss."""

@@ -138,7 +138,8 @@ class Sender:
 
     def _deadline_ps(self):
         is_waiting = self.asked > self.acknowledged and self.timeouts_in_a_row < MOST_TIMEOUTS
-        if not (self.can_time_out and is_waiting and self.path.exists):
+        owes_repeat = self.timeouts_in_a_row and self.recovery.lost
+        if owes_repeat or not (self.can_time_out and is_waiting and self.path.exists):
             return math.inf
         timeout_ps = self.settings.tail_timeout_ps if self._is_at_tail() else self.settings.timeout_ps
         return self.waiting_since_ps + timeout_ps * 2 ** min(self.timeouts_in_a_row, MOST_DOUBLINGS)

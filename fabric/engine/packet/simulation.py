@@ -118,7 +118,8 @@ class Simulation:
         return [pool for pool in range(POOLS) if self._pools.is_low(pool)]
 
     def _restock(self, low: list[int]) -> None:
-        if CONNECTIONS in low and type(self) is Simulation:  # a subclass may keep something by slot
+        # Recorded state goes by slot, and so may a subclass's own.
+        if CONNECTIONS in low and type(self) is Simulation and not self._model.recorded:
             self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
         if low:
             self._pools.restock(dict.fromkeys(low, 0))

@@ -8,7 +8,7 @@ from fabric.engine.flow.kernels.streams import catch_up, foresee, let_fly, ready
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ACKNOWLEDGEMENT, READY, STOP, Flows
 from fabric.engine.packet.kernels.connections import find_connection
-from fabric.engine.packet.kernels.posting import _CHANNEL_SHIFT, _GROUP_BITS
+from fabric.engine.packet.kernels.posting import CHANNEL_SHIFT, GROUP_BITS
 from fabric.engine.pools import give, take
 from fabric.engine.state import CLEARANCE, MESSAGES, NEVER, PART, UNUSED, Message
 from fabric.native.kernel import inline, kernel
@@ -18,7 +18,7 @@ from fabric.native.records import NONE
 @kernel
 def post_message(sim: Flows, sharing: Sharing, slot: int) -> None:
     message, settings, now = sim.messages[slot], sim.settings, sim.run.now_ps
-    group = sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)
+    group = sim.ops[message.op].queue_pair ^ (message.channel << CHANNEL_SHIFT)
     message.whole, message.connection = NONE, find_connection(sim, message, group, now)
     first = sim.senders[message.connection]
     if settings.queue_pairs == 1 or sim.ports[first.port].is_nvlink or message.phase == CLEARANCE:
@@ -33,7 +33,7 @@ def post_message(sim: Flows, sharing: Sharing, slot: int) -> None:
         part = sim.messages[at]
         part.size_bytes = min((packets // parts + (number < packets % parts)) * settings.mtu_bytes, left_bytes)
         part.whole, part.posted_ps, part.phase, left_bytes = slot, message.posted_ps, PART, left_bytes - part.size_bytes
-        part.connection = find_connection(sim, message, group + (first.next_queue_pair << _GROUP_BITS), now)
+        part.connection = find_connection(sim, message, group + (first.next_queue_pair << GROUP_BITS), now)
         first.next_queue_pair = (first.next_queue_pair + 1) % settings.queue_pairs
         if _append(sim, sharing, at):
             schedule(sim, now, READY, part.connection)  # there is room for one new path in an event

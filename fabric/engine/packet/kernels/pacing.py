@@ -41,6 +41,8 @@ def may_send_ps(sim: Sim, sender: Sender) -> int:
 def deadline_ps(sim: Sim, sender: Sender) -> int:
     if sender.timeout_ps == 0 or sender.asked_packet == sender.acked_packet or _has_stopped(sender):
         return NEVER
+    if sender.timeouts and sender.lost_packets:
+        return NEVER  # the last timeout's repeat has yet to leave, and a slow pace is no fault of the path
     is_tail = sender.next_packet - sender.acked_packet <= _TAIL_PACKETS
     timeout_ps = sim.settings.tail_timeout_ps if is_tail else sender.timeout_ps
     return sender.waiting_since_ps + (timeout_ps << min(sender.timeouts, _MOST_DOUBLINGS))

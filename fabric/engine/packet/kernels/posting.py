@@ -15,14 +15,14 @@ from fabric.engine.state import MESSAGES, PART, UNUSED, Message
 from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
 
-_GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
-_CHANNEL_SHIFT = 17  # a channel counts as another group
+GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
+CHANNEL_SHIFT = 17  # a channel counts as another group
 
 
 @rare
 def post_message(sim: Sim, slot: int, now: int) -> None:
     message, settings = sim.messages[slot], sim.settings
-    group = sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)
+    group = sim.ops[message.op].queue_pair ^ (message.channel << CHANNEL_SHIFT)
     message.whole, message.connection = NONE, find_connection(sim, message, group, now)
     first = sim.senders[message.connection]
     if settings.explains:
@@ -38,7 +38,7 @@ def post_message(sim: Sim, slot: int, now: int) -> None:
         part = sim.messages[at]
         part.size_bytes = min((packets // parts + (number < packets % parts)) * settings.mtu_bytes, left_bytes)
         part.whole, part.posted_ps, part.phase, left_bytes = slot, message.posted_ps, PART, left_bytes - part.size_bytes
-        part.connection = find_connection(sim, message, group + (first.next_queue_pair << _GROUP_BITS), now)
+        part.connection = find_connection(sim, message, group + (first.next_queue_pair << GROUP_BITS), now)
         first.next_queue_pair = (first.next_queue_pair + 1) % settings.queue_pairs
         _append(sim, at, now)
 

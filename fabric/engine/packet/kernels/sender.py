@@ -89,7 +89,7 @@ def _count_sent(sim: Sim, sender: Sender, contents: Contents, is_repair: bool) -
     contents.wants_ack = is_due or contents.ends_message or is_window_full(sim, sender)
     contents.more_follows = sender.next_packet < sender.end_packet
     if contents.wants_ack:
-        if sender.asked_packet == sender.acked_packet:
+        if sender.asked_packet == sender.acked_packet or (is_repair and sender.timeouts):
             sender.waiting_since_ps = contents.sent_ps
         sender.asked_packet = max(sender.asked_packet, contents.number + 1)
 
