@@ -43,12 +43,12 @@ def forecast(model: Model, volume: Volume) -> str | None:
         less = "less where collectives share no link, and more where many connections contend"
         return f"This run may take {_roughly(flow_s)} of CPU time: {less}." if flow_s >= _WORTH_SAYING_S else None
     if scenario.engine == "hybrid":
-        return f"If rates never settle, this run may take {_roughly(packet_s)}." if packet_s >= _HOUR_S else None
+        return f"If it must stay with packets, this run may take {_roughly(packet_s)}." if packet_s >= _HOUR_S else None
     notice = f"This run may take {_roughly(packet_s)} of CPU time."
     if packet_s >= _HOUR_S and flow_s < packet_s / 2:
         notice += (
             f" --engine flow would take {_roughly(flow_s)}, but sees no queues or policy; "
-            "--engine hybrid sees them, and skips what is steady."
+            "--engine hybrid sees them, and is ten or more times sooner on long transfers."
         )
     return notice if packet_s >= _WORTH_SAYING_S else None
 

@@ -9,8 +9,6 @@ from fabric.engine.hybrid.stepping import Stepping, load_kernels
 from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.packet import simulation as packets
 from fabric.engine.packet.plan.model import Model
-from fabric.engine.packet.recycling import spent_connections
-from fabric.engine.packet.state.codes import CONNECTIONS, CONTENTS
 from fabric.engine.state import MESSAGES, NEVER, OPEN, SPANS
 from fabric.inputs.units import MAX_TIME_PS
 
@@ -73,10 +71,8 @@ class Switching(packets.Simulation):
             self._wanted_hops *= 2  # each change of engine disturbs the queues
         self._start_period(now_ps)
 
-    def _restock(self, low: list[int]) -> None:
-        if CONNECTIONS in low and self._stepping is None:  # the fluid knows connections by their slots
-            self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
-        super()._restock(low)
+    def _remembers_slots(self) -> bool:
+        return self._stepping is not None or super()._remembers_slots()
 
     def _next_fault_ps(self) -> int:
         """The packet engine pauses for a review as it does for a fault."""

@@ -117,9 +117,12 @@ class Simulation:
     def _low_pools(self) -> list[int]:
         return [pool for pool in range(POOLS) if self._pools.is_low(pool)]
 
+    def _remembers_slots(self) -> bool:
+        """Whether anything knows a connection by its slot, which then cannot go to another."""
+        return bool(self._model.recorded)
+
     def _restock(self, low: list[int]) -> None:
-        # Recorded state goes by slot, and so may a subclass's own.
-        if CONNECTIONS in low and type(self) is Simulation and not self._model.recorded:
+        if CONNECTIONS in low and not self._remembers_slots():
             self._pools.recycle(CONNECTIONS, spent_connections(self.arrays, self._pools.in_use(CONTENTS)))
         if low:
             self._pools.restock(dict.fromkeys(low, 0))

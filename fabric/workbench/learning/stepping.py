@@ -67,6 +67,9 @@ class Stepped(Simulation):
         self._recorder.add(*self.collect())
         return self._recorder.finish(self.outcome(), assumptions_of(self._model)).summary
 
+    def _remembers_slots(self) -> bool:
+        return True
+
     def _next_fault_ps(self) -> int:
         fault_ps, clock = super()._next_fault_ps(), self._clock
         has_future = clock["is_open"] or min(clock["next_ps"], fault_ps) < self._limit_ps

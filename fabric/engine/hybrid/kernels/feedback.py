@@ -13,11 +13,11 @@ from fabric.engine.packet.kernels.hooks import (
     ON_RECEIVER_TIMER,
     ON_SEND,
     ON_TIMER,
-    _close_call,
-    _find_next_timer,
-    _invoke,
-    _open_call,
+    close_call,
+    find_next_timer,
     has_hook,
+    invoke,
+    open_call,
 )
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
@@ -54,7 +54,7 @@ def is_sender_dormant(sim: Fluid, connection: int, wait_ps: float) -> bool:
 @kernel
 def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
     train, stream, call, end = sim.train, sim.streams[connection], sim.call, 2 * connection + 1
-    _open_call(sim, end, int(train.first_ps))
+    open_call(sim, end, int(train.first_ps))
     call.packet_entropy = sim.senders[connection].entropy
     shown, probed = _choose(sim, stream.idle_receives)
     while shown:
@@ -68,7 +68,7 @@ def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
             stream.idle_receives = _probe(sim, end, ON_RECEIVE, now, stream.idle_receives)
             shown |= 0 if stream.idle_receives else _after(sim, packet)
         else:
-            _invoke(sim, end, ON_RECEIVE, now)
+            invoke(sim, end, ON_RECEIVE, now)
         if call.sends_control:
             _send_notice(sim, end, now)
     now = int(train.first_ps + (train.packets - 1) * train.gap_ps)
@@ -77,7 +77,7 @@ def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
     if sim.ends[end].next_timer_ps <= now:
         _run_timers(sim, end, now)
         stream.receiver_ps = max(stream.receiver_ps, now)
-    _close_call(sim, end, now)
+    close_call(sim, end, now)
 
 
 @kernel
@@ -85,7 +85,7 @@ def show_sender(sim: Fluid, connection: int) -> None:
     """A packet's sending is shown just before its ACK, so that the policy's clock never runs back."""
     train, sender, stream, call = sim.train, sim.senders[connection], sim.streams[connection], sim.call
     end, first_ps, mtu_bytes = 2 * connection, train.first_ps + stream.back_ps, sim.settings.mtu_bytes
-    _open_call(sim, end, int(first_ps))
+    open_call(sim, end, int(first_ps))
     call.packet_entropy = sender.entropy
     sends, probed = _choose(sim, stream.idle_sends)
     is_sampled = sim.stepper.steps % _DORMANT_STEPS == 0
@@ -117,7 +117,7 @@ def show_sender(sim: Fluid, connection: int) -> None:
                 stream.idle_wait_ps = max(stream.idle_wait_ps, train.first_wait_ps) if stream.idle_acks else 0.0
                 acks |= 0 if stream.idle_acks else _after(sim, packet)
             else:
-                _invoke(sim, end, ON_ACK, now)
+                invoke(sim, end, ON_ACK, now)
             if not (sends | train.marks | train.notices) and packet + 2 < train.packets and acks == _after(sim, packet):
                 acks = _after(sim, _show_plain_acks(sim, connection, packet))
     now = int(first_ps + (train.packets - 1) * train.gap_ps)
@@ -141,14 +141,14 @@ def _show_plain_acks(sim: Fluid, connection: int, packet: int) -> int:
         call.rtt_s += rtt_change_s
         call.remaining_bytes -= mtu_bytes
         call.in_flight_bytes = min(call.in_flight_bytes, call.remaining_bytes)
-        _invoke(sim, 2 * connection, ON_ACK, now)
+        invoke(sim, 2 * connection, ON_ACK, now)
     stream.sender_ps = now
     return packet
 
 
 @kernel
 def run_sender_timers(sim: Fluid, connection: int, now: int) -> None:
-    _open_call(sim, 2 * connection, now)
+    open_call(sim, 2 * connection, now)
     _catch_up(sim, connection, MOST_NOTICES, now)
     _close_sender(sim, connection, now)
 
@@ -183,7 +183,7 @@ def _show_sending(sim: Fluid, stream: Stream, end: int, is_probed: bool, now: in
     if is_probed:
         stream.idle_sends = _probe(sim, end, ON_SEND, now, stream.idle_sends)
     else:
-        _invoke(sim, end, ON_SEND, now)
+        invoke(sim, end, ON_SEND, now)
     if call.rate_bps != rate_bps or call.window_bytes != window_bytes:
         give_up(sim, PER_PACKET)
     call.marked = marked
@@ -201,7 +201,7 @@ def _probe(sim: Fluid, end: int, hook: int, now: int, idle_calls: int) -> int:
         sim.state_before[word] = states[(end >> 1) * own_words + word]
     for word in range(host_words):
         sim.state_before[own_words + word] = sim.host_states[host * host_words + word]
-    _invoke(sim, end, hook, now)
+    invoke(sim, end, hook, now)
     changes = _changes(sim, 0, states, end >> 1, own_words) | _changes(
         sim, own_words, sim.host_states, host, host_words
     )
@@ -228,7 +228,7 @@ def _catch_up(sim: Fluid, connection: int, notice: int, now: int) -> int:
         _run_timers(sim, end, stream.sender_ps)
         if has_hook(sim.senders[connection].hooks, ON_NOTIFICATION):
             call.marked, call.is_control, call.ends_message, call.payload_bytes = False, True, False, 0
-            _invoke(sim, end, ON_NOTIFICATION, stream.sender_ps)
+            invoke(sim, end, ON_NOTIFICATION, stream.sender_ps)
         notice += 1
     if sim.ends[end].next_timer_ps <= now:
         _run_timers(sim, end, now)
@@ -251,10 +251,10 @@ def _run_timers(sim: Fluid, end: int, now: int) -> None:
         timer.due_ps += periods * timer.period_ps
         last_period_ps = timer.due_ps - timer.period_ps
         call.number, call.periods = number, periods
-        _invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
+        invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
         if call.changed_timers & (1 << number) and timer.due_ps != NEVER:
             timer.due_ps = last_period_ps + timer.period_ps
-        _find_next_timer(sim, end)
+        find_next_timer(sim, end)
         if end & 1 and call.sends_control:
             _send_notice(sim, end, due_ps)
 
@@ -279,4 +279,4 @@ def _close_sender(sim: Fluid, connection: int, now: int) -> None:
     if call.sends_control or call.entropy != sim.senders[connection].entropy:
         give_up(sim, PER_PACKET)
     call.sends_control = False
-    _close_call(sim, 2 * connection, now)
+    close_call(sim, 2 * connection, now)

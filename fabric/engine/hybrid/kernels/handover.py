@@ -9,7 +9,7 @@ from fabric.engine.hybrid.kernels.series import tally_steps
 from fabric.engine.hybrid.state import GOING, ROUTE_ROWS, SLACK_BYTES, STEPPING, Fluid
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.engine.packet.kernels.posting import move_to_message
-from fabric.engine.packet.kernels.sender import _go_back
+from fabric.engine.packet.kernels.sender import go_back
 from fabric.engine.packet.state.packets import Mail
 from fabric.native.kernel import kernel
 from fabric.native.records import NONE
@@ -121,7 +121,7 @@ def hand_back(sim: Fluid) -> bool:
 @kernel
 def _go_back_to_packets(sim: Fluid, connection: int, now: int) -> None:
     sender, stream = sim.senders[connection], sim.streams[connection]
-    _go_back(sim, sender)
+    go_back(sim, sender)
     sender.fresh_packet, sender.is_ready, sender.waiting_since_ps = sender.next_packet, False, now
     # The policy has already seen the ACKs that were on their way, and its clock must go on from there.
     sim.ends[2 * connection].opened_ps -= max(stream.sender_ps - now, 0)

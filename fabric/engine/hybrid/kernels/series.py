@@ -1,14 +1,14 @@
 """Adds what the fluid has counted to the packet engine's counters and series, once for each bin."""
 
 from fabric.engine.hybrid.state import Fluid
-from fabric.engine.packet.kernels.series import _bin_of, watch_port
+from fabric.engine.packet.kernels.series import bin_of, watch_port
 from fabric.native.kernel import kernel
 
 
 @kernel
 def tally_steps(sim: Fluid) -> None:
     now = sim.stepper.stepped_ps
-    number = _bin_of(sim, now)
+    number = bin_of(sim, now)
     for index in range(len(sim.ports)):
         link, port, tally = sim.links[index], sim.ports[index], sim.tallies[index]
         if link.served_step + 1 < sim.stepper.steps:  # it has sent ACKs alone

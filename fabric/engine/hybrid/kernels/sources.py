@@ -6,7 +6,7 @@ from fabric.engine.hybrid.kernels.parcels import gather, take_slot
 from fabric.engine.hybrid.kernels.routes import end_position, give_up, start_position
 from fabric.engine.hybrid.state import ROUTE_ROWS, SLACK_BYTES, SMALL_WINDOW, Fluid, Link, Stream
 from fabric.engine.packet.kernels.posting import move_to_message
-from fabric.engine.packet.kernels.sender import _cut_short
+from fabric.engine.packet.kernels.sender import cut_short
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.state import NEVER
 from fabric.native.kernel import inline, kernel
@@ -89,7 +89,7 @@ def _stop(sim: Fluid, sender: Sender, stream: Stream) -> None:
     message = sim.messages[sender.next_message]
     position = stream.sent_position + stream.rate * max(sender.stop_ps - sim.stepper.now_ps, 0)
     packets = int((position - start_position(sim, message)) / sim.settings.full_packet_bytes) + 2
-    _cut_short(sim, sender, message, packets * sim.settings.mtu_bytes)
+    cut_short(sim, sender, message, packets * sim.settings.mtu_bytes)
     stream.left_bytes, sender.stop_ps = end_position(sim, message) - stream.sent_position, NEVER
 
 

@@ -46,9 +46,9 @@ def show_packet(sim: Sim, policy: Plugin, slot: int, flags: int) -> None:
 
 @kernel
 def run_hook(sim: Sim, end: int, hook: int, now: int) -> None:
-    _open_call(sim, end, now)
-    _invoke(sim, end, hook, now)
-    _close_call(sim, end, now)
+    open_call(sim, end, now)
+    invoke(sim, end, hook, now)
+    close_call(sim, end, now)
 
 
 @inline
@@ -60,7 +60,7 @@ def catch_up_timers(sim: Sim, end: int, now: int) -> None:
 
 @kernel
 def _run_timers(sim: Sim, end: int, now: int) -> None:
-    _open_call(sim, end, now)
+    open_call(sim, end, now)
     while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
         due_ps, number = sim.ends[end].next_timer_ps, 0
         while sim.timers[end * TIMERS + number].due_ps != due_ps:
@@ -70,11 +70,11 @@ def _run_timers(sim: Sim, end: int, now: int) -> None:
         timer.due_ps += periods * timer.period_ps
         last_period_ps = timer.due_ps - timer.period_ps
         sim.call.number, sim.call.periods = number, periods
-        _invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
+        invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
         if sim.call.changed_timers & (1 << number) and timer.due_ps != NEVER:
             timer.due_ps = last_period_ps + timer.period_ps  # or the periods just reported would come again
-        _find_next_timer(sim, end)
-    _close_call(sim, end, now)
+        find_next_timer(sim, end)
+    close_call(sim, end, now)
 
 
 @inline
@@ -83,10 +83,10 @@ def _policy_of(sim: Sim, end: int) -> Plugin:
 
 
 @inline
-def _open_call(sim: Sim, index: int, now: int) -> None:
+def open_call(sim: Sim, index: int, now: int) -> None:
     call, end, connection = sim.call, sim.ends[index], index >> 1
     policy, host = _policy_of(sim, index), end.dst if index & 1 else end.src
-    call.function, call.host_now_s = policy.address, (now - sim.nodes[host].hidden_ps) / PS_PER_S
+    call.function, call.host_now_s = policy.address, now / PS_PER_S
     call.line_rate_bps, call.base_rtt_s, call.hops = end.line_rate_bps, end.base_rtt_s, end.hops
     call.job, call.src, call.dst, call.random_state = end.job, end.src, end.dst, end.random_state
     call.params = address_of(sim.params, policy.params_at)
@@ -108,7 +108,7 @@ def _open_call(sim: Sim, index: int, now: int) -> None:
 
 
 @inline
-def _invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
+def invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
     call = sim.call
     call.hook, call.changed_timers = hook, 0
     call.now_s = (time_ps - sim.ends[end].opened_ps) / PS_PER_S
@@ -125,7 +125,7 @@ def _invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
 
 
 @inline
-def _close_call(sim: Sim, index: int, now: int) -> None:
+def close_call(sim: Sim, index: int, now: int) -> None:
     call, end = sim.call, sim.ends[index]
     if sim.worker.failure:
         return
@@ -159,11 +159,11 @@ def _change_timers(sim: Sim, end: int, time_ps: int) -> None:
             timer = sim.timers[end * TIMERS + number]
             timer.period_ps = int((high if number & 1 else low) * PS_PER_S + 0.5)
             timer.due_ps = time_ps + timer.period_ps if timer.period_ps else NEVER
-    _find_next_timer(sim, end)
+    find_next_timer(sim, end)
 
 
 @inline
-def _find_next_timer(sim: Sim, end: int) -> None:
+def find_next_timer(sim: Sim, end: int) -> None:
     due_ps = NEVER
     for number in range(TIMERS):
         due_ps = min(due_ps, sim.timers[end * TIMERS + number].due_ps)

@@ -68,8 +68,8 @@ def _stamp(sim: Sim, index: int, contents: int, now: int) -> None:
     port, room = sim.ports[index], sim.settings.telemetry_hops
     count = sim.hop_counts[contents] = min(sim.hop_counts[contents] + 1, room)
     record = sim.hop_records[contents * room + count - 1]
-    record.time_s, record.line_rate_bps = (now - sim.nodes[port.node].hidden_ps) / PS_PER_S, _rate_bps(port)
-    record.sent_bytes = port.sent_bytes - sim.tallies[index].hidden_bytes
+    record.time_s, record.line_rate_bps = now / PS_PER_S, _rate_bps(port)
+    record.sent_bytes = port.sent_bytes
     record.queued_bytes, record.port = port.queued_bytes, index
 
 
@@ -84,7 +84,7 @@ def _apply_rule(sim: Sim, policy: Plugin, index: int, packet: Mail, lane: int, n
     show_packet(sim, policy, packet.contents, packet.flags)
     call.hook, call.params = ON_FORWARD, address_of(sim.params, policy.params_at)
     call.state = address_of(sim.port_states, index * len(sim.fresh_port_state) + policy.port_state_at)
-    call.now_s, call.line_rate_bps = (now - sim.nodes[port.node].hidden_ps) / PS_PER_S, _rate_bps(port)
+    call.now_s, call.line_rate_bps = now / PS_PER_S, _rate_bps(port)
     call.queued_bytes, call.random_state = _queued_in_class(sim, index, lane), mix(draw(port), 2)
     credit_bytes = lane_of(sim, index, lane).credit_bytes - packet.wire_bytes
     call.has_credit = port.flow_control != CREDITS or credit_bytes >= sim.settings.full_packet_bytes

@@ -44,7 +44,7 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
     message = sim.messages[contents.message]
     offset = (contents.number - message.first_packet) * settings.mtu_bytes
     if now >= sender.stop_ps and contents.number == sender.fresh_packet:
-        _cut_short(sim, sender, message, offset + settings.mtu_bytes)
+        cut_short(sim, sender, message, offset + settings.mtu_bytes)
     contents.is_data, contents.connection = True, connection
     contents.payload_bytes, contents.entropy = min(message.size_bytes - offset, settings.mtu_bytes), sender.entropy
     contents.ends_message = contents.number + 1 == message.end_packet
@@ -63,7 +63,7 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
 
 
 @rare
-def _cut_short(sim: Sim, sender: Sender, message: Message, most_bytes: int) -> None:
+def cut_short(sim: Sim, sender: Sender, message: Message, most_bytes: int) -> None:
     cut_bytes = max(message.size_bytes - most_bytes, 0)
     message.size_bytes -= cut_bytes
     if message.whole != NONE:
@@ -108,7 +108,7 @@ def on_reply(sim: Sim, packet: Mail, now: int) -> None:
         if sim.settings.is_selective:
             has_lost = learn(sim, connection, contents, is_nak, now)
         elif is_nak:
-            _go_back(sim, sender)
+            go_back(sim, sender)
     else:
         sim.tallies[packet.subject].cnps_received += 1
     if not is_nak and has_hook(sender.hooks, hook):
@@ -150,7 +150,7 @@ def resend(sim: Sim, connection: int, now: int) -> None:
         sender.waiting_since_ps = now
         time_out(sim, connection)
     else:
-        _go_back(sim, sender)
+        go_back(sim, sender)
 
 
 @rare
@@ -181,12 +181,12 @@ def _acknowledge(sim: Sim, connection: int, number: int, now: int) -> int:
     sender.acked_packet, sender.asked_packet = number, max(sender.asked_packet, number)
     sender.waiting_since_ps, sender.timeouts = now, 0
     if sender.next_packet < number:
-        _go_back(sim, sender)  # forwards, here: what it was sending again had arrived after all
+        go_back(sim, sender)  # forwards, here: what it was sending again had arrived after all
     return sender.acked_byte - before
 
 
 @rare
-def _go_back(sim: Sim, sender: Sender) -> None:
+def go_back(sim: Sim, sender: Sender) -> None:
     sender.next_packet = sender.asked_packet = sender.acked_packet
     sender.next_byte = sender.acked_byte
     move_to_message(sim, sender, sender.first_message)

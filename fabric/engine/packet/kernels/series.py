@@ -17,7 +17,7 @@ def watch_port(sim: Sim, index: int, port: Port, now: int) -> None:
 @rare
 def close_bin(sim: Sim, index: int, now: int) -> None:
     port, tally, clock = sim.ports[index], sim.tallies[index], sim.clock
-    old, new = _bin_of(sim, tally.bin_start_ps), _bin_of(sim, now)
+    old, new = bin_of(sim, tally.bin_start_ps), bin_of(sim, now)
     if port.sent_bytes > tally.binned_bytes or port.peak_bytes:
         cell = sim.port_bins[old * len(sim.ports) + index]
         cell.sent_bytes += port.sent_bytes - tally.binned_bytes
@@ -36,7 +36,7 @@ def close_bin(sim: Sim, index: int, now: int) -> None:
 def end_pause(sim: Sim, index: int, now: int) -> None:
     tally, clock = sim.tallies[index], sim.clock
     tally.paused_ps += now - tally.paused_since_ps
-    for number in range(_bin_of(sim, tally.paused_since_ps), _bin_of(sim, now) + 1):
+    for number in range(bin_of(sim, tally.paused_since_ps), bin_of(sim, now) + 1):
         start_ps = clock.first_bin_ps + number * clock.bin_ps
         overlap_ps = min(now, start_ps + clock.bin_ps) - max(tally.paused_since_ps, start_ps)
         sim.port_bins[number * len(sim.ports) + index].paused_ps += max(overlap_ps, 0)
@@ -44,12 +44,12 @@ def end_pause(sim: Sim, index: int, now: int) -> None:
 
 @kernel
 def record_rate(sim: Sim, sender: Sender, acked_bytes: int, now: int) -> None:
-    cell = sim.rate_bins[_bin_of(sim, now) * sim.clock.columns + sender.column]
+    cell = sim.rate_bins[bin_of(sim, now) * sim.clock.columns + sender.column]
     cell.acked_bytes += acked_bytes
     if cell.lowest_rate_bps == 0 or sender.rate_bps < cell.lowest_rate_bps:
         cell.lowest_rate_bps = sender.rate_bps
 
 
 @inline
-def _bin_of(sim: Sim, time_ps: int) -> int:
+def bin_of(sim: Sim, time_ps: int) -> int:
     return min(max(time_ps - sim.clock.first_bin_ps, 0) // sim.clock.bin_ps, sim.clock.bins - 1)

@@ -138,7 +138,6 @@ class Tally(Record):
     max_queue_bytes: i64
     binned_bytes: i64  # of `Port.sent_bytes`
     bin_start_ps: i64
-    hidden_bytes: i64  # of `Port.sent_bytes`: those of skipped time, which telemetry leaves out
     # A bit for each lane.
     signalled: u8  # the peer's last frame was a pause
     paused: u8  # by that, or by a storm
@@ -150,7 +149,6 @@ class Node(Record):
     pool_bytes: i64
     alarm_ps: moment  # when a host is next reminded of its alarms
     later_alarm_ps: moment  # a reminder that an earlier one went before, and that is still on its way
-    hidden_ps: i64  # skipped time, which the clock that policies see here leaves out
     first_port: i32
     ports: i32
     partition: i32
