@@ -90,7 +90,8 @@ class Simulation:
         sentences = {
             f"{share:.1%} of the jobs' running time rests on the link model, as its jobs were too costly to sample "
             "whole, or met storage traffic. The confidence interval leaves out that model's own error.": share,
-            "A logged or generated duration is the job's time alone, well placed and with no queues.": has_durations,
+            "A logged or generated duration is the job's time alone on this fabric, well placed and with no queues. On "
+            "another fabric or algorithm it would do another amount of work, so compare iteration times.": has_durations,
             "Messages, collectives and the network's counters are those of the samples, not of the whole run.": True,
             f"Their percentiles are of a sample of {rows:,} of those {messages:,} messages.": rows < messages,
         }

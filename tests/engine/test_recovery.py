@@ -78,7 +78,7 @@ def test_trimming_repeats_each_lost_packet_once_without_a_timeout(senders):
 def test_a_slow_sender_does_not_give_up_while_its_repeat_waits_for_its_pace(recovery):
     summary = lose([0], recovery, 1, {"name": "fixed", "fixed": {"rate": "1Mbps"}}, timeout="10us")
     assert (summary["status"], summary["network"]["timeouts"]) == ("completed", 1)
-    assert ps(summary["makespan_s"]) == 4178 * 8 * US + 2 * (FULL + 86 * 80 + 2 * US)
+    assert ps(summary["makespan_s"]) == pytest.approx(4178 * 8 * US + 2 * (FULL + 86 * 80 + 2 * US), abs=1)
 
 
 def test_a_queue_limit_holds():

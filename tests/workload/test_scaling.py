@@ -1,6 +1,7 @@
 """Replay from some ranks, and scaling. The expected jobs are written out in full by `training`, at each size."""
 
 import random
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -80,7 +81,7 @@ def content(trace):
 @pytest.fixture
 def fitted(monkeypatch):
     def fit(trace, **job):
-        monkeypatch.setattr(sources, "read_trace", lambda *_: trace)
+        monkeypatch.setattr(sources, "trace_reader", ContextVar("reader", default=lambda *_: trace))
         return sources.trace_of(0, fabric.load({"topology": star(2), "jobs": [{"trace": "t", **job}]}))
 
     return fit

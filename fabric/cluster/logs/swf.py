@@ -15,7 +15,9 @@ _COMMENT = re.compile("[;#]")
 
 
 def is_swf(lines: Sequence[str]) -> bool:
-    return any(_numbers(words) for _, words in islice(_rows(lines), _TITLE_LINES))
+    """By its first row that is no title: a later one of an ns-3 topology may list as many switches."""
+    rows = (words for _, words in islice(_rows(lines), _TITLE_LINES) if words[0].isdecimal() or _numbers(words))
+    return bool(_numbers(next(rows, [])))
 
 
 def read_swf(path: Path, lines: Sequence[str]) -> Log:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import sys
 import uuid
 import warnings
@@ -135,7 +136,7 @@ def _connected(scheduler: object) -> Iterator[Any]:
 
 @contextmanager
 def _slurm_cluster(jobs: int) -> Iterator[Any]:
-    jobqueue = _extra("dask_jobqueue")
+    jobqueue = import_jobqueue()
     settings = _extra("dask").config.get("jobqueue.slurm")
     options = settings.get("scheduler-options") or {}
     if not shutil.which("sbatch"):
@@ -168,6 +169,16 @@ async def _submit_jobs(cluster: Any, jobs: int) -> None:
 def _close(cluster: Any) -> None:
     with suppress(AssertionError):  # its last step checks that every job was stopped, even one that was refused
         cluster.close()
+
+
+def import_jobqueue() -> Any:
+    """Importing it makes Ctrl-C exit at once, which would lose the finished runs."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        return _extra("dask_jobqueue")
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _extra(module: str) -> Any:

@@ -10,12 +10,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import dask
-import dask_jobqueue  # noqa: F401 (it brings its settings)
 import psutil
 import pytest
 
 import fabric
 from fabric.study.batch import mirror, remote
+from fabric.study.batch.remote import import_jobqueue
 from tests.study.batch.support import latencies_s, latency_s, reused, wait_until
 from tests.support import write
 
@@ -98,6 +98,9 @@ def test_slurm_jobs_are_submitted_used_and_cancelled(project, tmp_path, monkeypa
     monkeypatch.setattr(
         remote, "_reply_of", lambda future: hosts.update(hosts_listened_on(os.getpid())) or keep(future)
     )
+    before = signal.getsignal(signal.SIGINT)
+    import_jobqueue()  # it brings its settings
+    assert signal.getsignal(signal.SIGINT) is before
     with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in settings.items()}):
         with pytest.raises(fabric.InputError, match="give its interface"):
             project.compare(scheduler=remote.SlurmJobs(1))

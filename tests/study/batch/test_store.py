@@ -11,6 +11,7 @@ from fabric.scenario.files import load_scenario
 from fabric.study.batch import keys, tasks, traces
 from fabric.study.batch.inputs import Digests, InputFinder
 from fabric.study.batch.paths import with_paths
+from fabric.workload.sources import trace_reader
 from tests.study.batch.support import latencies_s, latency_s, reused
 from tests.support import assert_same_results, write
 
@@ -109,7 +110,7 @@ def test_a_trace_is_read_once(project, monkeypatch):
     assert (len(comparison.runs), len(paths)) == (4, 1)
     last = comparison.runs[-1].summary
     alone = fabric.run("demo", settings=last["settings"]).summary
-    assert len(paths) == 3  # outside a comparison, each of the two jobs reads it
+    assert trace_reader.get() is read_trace  # outside a comparison, nothing is remembered
     assert {key: last[key] for key in alone} | {"cost": None} == alone | {"cost": None}
 
 
