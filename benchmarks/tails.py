@@ -1,6 +1,7 @@
 """What `output.explain_tail` costs. Run it with `python -m benchmarks.tails [REPEATS]`."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from benchmarks.measure import run_apart, total_cpu_s
 _TARGET = 0.15
 _INCAST = [{"src": src, "dst": 0, "size": 16 * MIB} for src in range(64, 128)]
 _TORUS = {"kind": "torus", "shape": [8, 8, 8], "link_delay": "100ns"}
-CASES = {
+CASES: dict[str, Callable[[], Any]] = {
     "permutation, PFC": partial(fat_tree_permutation, 16, 2 * MIB),
     "permutation, DCQCN": partial(fat_tree_permutation, 16, 2 * MIB, "dcqcn"),
     "incast, PFC": partial(on_fat_tree, 8, flows=_INCAST),

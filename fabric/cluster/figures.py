@@ -62,7 +62,7 @@ class Figures:
 
     def tables(self, samples: list[dict[str, Any]]) -> dict[str, pl.DataFrame]:
         hosts = pl.List(pl.Int64)
-        jobs = [
+        jobs: list[dict[str, Any]] = [
             job
             | {"mean_iteration_s": job["iteration_s"]["mean"]}
             | {"hosts": account.allocations[-1].hosts.tolist() if account.allocations else []}

@@ -81,7 +81,7 @@ class Simulation:
             "scheduler": {"queue": keys.queue, "placement": keys.placement} | own,
         }
         made = figures.tables(ledger.samples) | {name: ledger.table(name) for name in ("messages", "collectives")}
-        return Result(summary, self._scenario, partial(_table, made, self._blank), {}.__getitem__)
+        return Result(summary, self._scenario, partial(_table, made, self._blank), dict[str, bytes]().__getitem__)
 
     def _assumptions(self, own: dict[str, Any]) -> list[str]:
         share = own["sampling"]["modelled_share"]
@@ -91,7 +91,7 @@ class Simulation:
             f"{share:.1%} of the jobs' running time rests on the link model, as its jobs were too costly to sample "
             "whole, or met storage traffic. The confidence interval leaves out that model's own error.": share,
             "A logged or generated duration is the job's time alone on this fabric, well placed and with no queues. On "
-            "another fabric or algorithm it would do another amount of work, so compare iteration times.": has_durations,
+            "another fabric or algorithm it would do other work, so compare iteration times.": has_durations,
             "Messages, collectives and the network's counters are those of the samples, not of the whole run.": True,
             f"Their percentiles are of a sample of {rows:,} of those {messages:,} messages.": rows < messages,
         }

@@ -1,8 +1,8 @@
 """Named records: one class gives numpy its dtype, numba its type and mypy its attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -102,8 +102,8 @@ def grown(table: np.ndarray, count: int) -> np.ndarray:
 
 def bind(frame: type[Frame], arrays: dict[str, np.ndarray]) -> np.ndarray:
     """The (address, length) pairs behind a frame. They hold only until an array is replaced."""
-    words = []
-    for name, expected in _member_dtypes(frame).items():
+    words: list[int] = []
+    for name, expected in _member_dtypes(cast(Hashable, frame)).items():
         array = arrays[name]
         if (array.dtype is not expected and array.dtype != expected) or not array.flags.c_contiguous:
             raise TypeError(f"{name} must be a contiguous array of {expected}")
@@ -112,7 +112,7 @@ def bind(frame: type[Frame], arrays: dict[str, np.ndarray]) -> np.ndarray:
 
 
 @cache
-def _member_dtypes(frame: type[Frame]) -> dict[str, np.dtype]:
+def _member_dtypes(frame: Any) -> dict[str, np.dtype]:
     return {
         name: dtype_of(get_args(member)[0] if get_origin(member) is Table else member)
         for name, member in fields_of(frame).items()

@@ -24,7 +24,7 @@ class Volume(NamedTuple):
 
 def estimate_volume(program: Program, fabric: Fabric) -> Volume:
     ranks = program.ranks
-    volume = Volume(*np.zeros((3, len(ranks))), np.ones(len(ranks)))
+    volume = Volume(np.zeros(len(ranks)), np.zeros(len(ranks)), np.zeros(len(ranks)), np.ones(len(ranks)))
     for first in range(0, len(program.ops), _OPS_IN_CACHE):
         _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program.schedules)
     size_bytes, messages, meetings = (each * ranks["iterations"] for each in volume[:3])

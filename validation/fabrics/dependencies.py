@@ -38,7 +38,7 @@ class Dependencies:
     def __init__(self, topology: dict[str, Any], **network: Any) -> None:
         scenario = {"topology": topology, "network": network, "flows": [{"src": 0, "dst": 1, "size": 1}]}
         self.model = prepare(load_scenario(scenario))
-        arrays = lay_out(self.model, partition(self.model.fabric), 0)
+        arrays = lay_out(self.model, partition(self.model.fabric), [0])
         tables = {name: _rows(arrays[name]) for name in _TABLES} | {name: arrays[name].tolist() for name in _NUMBERS}
         self.sim: Any = SimpleNamespace(settings=_rows(arrays["settings"])[0], **tables)
         # A channel leads to sets of channels, and those to their members, which keeps the graph small.

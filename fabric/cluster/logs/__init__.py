@@ -33,7 +33,7 @@ def describe_log(path: Path) -> dict[str, Any]:
     ran = [entry for entry in log.entries if entry.has_run]
     submits_s = [entry.submit_s for entry in ran if entry.submit_s is not None]
     units = {
-        unit: [entry.count for entry in log.entries if entry.unit == unit] for unit in ("gpus", "nodes", "processors")
+        unit: [entry.size for entry in log.entries if entry.unit == unit] for unit in ("gpus", "nodes", "processors")
     }
     return {
         "format": log.format,

@@ -131,7 +131,7 @@ def _split(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple[i
         yield from enumerate(([line[span] for span in spans] for line in body), start=header.line + 1)
         return
     is_unquoted = header.delimiter == "|" and '"' not in lines[header.line - 1]
-    quoting = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
     reader = csv.reader(
         (f"{line}\n" for line in body), delimiter=header.delimiter, quoting=quoting, skipinitialspace=True
     )

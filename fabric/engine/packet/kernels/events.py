@@ -17,7 +17,7 @@ from fabric.engine.packet.kernels.agenda import (
     pop_event,
     sort_events,
 )
-from fabric.engine.packet.kernels.buffers import return_credit
+from fabric.engine.packet.kernels.buffers import lane_of, return_credit
 from fabric.engine.packet.kernels.interfaces import must_wait
 from fabric.engine.packet.kernels.links import discard
 from fabric.engine.packet.kernels.mail import (
@@ -35,7 +35,7 @@ from fabric.engine.packet.kernels.ports import depart
 from fabric.engine.packet.kernels.posting import post_message
 from fabric.engine.packet.kernels.receiver import on_receiver_alarm, on_request
 from fabric.engine.packet.kernels.routing.choice import destination, next_port, route
-from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm
+from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm, prefetch_sender
 from fabric.engine.packet.kernels.signals import on_signal
 from fabric.engine.packet.kernels.switch import switch_packet
 from fabric.engine.packet.kernels.tails.chains import note_alarm
@@ -43,10 +43,11 @@ from fabric.engine.packet.state.codes import CHUNK_MAIL, CONTROL, CORRUPT, TAKEN
 from fabric.engine.packet.state.packets import Event, Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import address_of, inline, kernel, prefetch, prefetch_address, rare
+from fabric.native.kernel import address_of, inline, kernel, lowest_bit, prefetch, prefetch_address, rare
 from fabric.native.records import CACHE_LINE_BYTES, NONE
 
 _TO_PARK = -2  # in place of an event's port
+_MANY_ENDS, _MANY_SLOTS = 1024, 8192  # from here on, connections fall out of the cache between windows
 
 
 @kernel
@@ -71,6 +72,8 @@ def open_partition(sim: Sim, partition: int) -> bool:
                 at += 1
             last = mail_before(sim, last)
     sort_events(sim, count)
+    if sim.settings.hosts >= _MANY_ENDS or len(sim.senders) > _MANY_SLOTS:
+        _prefetch_further(sim, count)
     worker.next_sorted = 0
     return True
 
@@ -95,6 +98,28 @@ def _read_mail(sim: Sim, index: int, event: Event) -> None:
     prefetch(sim.ports, port)
     prefetch_address(address_of(sim.ports, port) + CACHE_LINE_BYTES)
     prefetch(sim.lanes, port * sim.settings.lanes)
+
+
+@kernel
+def _prefetch_further(sim: Sim, count: int) -> None:
+    """By now ports, lanes and contents have come, and name the queued packets and connections that will be needed."""
+    for at in range(count):
+        event = sim.sorted[at]
+        if event.port != NONE:
+            continue
+        if _class_of(event.key) == DEPARTURE:
+            index = event.key & ((1 << SUBJECT_BITS) - 1)
+            lane = lane_of(sim, index, lowest_bit(sim.ports[index].backlog | 1 << sim.settings.lanes - 1))
+            prefetch(sim.queued, lane.first_queued)
+            if lane.first_ready != NONE:
+                prefetch_sender(sim, lane.first_ready)
+        elif _class_of(event.key) == ARRIVAL:
+            packet = sim.mail[event.mail]
+            connection = sim.contents[packet.contents].connection
+            if packet.flags & TO_SENDER:
+                prefetch_sender(sim, connection)
+            else:
+                prefetch(sim.receivers, connection)
 
 
 @kernel

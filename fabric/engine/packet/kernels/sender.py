@@ -26,8 +26,16 @@ from fabric.engine.packet.state.sim import Sim
 from fabric.engine.pools import take
 from fabric.engine.state import Message
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, inline, kernel, rare
-from fabric.native.records import NONE
+from fabric.native.kernel import address_of, inline, kernel, prefetch_address, rare
+from fabric.native.records import CACHE_LINE_BYTES, NONE
+
+
+@inline
+def prefetch_sender(sim: Sim, connection: int) -> None:
+    for address in range(
+        address_of(sim.senders, connection), address_of(sim.senders, connection + 1), CACHE_LINE_BYTES
+    ):
+        prefetch_address(address)
 
 
 @inline

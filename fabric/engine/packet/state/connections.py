@@ -6,6 +6,8 @@ from fabric.native.records import Record, f64, flag, i32, i64, link, u8, u16
 class Sender(Record):
     """Packets and payload bytes are numbered from the start of the connection."""
 
+    padded = True
+
     next_packet: i64
     next_byte: i64
     acked_packet: i64  # all before it are acknowledged
