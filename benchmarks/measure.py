@@ -52,7 +52,7 @@ def seeds(count: int) -> list[dict[str, int]]:
 def figures_of(summaries: list[Summary]) -> Figures:
     """Medians, but for the first run's memory. The time is from reading the scenario to the finished statistics."""
     rows = [(total_cpu_s(each), each["makespan_s"], each["messages"]["fct_s"]["mean"]) for each in summaries]
-    cpu_s, makespan_s, mean_fct_s = np.median(rows, axis=0)
+    cpu_s, makespan_s, mean_fct_s = np.median(rows, axis=0).tolist()
     return Figures(cpu_s, summaries[0]["cost"]["peak_rss_bytes"], makespan_s, mean_fct_s)
 
 
@@ -86,7 +86,7 @@ class Contest:
         print(f"{'case':32}{'ours':>8}{peer:>8}{'ratio':>8}{'ours':>8}{peer:>8}" + f"{'ours':>10}{peer:>10}" * 2)
 
     def add(self, name: str, ours: Figures, peer: Figures) -> None:
-        ratio, is_void = peer.cpu_s / ours.cpu_s, abs(ours.makespan_s / peer.makespan_s - 1) > self._tolerance
+        ratio, is_void = peer.cpu_s / ours.cpu_s, bool(abs(ours.makespan_s / peer.makespan_s - 1) > self._tolerance)
         self._ratios += [] if is_void else [ratio]
         times_s = ours.makespan_s, peer.makespan_s, ours.mean_fct_s, peer.mean_fct_s
         print(
