@@ -11,7 +11,7 @@ from os import cpu_count
 import numpy as np
 
 from benchmarks.cases import Keys, on_fat_tree
-from benchmarks.measure import Summary, run_apart, total_cpu_s
+from benchmarks.measure import run_apart, total_cpu_s
 from benchmarks.speed import CASES
 
 _THREADED = ("perm1024", "perm1024, dcqcn", "perm8192", "tofu4116")
@@ -54,13 +54,13 @@ def many_flows(scale: int) -> Keys:
     return on_fat_tree(8, "dcqcn", background=[{"load": 0.4, "size": "100kB", "stop": f"{scale}ms"}])
 
 
-def compare_costs(label: str, before: Callable[[], Keys], after: Callable[[], Keys], repeats: int) -> None:
-    def costs(runs: list[Summary]) -> np.ndarray:
-        engine_s = np.median([run["cost"]["engine_cpu_s"] for run in runs])
-        total_s, first = np.median([total_cpu_s(run) for run in runs]), runs[0]
-        return np.array([first["network"]["data_packet_hops"], engine_s, total_s, first["cost"]["peak_rss_bytes"]])
+def compare_costs(label: str, before: Callable[[], Keys], after: Callable[[], Keys]) -> None:
+    def costs(make: Callable[[], Keys]) -> np.ndarray:
+        (run,) = run_apart(make, [{}])
+        hops, cost = run["network"]["data_packet_hops"], run["cost"]
+        return np.array([hops, cost["engine_cpu_s"], total_cpu_s(run), cost["peak_rss_bytes"]])
 
-    ratios = costs(run_apart(after, [{}] * repeats)) / costs(run_apart(before, [{}] * repeats))
+    ratios = costs(after) / costs(before)
     print(f"{label:46}{''.join(f'{ratio:12.2f}' for ratio in ratios)}", flush=True)
 
 
@@ -83,7 +83,7 @@ def main() -> None:
         "ten times the flows": (partial(many_flows, 1), partial(many_flows, 10)),
     }
     for label, pair in pairs.items():
-        compare_costs(label, *pair, options.repeats)
+        compare_costs(label, *pair)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def prefetch_address(address: int) -> None:
 
 def lowest_bit(value: int) -> int:
     """The position of the lowest set bit."""
-    raise NotImplementedError("compiled code only")
+    return int(value & -value).bit_length() - 1
 
 
 def address_of(table: Table[Any], index: int) -> int:

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -17,6 +18,9 @@ from fabric.engine.state import Status
 from fabric.native.cache import Compiled, digest_of_module, load_function
 from fabric.native.records import NONE, aligned_zeros, bind, grown, new_table
 from fabric.policy.call import Call
+
+_TELLING_SLICE_S = 0.01  # a shorter one says little of how busy the machine is
+_MOST_SLICES_PER_TRIAL = 32
 
 
 def load_engine(announce: Callable[[str], None]) -> Callable[[int], int]:
@@ -56,6 +60,7 @@ class Threads:
             | {name: new_table(Event, 0) for name in ("unsorted", "sorted", "heap")}
             for thread in range(count)
         ]
+        self._active, self._slices_until_trial, self._shortfalls = count, 0, 0
         self.raised: list[BaseException | None] = []  # by compiled code, which cannot pass an exception up
 
     def run_slice(self) -> None:
@@ -72,7 +77,9 @@ class Threads:
                 shared[IS_RUNNING] = 0
 
         # Even the leader is not the main thread, which must stay free to hear Ctrl-C.
-        threads = [threading.Thread(target=run, args=[thread], daemon=True) for thread in range(len(frames))]
+        wanted = np.flatnonzero((np.arange(len(frames)) < self._active) | (self._arrays["workers"]["claimed"] > 0))
+        threads = [threading.Thread(target=run, args=[thread], daemon=True) for thread in wanted.tolist()]
+        cpu_s, wall_s = time.process_time(), time.perf_counter()
         self._arrays["statuses"]["must_return"], shared[IS_RUNNING] = 0, 1
         hook, sys.unraisablehook = sys.unraisablehook, lambda report: self.raised.append(report.exc_value)
         try:
@@ -84,6 +91,20 @@ class Threads:
             shared[IS_RUNNING], sys.unraisablehook = 0, hook
         if not all(returned):
             raise RuntimeError("the packet engine failed; please report this") from next(iter(self.raised), None)
+        self._fit_to_machine(time.process_time() - cpu_s, time.perf_counter() - wall_s)
+
+    def _fit_to_machine(self, cpu_s: float, wall_s: float) -> None:
+        """A thread that loses its core holds up a window. So use only the cores that came, and now and then try all."""
+        if wall_s < _TELLING_SLICE_S:
+            return
+        if self._active == len(self._own):
+            cores = min(max(round(cpu_s / wall_s), 1), len(self._own))
+            self._shortfalls = self._shortfalls + 1 if cores < len(self._own) else 0
+            if self._shortfalls > 1:  # one may be chance
+                self._active, self._slices_until_trial = cores, min(2 * self._shortfalls**2, _MOST_SLICES_PER_TRIAL)
+        else:
+            self._slices_until_trial -= 1
+            self._active = self._active if self._slices_until_trial else len(self._own)
 
 
 def _make_room_for_events(own: Arrays) -> None:
