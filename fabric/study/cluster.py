@@ -1,7 +1,5 @@
 """Runs a scenario with a [scheduler], by giving the cluster a way to simulate its samples."""
 
-import resource
-import sys
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -20,7 +18,7 @@ from fabric.results.result import Result
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
-from fabric.study.execute import Observer
+from fabric.study.execute import Observer, peak_rss_bytes
 from fabric.study.policies import Choices
 from fabric.study.prepare import assumptions_of, prepare
 from fabric.workload.build import build_program
@@ -59,8 +57,7 @@ class ClusterRun:
             "setup_cpu_s": time.process_time() - self._started_cpu_s - self._engine_cpu_s,
             "engine_cpu_s": self._engine_cpu_s,
             "engine_wall_s": self._engine_wall_s,
-            "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            * (1 if sys.platform == "darwin" else 1024),
+            "peak_rss_bytes": peak_rss_bytes(),
         }
         return result
 

@@ -42,6 +42,10 @@ def tuning_for(threads: int) -> Tuning:
     return Tuning(threads=threads)
 
 
+def peak_rss_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float = 0.0) -> Result:
     """`setup_cpu_s` is what preparing the model took. Ctrl-C gives a result whose status is "interrupted"."""
     started_cpu_s = time.process_time()
@@ -69,8 +73,7 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
         "engine_cpu_s": time.process_time() - engine_cpu_s,
         "engine_wall_s": time.perf_counter() - engine_wall_s,
-        "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024),
+        "peak_rss_bytes": peak_rss_bytes(),
     }
     if interrupted.is_set() and record.summary["status"] != "interrupted":
         signal.raise_signal(signal.SIGINT)  # it came too late to stop this run, but must stop whatever follows

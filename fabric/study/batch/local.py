@@ -1,8 +1,6 @@
 """Tasks on this machine's cores."""
 
 import os
-import resource
-import sys
 import threading
 import time
 from collections import deque
@@ -12,7 +10,7 @@ from pathlib import Path
 
 from fabric.study.batch.tasks import Reply, Task
 from fabric.study.batch.worker import Worker
-from fabric.study.execute import Observer
+from fabric.study.execute import Observer, peak_rss_bytes
 
 PATIENCE_S = 1.5  # a batch that is over by then never starts a process
 WORTH_A_WORKER_S = 3.0  # of waiting work; a worker takes about half of this to start
@@ -31,7 +29,7 @@ def room_for_workers(threads: int) -> int:
         cores = min(cores, int(quota) / int(period))
     with suppress(OSError, ValueError):
         memory_bytes = min(memory_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    own_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    own_bytes = peak_rss_bytes()
     return max(1, int(min(cores / threads, memory_bytes / (_MEMORY_MARGIN * own_bytes))))
 
 
