@@ -9,9 +9,9 @@ from fabric.engine.flow.limits import refuse_what_needs_packets
 from fabric.engine.flow.symmetry import count_copies
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_memory
 from fabric.inputs.units import PS_PER_S
 from fabric.scenario.section import size_bytes, time_ps
-from fabric.workload.limits import check_memory
 from fabric.workload.program import UNBOUNDED_BYTES
 from fabric.workload.volume import Volume, estimate_volume
 

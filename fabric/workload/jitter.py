@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_operations
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes, time_ps
 from fabric.scenario.traffic import Job
-from fabric.workload.limits import check_operations
 from fabric.workload.program import Program
 from fabric.workload.trace import Kind, Operation, Trace
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fabric.inputs.cdf import SizeDistribution, read_cdf
 from fabric.inputs.errors import InputError, located, suggest
+from fabric.inputs.limits import check_memory
 from fabric.inputs.units import PS_PER_S
 from fabric.scenario.background import Background
 from fabric.scenario.scenario import Scenario
@@ -14,7 +15,6 @@ from fabric.scenario.section import size_bytes, time_ps
 from fabric.topology.fabric import Fabric
 from fabric.workload.background import patterns
 from fabric.workload.background.hosts import hosts_of, link_rates_bps
-from fabric.workload.limits import check_memory
 
 _BYTES_PER_FLOW = 2000  # from set-up to results
 _STREAM = 2**32  # keeps these random numbers apart from the placements'

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fabric.inputs.limits import check_operations
 from fabric.scenario.models import Model
 from fabric.scenario.section import size_bytes
 from fabric.workload.copies import Change, Original
-from fabric.workload.limits import check_operations
 from fabric.workload.models.layers import Layer, layers_of
 from fabric.workload.models.layout import Layout, lay_out
 from fabric.workload.models.stage import Stage, Training

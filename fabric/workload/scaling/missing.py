@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_operations
 from fabric.workload.copies import Change, Original
-from fabric.workload.limits import check_operations
 from fabric.workload.scaling.grid import Axes, axes_of, members_of, origin_of, spelled
 from fabric.workload.scaling.transfers import find_ring, offset_of, peers_of, ranks_per_stage
 from fabric.workload.trace import Kind, Operation, Trace

@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_operations
 from fabric.workload.copies import Change, Original
-from fabric.workload.limits import check_operations
 from fabric.workload.scaling.grid import Axis, axes_of, divisors, members_of
 from fabric.workload.scaling.transfers import offset_of
 from fabric.workload.trace import Kind, Operation, Trace
