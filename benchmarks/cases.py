@@ -9,10 +9,13 @@ KIB, MIB = 2**10, 2**20
 TOFU_SHAPE, TOFU_NODES = [7, 7, 7], 4116
 
 
-def permutation(hosts: int, size_bytes: int) -> list[Keys]:
+def permuted_pairs(hosts: int) -> list[tuple[int, int]]:
     order = np.random.default_rng(1).permutation(hosts).tolist()
-    pairs = sorted(zip(order, order[1:] + order[:1], strict=True))
-    return [{"src": src, "dst": dst, "size": size_bytes} for src, dst in pairs]
+    return sorted(zip(order, order[1:] + order[:1], strict=True))
+
+
+def permutation(hosts: int, size_bytes: int) -> list[Keys]:
+    return [{"src": src, "dst": dst, "size": size_bytes} for src, dst in permuted_pairs(hosts)]
 
 
 def on_fat_tree(k: int, policy: str = "pfc", **traffic: Any) -> Keys:

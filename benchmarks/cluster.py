@@ -1,6 +1,6 @@
 """The scheduler's two targets: a week on NEC's machine, and agreement with a full simulation on small cases.
 
-python benchmarks/cluster.py [week | accuracy] [POLICY...]
+python -m benchmarks.cluster [week | accuracy] [POLICY...]
 """
 
 import sys

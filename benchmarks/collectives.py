@@ -1,12 +1,10 @@
 """The CPU time and memory to start an allreduce on 8,192 ranks, and run its first 10 us: each in a new process."""
 
-import resource
-import subprocess
-import sys
 import time
 from typing import Any
 
 import fabric
+from benchmarks.measure import apart
 
 CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "ring, fat tree": ({"kind": "fat-tree", "k": 32}, {"algorithm": "ring"}),
@@ -20,12 +18,10 @@ def measure(name: str) -> None:
     topology, keys = CASES[name]
     job = {"ranks": 8192, "size": "1GB", **keys}
     cost = fabric.run({"topology": topology, "jobs": [job], "duration": "10us"}).summary["cost"]
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    peak_mb = cost["peak_rss_bytes"] / 1e6
     print(f"{name}: starts after {time.process_time() - cost['engine_cpu_s']:.1f} s; {peak_mb:,.0f} MB at most")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        measure(sys.argv[1])
-    for name in () if sys.argv[1:] else CASES:
-        subprocess.run([sys.executable, __file__, name], check=True)
+    for name in CASES:
+        apart(measure, name)

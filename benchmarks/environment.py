@@ -1,11 +1,11 @@
-"""What the Gymnasium environment's resets and steps cost: python benchmarks/environment.py"""
+"""What the Gymnasium environment's resets and steps cost."""
 
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from fabric.workbench.learning import environment
+from fabric import environment
 
 RESETS, STEPS = 20, 150
 

@@ -7,7 +7,6 @@ that finished, the makespan in seconds, and the CPU seconds of its set-up and of
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
@@ -18,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fabric
+from benchmarks.cases import MIB, permuted_pairs
+from benchmarks.measure import apart
 
-MIB = 2**20
 SIMGRID_OPTIONS = [
     f"--cfg={option}"
     for option in (
@@ -53,14 +53,9 @@ class Case(NamedTuple):
         return "".join(" ".join(map(str, row)) + "\n" for row in [("fat-tree", self.k), *rows])
 
 
-def permutation(hosts: int) -> list[tuple[int, int]]:
-    order = np.random.default_rng(1).permutation(hosts)
-    return sorted(zip(order.tolist(), np.roll(order, -1).tolist(), strict=True))
-
-
 CASES = {
-    "perm1024": Case(16, 2 * MIB, permutation(1024)),
-    "perm8192": Case(32, 2 * MIB, permutation(8192)),
+    "perm1024": Case(16, 2 * MIB, permuted_pairs(1024)),
+    "perm8192": Case(32, 2 * MIB, permuted_pairs(8192)),
     "ring128": Case(8, 256 * MIB, rings=[list(range(128))]),
     "ring1024": Case(16, 256 * MIB, rings=[list(range(1024))]),
     "a2a128": Case(8, MIB // 4, [(src, (src + step) % 128) for src in range(128) for step in range(1, 128)]),
@@ -110,10 +105,7 @@ def compare(names: list[str], program: Path | None, repeats: int) -> None:
 
 
 def measure_large(name: str) -> None:
-    """In a process of its own, for its peak memory."""
-    code = "import fabric, json, sys; print(json.dumps(fabric.run(json.loads(sys.argv[1]), engine='flow').summary))"
-    done = subprocess.run([sys.executable, "-c", code, json.dumps(LARGE[name])], check=True, stdout=subprocess.PIPE)
-    summary = json.loads(done.stdout)
+    summary = fabric.run(LARGE[name], engine="flow").summary
     cost = summary["cost"]
     print(
         f"{name}: {summary['status']} in {summary['makespan_s']:.4g} s, {summary['messages']['count']:,} messages; "
@@ -131,7 +123,7 @@ def main() -> None:
         parser.error(f"there is no case {min(unknown)}; choose from {', '.join([*CASES, *LARGE])}")
     compare([name for name in options.cases if name in CASES], options.simgrid, options.repeats)
     for name in filter(LARGE.__contains__, options.cases):
-        measure_large(name)
+        apart(measure_large, name)
 
 
 if __name__ == "__main__":

@@ -3,17 +3,15 @@
 import argparse
 import json
 import random
-import resource
-import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from benchmarks.measure import apart
+from fabric.study.execute import peak_rss_bytes
 from fabric.workload.trace import Kind
 from fabric.workload.traces import read_trace
 
@@ -25,7 +23,6 @@ SHAPES = {"Input type": ["float", "float"], "Input Dims": [[64, 256, 56, 56], [2
 LAUNCH = {"queued": 0, "device": 0, "context": 1, "registers per thread": 32, "shared memory": 0, "blocks per SM": 5.9}
 LAUNCH_SHAPE = {"warps per SM": 23.7, "grid": [784, 1, 1], "block": [128, 1, 1], "est. achieved occupancy %": 37}
 ALLREDUCE = {"Collective name": "allreduce", "In msg nelems": 6553600, "dtype": "Float", "Group size": 8}
-_RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 Event = dict[str, Any]
 
@@ -71,8 +68,8 @@ def measure(file: Path) -> tuple[Counter[Kind], float, int]:
     """What was read, the CPU seconds that it took, and the peak memory of the whole process."""
     started_s = time.process_time()
     trace = read_trace(file)
-    cpu_s, peak = time.process_time() - started_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Counter(operation.kind for operation in trace.ranks[0]), cpu_s, peak * _RSS_UNIT_BYTES
+    cpu_s, peak_bytes = time.process_time() - started_s, peak_rss_bytes()
+    return Counter(operation.kind for operation in trace.ranks[0]), cpu_s, peak_bytes
 
 
 def main() -> None:
@@ -83,11 +80,11 @@ def main() -> None:
     print("Target: 1,000 MB within 1,000 MB of memory, at 20 MB/s")
     print(f"{'mix':10}{'file MB':>9}{'operations':>12}{'CPU s':>8}{'MB/s':>7}{'peak MB':>9}")
     for mix in options.mix or MIXES:
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh_process:
+        with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "trace.json"
             steps = generate(file, options.megabytes * 1e6, MIXES[mix])
             size_mb = file.stat().st_size / 1e6
-            counts, cpu_s, peak_bytes = fresh_process.submit(measure, file).result()
+            counts, cpu_s, peak_bytes = apart(measure, file)
         if counts[Kind.COMPUTE] + counts[Kind.ALLREDUCE] != steps * KERNELS_PER_STEP:
             raise SystemExit(f"{mix}: wrote {steps * KERNELS_PER_STEP} kernels, and read {counts}")
         print(f"{mix:10}{size_mb:9,.0f}{counts.total():12,}{cpu_s:8.1f}{size_mb / cpu_s:7.1f}{peak_bytes / 1e6:9,.0f}")

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 import fabric
 
+Answer = TypeVar("Answer")
 Summary = dict[str, Any]
 _TINY_FLOW = {"src": 0, "dst": 1, "size": 1}
 
@@ -26,10 +27,14 @@ class Figures:
     mean_fct_s: float
 
 
+def apart(function: Callable[..., Answer], *arguments: object) -> Answer:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def run_apart(make: Callable[[], Any], options: Sequence[dict[str, int]]) -> list[Summary]:
     """The summaries of the scenario that `make` gives, run with each set of options in turn."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_run, make, options).result()
+    return apart(_run, make, options)
 
 
 def _run(make: Callable[[], Any], options: Sequence[dict[str, Any]]) -> list[Summary]:

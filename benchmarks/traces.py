@@ -4,21 +4,18 @@ Run it as `python -m benchmarks.traces`.
 """
 
 import argparse
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import count
-from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import kineto
+from benchmarks.measure import apart
+from fabric.study.execute import peak_rss_bytes
 from fabric.workload.traces import inspect_trace, read_trace
 
 RANKS = 8
-_RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 def write_nccl_log(folder: Path, size_bytes: int) -> None:
@@ -118,11 +115,11 @@ READERS: dict[str, Callable[[Path], object]] = {"inspect": inspect_trace, "repla
 def measure(purpose: str, small: Path, large: Path) -> tuple[float, int, int]:
     """CPU seconds, and the process's peak memory before and after. The small trace loads the libraries."""
     READERS[purpose](small)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before_bytes = peak_rss_bytes()
     started_s = time.process_time()
     READERS[purpose](large)
     elapsed_s = time.process_time() - started_s
-    return elapsed_s, before * _RSS_UNIT_BYTES, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT_BYTES
+    return elapsed_s, before_bytes, peak_rss_bytes()
 
 
 def main() -> None:
@@ -132,18 +129,17 @@ def main() -> None:
     parser.add_argument("--for", dest="purpose", choices=READERS)
     options = parser.parse_args()
     print(f"{'format':17}{'read for':10}{'file MB':>8}{'MB/s':>7}{'peak MB':>9}{'added MB per file MB':>22}")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh_processes:
-        for name in options.formats or WRITERS:
-            with tempfile.TemporaryDirectory() as scratch:
-                small, large = Path(scratch, "small"), Path(scratch, "large")
-                for folder, size_bytes in ((small, 10**5), (large, options.megabytes * 10**6)):
-                    folder.mkdir()
-                    WRITERS[name](folder, size_bytes)
-                file_mb = sum(file.stat().st_size for file in large.iterdir()) / 1e6
-                for purpose in [options.purpose] if options.purpose else READERS:
-                    cpu_s, before, peak = fresh_processes.submit(measure, purpose, small, large).result()
-                    figures = f"{file_mb:8,.0f}{file_mb / cpu_s:7.1f}{peak / 1e6:9,.0f}"
-                    print(f"{name:17}{purpose:10}{figures}{(peak - before) / 1e6 / file_mb:22.2f}", flush=True)
+    for name in options.formats or WRITERS:
+        with tempfile.TemporaryDirectory() as scratch:
+            small, large = Path(scratch, "small"), Path(scratch, "large")
+            for folder, size_bytes in ((small, 10**5), (large, options.megabytes * 10**6)):
+                folder.mkdir()
+                WRITERS[name](folder, size_bytes)
+            file_mb = sum(file.stat().st_size for file in large.iterdir()) / 1e6
+            for purpose in [options.purpose] if options.purpose else READERS:
+                cpu_s, before, peak = apart(measure, purpose, small, large)
+                figures = f"{file_mb:8,.0f}{file_mb / cpu_s:7.1f}{peak / 1e6:9,.0f}"
+                print(f"{name:17}{purpose:10}{figures}{(peak - before) / 1e6 / file_mb:22.2f}", flush=True)
 
 
 if __name__ == "__main__":
