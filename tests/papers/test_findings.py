@@ -1,4 +1,4 @@
-from validation.papers.findings import above, below, markdown, near
+from validation.findings import above, below, markdown, near
 
 
 def test_misses_are_shown_with_their_causes():

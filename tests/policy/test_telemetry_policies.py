@@ -8,7 +8,7 @@ import pytest
 from fabric.policy.call import Hook
 from fabric.policy.definition import load_policy
 from fabric.policy.parameters import resolve_params
-from validation.papers.series import carried_gbps, many_to_one, queue_kb, simulate
+from validation.series import carried_gbps, many_to_one, queue_kb, simulate
 from validation.telemetry import h1_queue, h2_testbed, p1_incast, p1_tail
 from validation.telemetry.websearch import tail
 

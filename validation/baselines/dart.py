@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 import fabric
-from validation.papers.findings import Finding, above, below, markdown, near
-from validation.papers.series import jain_index, many_to_one, simulate, wire_gbps
+from validation.findings import Finding, above, below, markdown, near
+from validation.series import jain_index, many_to_one, simulate, wire_gbps
 
 MTU_BYTES, PACKET_US = 4096, 4182 * 8 / 100e3
 BASE_RTT_US = 4 + 2 * PACKET_US + 2 * 90 * 8 / 100e3

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from fabric.policy.definition import builtin_policies
-from validation.papers import figures
-from validation.papers.findings import Finding, above, below, markdown, near
-from validation.papers.series import DATA_HEADER_BYTES, Series, carried_gbps, many_to_one, queue_kb, simulate
+from validation import figures
+from validation.findings import Finding, above, below, markdown, near
+from validation.series import DATA_HEADER_BYTES, Series, carried_gbps, many_to_one, queue_kb, simulate
 
 PACKET_BYTES, THRESHOLD_PACKETS, DURATION_MS = 1500, 40, 200
 BDP_PACKETS = 10e9 / 8 * 100e-6 / PACKET_BYTES

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from validation.papers import figures
-from validation.papers.findings import Finding, above, markdown, near
-from validation.papers.series import goodput_gbps, jain_index, simulate
+from validation import figures
+from validation.findings import Finding, above, markdown, near
+from validation.series import goodput_gbps, jain_index, simulate
 
 MTU_BYTES, HEADER_BYTES, HOST_GBPS = 2048, 26, 16
 PAIRS = [(1, 4), (2, 5), (3, 5), (6, 5), (7, 5)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fabric
-from validation.papers.findings import Finding, markdown, near
+from validation.findings import Finding, markdown, near
 
 PACKET_BYTES, SEEDS = 4160, (1, 2, 3)
 

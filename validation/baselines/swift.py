@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 import fabric
-from validation.papers import figures
-from validation.papers.findings import Finding, above, below, markdown, near
-from validation.papers.series import ACK_BYTES, DATA_HEADER_BYTES, carried_gbps, jain_index, queue_kb, simulate
+from validation import figures
+from validation.findings import Finding, above, below, markdown, near
+from validation.series import ACK_BYTES, DATA_HEADER_BYTES, carried_gbps, jain_index, queue_kb, simulate
 
 GBPS, PACKET_BYTES = 50, 4096 + DATA_HEADER_BYTES
 BASE_RTT_US = 4 + 2 * 8e-3 * (PACKET_BYTES + ACK_BYTES) / GBPS

@@ -18,7 +18,7 @@ from fabric.scenario.files import load_scenario
 from fabric.scenario.presets import bundled_presets
 from fabric.study.prepare import prepare
 from fabric.topology.routes import TOFU_UNIT_NODES, Method
-from validation.papers.findings import paragraphs, table
+from validation.markdown import paragraphs, table
 
 SETUP = """
     A channel is a port's lane, and it depends on each that a packet in it may take next, to any destination. With no

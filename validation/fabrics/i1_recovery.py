@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 import fabric
-from validation.papers.findings import above, markdown, table
+from validation.findings import above, markdown
+from validation.markdown import table
 
 HOSTS, RATE_BPS, LOAD = 54, 40e9, 0.7
 _IRN = {"recovery": "selective", "window": "120kB", "timeout": "320us", "tail_timeout": "100us"}

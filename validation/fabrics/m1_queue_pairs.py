@@ -3,7 +3,8 @@
 import numpy as np
 
 import fabric
-from validation.papers.findings import above, markdown, near, table
+from validation.findings import above, markdown, near
+from validation.markdown import table
 
 SEEDS = range(1, 6)
 QUEUE_PAIRS = 1, 2, 4, 16, 32

@@ -3,7 +3,7 @@
 from typing import Any
 
 import fabric
-from validation.papers.findings import Finding, markdown, near
+from validation.findings import Finding, markdown, near
 
 SETUP = """
     On a 27-unit part of the `fugaku` preset. The link rate and the six interfaces are published facts. The header's 136

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from validation.hardware.series import AZURE_A100, DGX_A100, LARGE_BYTES, SERIES, Series
-from validation.ns3.markdown import table
+from validation.markdown import table
 
 _TWINS = {DGX_A100.file: AZURE_A100, AZURE_A100.file: DGX_A100}
 _CAUSES = {

@@ -7,7 +7,7 @@ from typing import Any
 import fabric
 from fabric.inputs.units import format_size, format_time
 from validation.learned.held_out import HELD_OUT
-from validation.papers.findings import paragraphs, table
+from validation.markdown import paragraphs, table
 
 SEEDS, MARGIN = (1, 2, 3), 0.05
 

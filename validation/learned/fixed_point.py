@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 import fabric
+from validation import figures
+from validation.findings import above, markdown, near
 from validation.learned.held_out import FIXED_POINT_FLOWS
-from validation.papers import figures
-from validation.papers.findings import above, markdown, near
-from validation.papers.series import jain_index
+from validation.series import jain_index
 
 PROBES = 400
 

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, PercentFormatter
 
+from fabric.report.figures.colours import BUILT_IN
 from validation.ns3.agreement import METRICS, OTHER_TOLERANCES, PFC_TOLERANCES, POLICIES, Check, Run
 
-_COLOURS = dict(zip(POLICIES, ("#009E73", "#0072B2", "#56B4E9", "#D55E00", "#CC79A7", "#E69F00"), strict=True))
+_COLOURS = {policy: colour for policy, (colour, _) in BUILT_IN.items()} | {"dcqcn_paper": "#56B4E9"}
 _MARKERS = dict(zip(POLICIES, "so^DvP", strict=True))
 _SIZE_GROUPS = 12
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from validation.markdown import table
 from validation.ns3.agreement import Run, reference, run
-from validation.ns3.markdown import table
 
 _EXACT_TIME = {"network.round_down_to": "1ps"}
 _OUR_RECOVERY = {"network.timeout": None, "network.ack_priority": "everywhere"}

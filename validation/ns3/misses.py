@@ -5,8 +5,8 @@ import csv
 import numpy as np
 
 from fabric.inputs.files import read_text
+from validation.markdown import table
 from validation.ns3.agreement import CASES, METRICS, Check
-from validation.ns3.markdown import table
 
 
 def reruns(case: str, policy: str) -> np.ndarray:

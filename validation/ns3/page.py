@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from validation.markdown import table
 from validation.ns3 import flaws
 from validation.ns3.agreement import LONE_TOLERANCE, METRICS, POLICIES, Check, all_cases, check
 from validation.ns3.figures import draw_errors, draw_slowdowns
-from validation.ns3.markdown import table
 from validation.ns3.misses import explained
 
 

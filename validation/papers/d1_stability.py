@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from validation.papers import figures, stepwise
-from validation.papers.findings import above, below, markdown, near, paragraphs, stability, table
+from validation import figures
+from validation.findings import above, below, markdown, near, stability
+from validation.markdown import paragraphs, table
+from validation.papers import stepwise
 from validation.papers.fluid import Dcqcn
-from validation.papers.series import PAPER_MTU_BYTES, Series, many_to_one, queue_kb, simulate
+from validation.series import PAPER_MTU_BYTES, Series, many_to_one, queue_kb, simulate
 
 DURATION_MS = 200
 PUBLISHED_KB = {2: 20, 10: 120, 64: 1150}  # read from the paper's plots

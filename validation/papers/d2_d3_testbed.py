@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from validation.papers import figures
-from validation.papers.findings import above, below, markdown, near
-from validation.papers.series import jain_index, simulate, wire_gbps
+from validation import figures
+from validation.findings import above, below, markdown, near
+from validation.series import jain_index, simulate, wire_gbps
 
 MTU_BYTES = 1024
 # The paper's switch reserves headroom for 8 priorities on 32 ports, which leaves 6.3 MB of its 12 MB to share.

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from validation.papers import figures
+from validation import figures
+from validation.findings import above, below, markdown, near
 from validation.papers.d2_d3_testbed import POLICIES
-from validation.papers.findings import above, below, markdown, near
 from validation.papers.fluid import Dcqcn
-from validation.papers.series import carried_gbps, many_to_one, queue_kb, simulate
+from validation.series import carried_gbps, many_to_one, queue_kb, simulate
 
 DURATION_MS = 200
 SENDERS = 1, 2, 4, 6, 8, 10, 12, 14, 16, 19, 20

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.integrate import RK23
 from scipy.optimize import brentq
 
-from validation.papers.series import Series
+from validation.series import Series
 
 Past = Callable[[float, int], float]  # a time and a variable's place, to its value then
 Slopes = Callable[[float, list[float], Past], list[float]]

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from validation.papers.fluid import Dcqcn
-from validation.papers.series import Series
+from validation.series import Series
 
 TICK_S = 1e-6
 FLOW = np.dtype([("rate", float), ("target", float), ("alpha", float), ("marked", bool), ("since_cut", int)])

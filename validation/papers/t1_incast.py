@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from validation.papers.findings import above, markdown, near, paragraphs, table
-from validation.papers.series import goodput_gbps, jain_index, simulate
+from validation.findings import above, markdown, near
+from validation.markdown import paragraphs, table
+from validation.series import goodput_gbps, jain_index, simulate
 
 CLIENTS, CONNECTIONS, PROBES = 10, 4, 1000
 DURATION_MS, SEEDS = 800, (1, 2, 3)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from validation.papers import figures
-from validation.papers.findings import above, below, markdown, near, stability
+from validation import figures
+from validation.findings import above, below, markdown, near, stability
 from validation.papers.fluid import Timely
-from validation.papers.series import ACK_BYTES, PAPER_MTU_BYTES, Series, many_to_one, queue_kb, simulate, wire_gbps
 from validation.papers.t1_incast import TRIAL_POLICY
+from validation.series import ACK_BYTES, PAPER_MTU_BYTES, Series, many_to_one, queue_kb, simulate, wire_gbps
 
 STARTS = {
     "5 + 5 Gb/s": Timely((5, 5)),

@@ -4,6 +4,7 @@ from typing import Any
 
 import networkx as nx
 
+from fabric.report.figures.colours import BUILT_IN
 from validation.telemetry.websearch import NETWORK
 
 TORS, HOSTS_PER_TOR, UPLINKS_BPS = 8, 32, 200e9
@@ -19,7 +20,7 @@ POLICIES: dict[str, tuple[str, dict[str, Any]]] = {
     "DCQCN": ("dcqcn", _STEPS | {"echo": True, "gain": 1 / 256, "increase_period": "900us"}),
     "TIMELY": ("timely", _STEPS | {"preset": "ns3"}),
 }
-COLOURS = dict(zip(POLICIES, ("#009E73", "#56B4E9", "#E69F00", "#0072B2", "#D55E00"), strict=True))
+COLOURS = {label: BUILT_IN[policy][0] for label, (policy, _) in POLICIES.items()} | {"Its delay form": "#56B4E9"}
 
 
 def scenario(label: str) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 import fabric
-from validation.papers import figures
-from validation.papers.findings import below, markdown, near
-from validation.papers.series import many_to_one, queue_kb
+from validation import figures
+from validation.findings import below, markdown, near
+from validation.series import many_to_one, queue_kb
 
 FLOWS, DURATION_MS = 16, 10
 STEPS_BYTES = 25, 50, 100, 150, 200, 300

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 import fabric
-from validation.papers import figures
-from validation.papers.findings import markdown, near
+from validation import figures
+from validation.findings import markdown, near
 from validation.telemetry import websearch
 
 DURATION_MS, PROBES, SHORT_BYTES = 50, 3000, 3000
@@ -79,7 +79,7 @@ def measure(policy: str, load: float, duration_ms: int = DURATION_MS, probes: in
 def section(folder: Path) -> str:
     runs = {load: {policy: measure(policy, load) for policy in POLICIES} for load in PUBLISHED_SLOWDOWNS}
     findings = []
-    figure, axes = figures.panels(1, 2, "Slowdown", "Share of short flows that are slower")
+    figure, axes = figures.panels(1, 2, "Slowdown", "Share of short flows above")
     for ax, (load, published) in zip(axes, PUBLISHED_SLOWDOWNS.items(), strict=True):
         ours = {policy: run.p99_slowdown for policy, run in runs[load].items()}
         for policy, colour in zip(POLICIES, (figures.ORANGE, figures.BLUE), strict=True):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from validation.papers import figures
-from validation.papers.findings import above, below, markdown
-from validation.papers.series import Series, carried_gbps, queue_kb, simulate
+from validation import figures
+from validation.findings import above, below, markdown
+from validation.series import Series, carried_gbps, queue_kb, simulate
 from validation.telemetry import fat_tree
 
 SENDERS, JOIN_MS, DURATION_MS, STEP_US, LINK_GBPS = 10, 1, 4, 20, 25

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 import fabric
-from validation.papers import figures
-from validation.papers.findings import markdown, near, table
+from validation import figures
+from validation.findings import markdown, near
+from validation.markdown import table
 from validation.telemetry import fat_tree, websearch
 from validation.telemetry.fat_tree import HOSTS_PER_TOR, TORS
 
@@ -51,7 +52,7 @@ def section(folder: Path) -> str:
         for rival, cut in PUBLISHED_CUTS.items()
     ]
     rows = [[label, *(f"{websearch.tail(each, at):.2f}" for at in (50, 99, 99.9))] for label, each in runs.items()]
-    figure, (ax,) = figures.panels(1, 1, "Slowdown", "Share of short flows that are slower")
+    figure, (ax,) = figures.panels(1, 1, "Slowdown", "Share of short flows above")
     for label, each in runs.items():
         websearch.draw_tail(ax, each, label, fat_tree.COLOURS[label])
     picture = figures.save(figure, folder, "powertcp-tail", "Short flows' slowdowns under PowerTCP and its rivals")

@@ -20,7 +20,7 @@ def panels(rows: int, columns: int, x_label: str, y_label: str) -> tuple[Figure,
 def save(figure: Figure, folder: Path, name: str, description: str) -> str:
     """Adds one legend for all the panels, and returns the Markdown that shows the figure."""
     lines = {label: line for ax in figure.axes for line, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines), frameon=False)
+    figure.legend(lines.values(), lines.keys(), loc="outside upper right", ncols=len(lines), frameon=False)
     for ax in figure.axes:
         ax.title.set_fontsize("medium")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,9 @@
 """Published figures beside ours, and the Markdown that shows them."""
 
-import textwrap
 from dataclasses import dataclass
 
-from validation.papers.series import Series
+from validation.markdown import paragraphs, table
+from validation.series import Series
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,6 @@ def markdown(title: str, setup: str, findings: list[Finding], *rest: str) -> str
     findings_table = table(["Figure", "Published", "Ours", "Error", "Criterion", "Result"], rows)
     parts = [f"## {title}", paragraphs(setup), findings_table, "\n".join(notes), *rest]
     return "\n\n".join(part for part in parts if part) + "\n"
-
-
-def paragraphs(text: str, indent: str = "") -> str:
-    pieces = (" ".join(piece.split()) for piece in text.split("\n\n"))
-    return "\n\n".join(textwrap.fill(piece, 120, subsequent_indent=indent, break_on_hyphens=False) for piece in pieces)
-
-
-def table(header: list[str], rows: list[list[str]]) -> str:
-    lines = ["| " + " | ".join(row) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
 
 
 def _verdict(finding: Finding, causes: list[str]) -> str:
