@@ -2,13 +2,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench validation studies
+.PHONY: demo test test-bounds test-install lint bench validation studies
 
 demo: .venv/installed
 	$(BIN)/fabricsim compare demo --policy dcqcn --policy timely --policy pfc --out out/demo
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# Kernels check their indices only when they are compiled to.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/engine tests/flow tests/collectives
+
+# From git, on another Python: make test-install FROM=git PYTHON=python3.13
+FROM ?= wheel
+test-install: .venv/installed-dev
+	tests/install/run $(FROM) $(PYTHON)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

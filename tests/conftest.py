@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,8 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the sample files in ../shared")
     return SHARED
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and several tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
