@@ -1,63 +1,37 @@
 """Follows docs/tutorial.md, block by block, and holds it to what it says will happen."""
 
-import re
 import shlex
-import sys
-from pathlib import Path
 
 from matplotlib import pyplot
 
+from tests.docs.pages import blocks_of
 from tests.support import notebook
 
-TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
-
-def test_the_tutorial(cli, folder, monkeypatch, capsys):
-    blocks = re.findall(r"^```\w+\n(.*?)^```", TUTORIAL.read_text(), re.DOTALL | re.MULTILINE)
-    empty, source, run, error, check, watch, pause, debug, compare, script, cell = blocks
-    policy, python = folder / "brake.py", notebook()
+def test_the_tutorial(cli, folder):
+    scenario, run, explain, variants, compare, script = (block.text for block in blocks_of("docs/tutorial.md"))
 
     def shell(block):
-        *touched, (command, *arguments) = map(shlex.split, block.splitlines())
-        assert command == "fabricsim" and touched in ([], [["touch", "brake.py"]])
-        if touched:
-            policy.touch()
-        return cli(*arguments, "--json")
+        replies = [cli(*shlex.split(line)[1:], "--json") for line in block.splitlines()]
+        assert {reply.status for reply in replies} == {0}
+        return replies[0].json
 
-    def victim_slowdown(summary):
-        return next(tag for tag in summary["tags"] if tag["tag"] == "victim")["slowdown"]["max"]
+    (folder / "two-jobs.toml").write_text(scenario)
+    summary = shell(run)
+    assert 3.5e-3 < summary["jobs"][0]["iteration_s"]["mean"] < 4.5e-3 and summary["messages"]["slowdown"]["max"] > 10
+    findings = str(shell(explain))
+    assert "ECMP collision" in findings and "held by the policy" in findings
 
-    summary = shell(empty).json
-    assert summary["network"]["pauses"] > 0 and victim_slowdown(summary) > 2
+    (folder / "two-jobs.toml").write_text(scenario + variants)
+    shell(compare)
+    table = notebook()(script)["study"].table
 
-    policy.write_text(source.replace("(ack.rtt_s", "(ack.rtt"))
-    assert error in shell(run).err
-    policy.write_text(source)
-    summary = shell(run).json
-    assert summary["network"]["pauses"] == 0 and victim_slowdown(summary) < 1.05
+    def mean(column, variant, policy):
+        return table.filter(variant=variant, policy=policy)[column].mean()
 
-    summary = shell(check).json
-    (queue,) = (row for row in summary["scores"] if (row["case"], row["score"]) == ("incast", "max_queue_bytes"))
-    assert queue["value"] < queue["reference"] / 5 and not summary["warnings"]
-
-    series = python(watch)["result"].state_series
-    assert 5e-6 < series.filter(field="wait_s", tag="incast")["value"].median() < 20e-6
-    assert series.filter(field="window_bytes", tag="victim")["value"].is_sorted()
-
-    stops = []
-    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append(sys._getframe(1).f_locals["conn"].src))
-    policy.write_text(source + pause)
-    reply = shell(debug)
-    assert reply.status == 0 and set(stops) == {9} and reply.err.count("cut to") == len(stops)
-    policy.write_text(source)
-
-    assert len(shell(compare).json["runs"]) == 6
-    table = python(script)["comparison"].table
-    best = [table.sort(column)["policy"][0] for column in ("makespan_s", "max_queue_bytes", "latency_p50_s")]
-    assert best == ["brake", "brake", "timely"]
-    capsys.readouterr()
-    python(cell)
-    assert capsys.readouterr().out == "0\n"
-    for plot in ("out/check-brake/check.png", "state.png", "out/compare/tail.png", "tail.png"):
-        assert (folder / plot).read_bytes().startswith(b"\x89PNG")
+    built, spines, packed = (mean("turnaround_s", name, "dcqcn") for name in ("as-built", "four-spines", "packed"))
+    assert built > spines > packed and mean("turnaround_s", "as-built", "pfc") < built
+    assert mean("pauses", "as-built", "pfc") > 10 * mean("pauses", "as-built", "dcqcn")
+    assert 0.95 < mean("turnaround_s", "packed", "pfc") / packed < 1.05
+    assert (folder / "out/two-jobs/report.html").is_file() and (folder / "tail.pdf").read_bytes().startswith(b"%PDF")
     pyplot.close("all")

@@ -11,7 +11,7 @@ from fabric.native.records import fields_of
 from fabric.scenario.section import Section
 from tests.support import incast, run, star, write
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def page(name):

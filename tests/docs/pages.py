@@ -1,0 +1,33 @@
+"""The manual's pages, and the examples in them."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", "plots/README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+_FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+class Block(NamedTuple):
+    language: str
+    text: str
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def prose_of(page):
+    return _FENCED.sub("", text_of(page))
+
+
+def blocks_of(page, language=None):
+    return [Block(*found) for found in _FENCED.findall(text_of(page)) if language in (None, found[0])]
+
+
+def commands_of(page):
+    """Those that stand on a line of their own, indented or fenced."""
+    fenced = [line for block in blocks_of(page) if block.language in ("", "sh") for line in block.text.splitlines()]
+    indented = re.findall(r"^ {4,}(\S.*)", prose_of(page), re.MULTILINE)
+    return [line for line in fenced + indented if line.startswith("fabricsim ")]
