@@ -1,13 +1,12 @@
 """The table of `fabricsim bench`. As in nccl-tests, all but its rows are comments, so that scripts can read it."""
 
-import textwrap
 from itertools import groupby
 from statistics import fmean
 from typing import Any
 
 from rich.console import Group
 
-from fabric.report.terminal import WIDTH, text
+from fabric.report.terminal import EXTRAPOLATED, comment, text
 
 _COLUMNS = "{:>14} {:>12} {:>9} {:>9}"
 _BPS_PER_GB_PER_S = 8e9
@@ -21,24 +20,14 @@ def bench_page(table: dict[str, Any]) -> Group:
     if table["status"] != "completed":
         notes += [f"Unfinished ({table['status']}).", *table.get("waiting", [])]
     if any(row["is_extrapolated"] for row in rows):
-        notes.append("* Extrapolated from two smaller sizes.")
+        notes.append(EXTRAPOLATED)
     methods = [(method, next(alike)) for method, alike in groupby(rows, lambda row: row["method"])]
     notes += [f"From {row['size_bytes']:,} B: {method}." for method, row in methods if method]
-    lines = [
-        *_comment(title),
-        "#",
-        *("#" + _COLUMNS.format(*words)[1:] for words in headings),
-        *map(_line, rows),
-        "#",
-        *(line for note in [*notes, *table["assumptions"]] for line in _comment(note)),
-    ]
-    return Group(*map(text, lines))
+    lines = ["#", *("#" + _COLUMNS.format(*words)[1:] for words in headings), *map(_line, rows), "#"]
+    comments = [line for note in [*notes, *table["assumptions"]] for line in comment(note)]
+    return Group(*comment(title), *map(text, lines), *comments)
 
 
 def _line(row: dict[str, Any]) -> str:
     rates = (f"{row[key] / _BPS_PER_GB_PER_S:.2f}" for key in ("algbw_bps", "busbw_bps"))
     return _COLUMNS.format(row["size_bytes"], f"{row['time_s'] * 1e6:.2f}", *rates) + " *" * row["is_extrapolated"]
-
-
-def _comment(words: str) -> list[str]:
-    return textwrap.wrap(words, WIDTH, initial_indent="# ", subsequent_indent="#   ")

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import tomli_w
 from rich.console import Group
 
-from fabric.report.terminal import bullets, page, table, text
+from fabric.report.terminal import EXTRAPOLATED, bullets, page, table, text, toml_to_paste
 
 _USES = {
     "checked": "Rows marked checked had no part in the fit, and so test it.",
@@ -28,7 +27,7 @@ def calibration_page(found: dict[str, Any]) -> Group:
     ]
     legend = [words for use, words in _USES.items() if any(row["use"] == use for row in rows)]
     if any(row["is_extrapolated"] for row in rows):
-        legend.append("* Extrapolated from two smaller sizes.")
+        legend.append(EXTRAPOLATED)
     headings = ["size (B)", "measured (us)", "after (us)", "before", "after", ""]
     unknown = [
         f"{names}: {words}."
@@ -67,7 +66,5 @@ def _parameter(each: dict[str, Any]) -> list[str]:
 def _to_paste(found: dict[str, Any]) -> Group:
     if not found["settings"]:
         return Group(text("No better settings were found, so there is nothing to change.", "bold"))
-    lines = ["[topology.server]", *tomli_w.dumps(found["server"]).splitlines()]
-    return Group(
-        text("Paste this at the end of the scenario, and remove its own server key", "bold"), *map(text, lines)
-    )
+    title = "Paste this at the end of the scenario, and remove its own server key"
+    return toml_to_paste(title, {"topology": {"server": found["server"]}})

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from fabric.report.figures.check import draw_check
+from fabric.report.figures.check import check_png
 from fabric.results.folders import fresh_folder
 from fabric.results.result import SUMMARY_FILE
-from fabric.workbench.battery import Check
+from fabric.workbench.battery import REFERENCE, Check
 
 PLOT_FILE = "check.png"
 
@@ -14,8 +14,13 @@ PLOT_FILE = "check.png"
 def save_check(check: Check, folder: Path) -> None:
     with fresh_folder(folder) as draft:
         (draft / SUMMARY_FILE).write_text(json.dumps(check.summary, indent=2) + "\n")
-        draw_check(check).savefig(draft / PLOT_FILE, dpi=110)
+        (draft / PLOT_FILE).write_bytes(check_png(check))
         with fresh_folder(draft / "runs") as runs:
-            for case, (own, reference) in check.runs.items():
-                own.save(runs / case)
-                reference.save(runs / f"{case}-{check.summary['reference']}")
+            for case, pair in check.runs.items():
+                for run, name in zip(pair, run_folders(case), strict=True):
+                    run.save(runs / name)
+
+
+def run_folders(case: str) -> tuple[str, str]:
+    """The policy's, and the reference's. Neither is named by the user."""
+    return case, f"{case}-{REFERENCE}"

@@ -8,31 +8,29 @@ from statistics import fmean
 from rich.console import Group
 
 from fabric.inputs.units import format_size
+from fabric.inputs.words import printable
+from fabric.report.cells import PERCENTILES, assumptions_of, time_text
+from fabric.report.comparison_findings import findings_of
+from fabric.report.differences import failures_of, too_few_seeds, waits_of
 from fabric.report.estimates import Setup, setups_of
-from fabric.report.findings import POLICY, findings_of
-from fabric.report.labels import Summary, point_of, policy_label, printable, scenario_titles
-from fabric.report.terminal import FEW_SAMPLES, PERCENTILES, bullets, page, sample_mark, text, time_text, titled_tables
+from fabric.report.labels import Summary, point_of, policy_label, scenario_titles
+from fabric.report.terminal import FEW_SAMPLES, bullets, page, sample_mark, text, titled_tables
 from fabric.study.intervals import FEWEST_SEEDS
 
-_SUBJECTS = {POLICY: "the policy", "scenario": "the scenario"}
 _LONGEST_HEADING = 15
 
 
 def comparison_page(summary: Summary) -> Group:
     runs, setups = summary["runs"], setups_of(summary["runs"])
     interrupted = text(f"Interrupted, with {len(runs)} of {summary['planned_runs']} runs begun.", "bold red")
-    assumptions = dict.fromkeys(sentence for run in runs for sentence in run.get("assumptions", []))
     return page(
         interrupted if summary["status"] == "interrupted" else Group(),
         _table(setups),
         Group(*(text(note, "dim") for note in _notes(setups, summary["confidence"]))),
-        *(
-            bullets(f"Does {_SUBJECTS.get(key, key)} matter?", paragraphs)
-            for key, paragraphs in findings_of(summary, setups).items()
-        ),
+        *(bullets(heading, paragraphs) for heading, paragraphs in findings_of(summary, setups).items()),
         bullets("What failed", list(failures_of(setups))),
         bullets("What waits on what", list(waits_of(setups))),
-        bullets("Assumptions", list(assumptions)),
+        bullets("Assumptions", assumptions_of(runs)),
     )
 
 
@@ -50,12 +48,13 @@ def _table(setups: list[Setup]) -> Group:
         *(f"latency\n{name}" for name in PERCENTILES.values()),
         counter,
     ]
+    shown = 3 if all(setup.is_scheduled for setup in setups) else len(headings)
     rows = [
-        (title, [name, *_figures(setup, has_jobs, counter)])
+        (title, [name, *_figures(setup, has_jobs, counter)][:shown])
         for setup, (title, name) in zip(setups, places, strict=True)
     ]
     parts = [(title, [row for _, row in part]) for title, part in groupby(rows, key=lambda row: row[0])]
-    return titled_tables(headings, parts)
+    return titled_tables(headings[:shown], parts)
 
 
 def _layout(setups: list[Setup]) -> tuple[str, list[tuple[str, str]]]:
@@ -75,14 +74,17 @@ def _layout(setups: list[Setup]) -> tuple[str, list[tuple[str, str]]]:
 def _figures(setup: Setup, shows_iteration: bool, counter: str) -> list[str]:
     if setup.troubles:  # a run that stopped early would look fast, so it gives no figures
         return ["-", setup.troubles[0], *"-" * (len(PERCENTILES) + 1)]
-    return [
+    work = [
         time_text(setup.mean("iteration_s"))
         if shows_iteration
         else format_size(fmean(setup.values("delivered_bytes"))),
         time_text(setup.mean("turnaround_s" if _has_jobs(setup) else "makespan_s")),
-        *(_mark(setup, name) + time_text(setup.mean(f"latency_{name}_s")) for name in PERCENTILES),
-        f"{math.ceil(fmean(setup.values(counter))):,}",  # up, so that zero means none with any seed
     ]
+    if setup.is_scheduled:
+        return [*work, *"-" * (len(PERCENTILES) + 1)]
+    latencies = [_mark(setup, name) + time_text(setup.mean(f"latency_{name}_s")) for name in PERCENTILES]
+    count = math.ceil(fmean(setup.values(counter)))  # up, so that zero means none with any seed
+    return [*work, *latencies, f"{count:,}" if setup.has_packets else "-"]
 
 
 def _mark(setup: Setup, percentile: str) -> str:
@@ -94,12 +96,13 @@ def _notes(setups: list[Setup], confidence: float) -> Iterator[str]:
     if not whole:
         return
     jobs, seeds = {len(setup.runs[0]["jobs"]) for setup in whole}, max(len(setup.runs) for setup in whole)
-    yield "Latency is a message's, from its posting to the arrival of its last byte."
+    with_latencies = [setup for setup in whole if not setup.is_scheduled]
+    if with_latencies:
+        yield "Latency is a message's, from its posting to the arrival of its last byte."
     if seeds > 1:
         yield f"Each figure is a mean over {seeds} seeds."
     if len(setups) > 1 and seeds < FEWEST_SEEDS:
-        subject = "One seed" if seeds == 1 else "That"
-        yield f"{subject} is too few samples to show that a difference lasts; use --seeds {FEWEST_SEEDS}."
+        yield too_few_seeds(seeds)
     elif len(setups) > 1:
         yield f"Ranges are {confidence:.0%} bootstrap intervals of the differences, paired by seed."
     if max(jobs) > 1:
@@ -108,19 +111,5 @@ def _notes(setups: list[Setup], confidence: float) -> Iterator[str]:
         yield "Where there are only flows, turnaround is their makespan."
     if any(setup.is_cut_short for setup in whole):
         yield "The duration cut some traffic short, so the tail may be longer."
-    if any(_mark(setup, "p999") for setup in whole):
+    if any(_mark(setup, "p999") for setup in with_latencies):
         yield FEW_SAMPLES
-
-
-def failures_of(setups: list[Setup]) -> Iterator[str]:
-    for setup in setups:
-        if failed := [run for run in setup.runs if run["status"] == "failed"]:
-            more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-            error = " ".join(failed[0]["error"].split())
-            yield f"{setup.title}, {setup.policy}, seed {failed[0]['seed']}{more}: {error}"
-
-
-def waits_of(setups: list[Setup]) -> Iterator[str]:
-    for setup in setups:
-        for run in [run for run in setup.runs if run.get("waiting")][:1]:
-            yield f"{setup.title}, {setup.policy}, seed {run['seed']}: {' '.join(run['waiting'][:2])}"

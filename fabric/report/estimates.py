@@ -23,6 +23,8 @@ MEASURES: dict[str, tuple[str, str] | None] = {
     "slowdown_p99": ("p99", "slowdown"),
     "collective_mean_s": None,
 }
+HEADLINES, TAILS = ("turnaround_s", "iteration_s", "makespan_s"), ("latency_p999_s", "latency_p99_s")  # the best first
+POLICY, SCENARIO = "policy.name", "scenario"  # keys that setups differ in, beside those of a sweep
 _SOUND_IF_CUT_SHORT = ("iteration_s", "turnaround_s", "delivered_bytes")  # the rest leave out whatever was slowest
 
 
@@ -42,6 +44,15 @@ class Setup:
     @property
     def troubles(self) -> list[str]:
         return sorted({run["status"] for run in self.runs} - {"completed"})
+
+    @property
+    def is_scheduled(self) -> bool:
+        """If so, its messages and counters are only those of its samples."""
+        return any("scheduler" in run for run in self.runs)
+
+    @property
+    def has_packets(self) -> bool:
+        return self.runs[0]["engine"] != "flow"
 
     @property
     def is_cut_short(self) -> bool:
@@ -120,9 +131,9 @@ def _contrasts(setups: list[Setup]) -> Iterator[tuple[str, int, int]]:
     """Along each key, with all else the same: the first setup that completed, against each later one."""
     has_policies = len({setup.title for setup in setups}) < len(setups)  # otherwise each has whichever is its own
     places = [
-        {"policy.name": has_policies and setup.policy}
+        {POLICY: has_policies and setup.policy}
         | point_of(setup.runs[0])
-        | {"scenario": (setup.runs[0]["scenario"], setup.runs[0]["variant"])}
+        | {SCENARIO: (setup.runs[0]["scenario"], setup.runs[0]["variant"])}
         for setup in setups
     ]
     for key in places[0]:
@@ -145,8 +156,7 @@ def _paired(baseline: Setup, setup: Setup, measure: str) -> tuple[list[float], l
 
 def headline_measure(setups: list[Setup]) -> str:
     whole = [setup for setup in setups if not setup.troubles]
-    choices = ("turnaround_s", "iteration_s", "makespan_s")
-    return next((each for each in choices if all(setup.can_compare(each) for setup in whole)), "delivered_bytes")
+    return next((each for each in HEADLINES if all(setup.can_compare(each) for setup in whole)), "delivered_bytes")
 
 
 def panel_titles(setups: list[Setup], along: str | None) -> list[str]:
@@ -158,11 +168,8 @@ def panel_titles(setups: list[Setup], along: str | None) -> list[str]:
 
 
 def tail_measure(setups: list[Setup]) -> str | None:
-    """The furthest percentile of latency that every setup supports. A scheduler's messages are only its samples'."""
+    """The furthest percentile of latency that every setup supports."""
     whole = [setup for setup in setups if not setup.troubles]
-    if not whole or any("scheduler" in setup.runs[0] for setup in whole):
+    if not whole or any(setup.is_scheduled for setup in whole):
         return None
-    choices = ("latency_p999_s", "latency_p99_s")
-    return next(
-        (it for it in choices if all(each.can_compare(it) and each.has_samples_for(it) for each in whole)), None
-    )
+    return next((it for it in TAILS if all(each.can_compare(it) and each.has_samples_for(it) for each in whole)), None)

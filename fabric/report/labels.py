@@ -1,22 +1,17 @@
-"""What runs are called, in tables and in figures. Names come from users' files, and must stay mere text."""
+"""What runs are called, in tables and in figures."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from fabric.inputs.words import printable
+
 Summary = dict[str, Any]
 
+UNTAGGED = "flows"
+_AS_WRITTEN = "as written"
 _FLOW_CONTROLS = {"pfc": "PFC", "credit": "credits", "none": "lossy"}
-
-
-def printable(text: object) -> str:
-    """Control characters are spelled out, so that they cannot steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def policy_names(runs: Sequence[Summary]) -> list[str]:
@@ -26,12 +21,12 @@ def policy_names(runs: Sequence[Summary]) -> list[str]:
     for run, source in zip(runs, given, strict=True):
         sources[run["policy"]].add(source)
     return [
-        _apart(run["policy"], source) if len(sources[run["policy"]]) > 1 else run["policy"]
+        _by_source(run["policy"], source) if len(sources[run["policy"]]) > 1 else run["policy"]
         for run, source in zip(runs, given, strict=True)
     ]
 
 
-def _apart(policy: str, source: str) -> str:
+def _by_source(policy: str, source: str) -> str:
     """A notebook's cell goes by its version, as its file is only a copy in the cache."""
     from fabric.scenario.cells import version_of
 
@@ -41,6 +36,11 @@ def _apart(policy: str, source: str) -> str:
 def policy_label(policy: str, run: Summary) -> str:
     """With the flow control that was really in force, unless the run failed."""
     return f"{policy} ({_FLOW_CONTROLS[run['flow_control']]})" if "flow_control" in run else policy
+
+
+def owner_name(owner: dict[str, Any]) -> str:
+    """Of a job, or of the flows of one tag."""
+    return next((name for name in (owner["job"], owner["tag"]) if name is not None), UNTAGGED)
 
 
 def value_text(value: Any) -> str:
@@ -58,7 +58,19 @@ def scenario_titles(runs: Sequence[Summary]) -> list[str]:
     """Each run's scenario, with its variant if any run of that scenario has one."""
     names = [(run.get("scenario", run["name"]) or "", run.get("variant")) for run in runs]
     varied = {scenario for scenario, variant in names if variant is not None}
-    return [f"{scenario}: {variant or 'as written'}" if scenario in varied else scenario for scenario, variant in names]
+    scenarios = _told_apart({scenario for scenario, _ in names})
+    variants = _told_apart({variant for _, variant in names if variant is not None}, _AS_WRITTEN, "")
+    return [
+        scenarios[scenario] + f": {variants.get(variant, _AS_WRITTEN)}" * (scenario in varied)
+        for scenario, variant in names
+    ]
+
+
+def _told_apart(names: set[Any], *taken: str) -> dict[Any, str]:
+    """Those that would look like another, or like one that is taken, get quotes."""
+    looks = {name: " ".join(printable(name).split()) for name in names}
+    counts = Counter([*looks.values(), *taken])
+    return {name: name if counts[look] == 1 else repr(name) for name, look in looks.items()}
 
 
 def panels(runs: Sequence[Summary]) -> list[tuple[str, list[list[int]]]]:

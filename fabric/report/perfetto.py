@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from fabric.inputs.errors import InputError
-from fabric.report.labels import printable
+from fabric.inputs.words import printable
 from fabric.report.spans import owner, sent_messages
 from fabric.report.writing import write_whole
 from fabric.results.result import Result
@@ -24,7 +24,7 @@ _Event = dict[str, Any]
 _Slice = tuple[str, float, float, dict[str, Any]]  # its name, start_s, end_s and arguments
 
 
-def save_timeline(result: Result, path: str | os.PathLike[str]) -> None:
+def save_timeline(result: Result, /, path: str | os.PathLike[str]) -> None:
     """Write one run's iterations, collectives, messages and busiest ports as a JSON file that Perfetto opens."""
     if not isinstance(result, Result):
         raise InputError("a timeline is of one run; give what run returned, or one of a comparison's runs")
@@ -92,9 +92,8 @@ def _slices(rows: pl.DataFrame, name: pl.Expr, *arguments: str) -> Iterator[_Sli
 def _add_senders(trace: _Trace, result: Result) -> None:
     messages = sent_messages(result)
     is_sample = len(messages) < result.summary["messages"]["count"]
-    name = pl.col("operation") + pl.when(pl.col("arrived_s").is_null()).then(pl.lit(", unfinished")).otherwise(
-        pl.lit("")
-    )
+    operation = pl.col("operation")
+    name = pl.when(pl.col("arrived_s").is_null()).then(operation + ", unfinished").otherwise(operation)
 
     def add_messages(rows: pl.DataFrame) -> None:
         for (rank, src), own in rows.sort("rank", "src").partition_by("rank", "src", as_dict=True).items():

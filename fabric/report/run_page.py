@@ -6,22 +6,12 @@ from typing import Any
 
 from rich.console import Group
 
-from fabric.inputs.units import format_rate, format_size, format_time
-from fabric.report.labels import Summary, counted
-from fabric.report.scheduler_page import long_time_text, scheduler_sections
-from fabric.report.terminal import (
-    FEW_SAMPLES,
-    MOST_ROWS,
-    PERCENTILES,
-    bullets,
-    left_out,
-    page,
-    pairs,
-    sample_mark,
-    table,
-    text,
-    time_text,
-)
+from fabric.inputs.units import format_size
+from fabric.inputs.words import counted
+from fabric.report.cells import COUNTERS, PERCENTILES, assumptions_of, goodput_cells, job_cells, time_text
+from fabric.report.labels import Summary
+from fabric.report.scheduler_page import scheduler_sections
+from fabric.report.terminal import FEW_SAMPLES, MOST_ROWS, bullets, left_out, page, pairs, sample_mark, table, text
 
 _STATS_HEADINGS = ["count", *PERCENTILES.values(), "max"]
 
@@ -36,18 +26,16 @@ def run_page(run: Summary) -> Group:
         _heading(run),
         bullets("What waits on what", run["waiting"], most=len(run["waiting"])),
         *figures,
-        bullets("Assumptions", run["assumptions"]),
+        bullets("Assumptions", assumptions_of([run])),
         _cost(run),
     )
 
 
 def _heading(run: Summary) -> Group:
     is_whole = run["status"] == "completed"
-    outcome = f"{run['status']} after {long_time_text(run['makespan_s'])} of simulated time"
-    setting = (
-        f"Policy {run['policy']}, flow control {run['flow_control']}, {counted(run['network']['hosts'], 'host')}, "
-        f"{run['engine']} engine, seed {run['seed']}"
-    )
+    outcome = f"{run['status']} after {time_text(run['makespan_s'])} of simulated time"
+    policy = f"Policy {run['policy']}, flow control {run['flow_control']}, " * (run["engine"] != "flow")
+    setting = f"{policy}{counted(run['network']['hosts'], 'host')}, {run['engine']} engine, seed {run['seed']}"
     partial = [] if is_whole else [text("The figures below cover only what had finished.", "red")]
     return Group(
         text(f"{run['name'] or 'Run'}: {outcome}", "bold" if is_whole else "bold red"), text(setting), *partial
@@ -60,17 +48,7 @@ def _jobs(jobs: list[dict[str, Any]]) -> Group:
     shown = _worst(jobs, lambda job: math.inf if job["turnaround_s"] is None else job["turnaround_s"])
     steps = ["recorded", "replayed"] if any(job["recorded_step_s"] for job in shown) else []
     headings = ["Job", "ranks", "mean\niteration", "turnaround", "exposed\ncomm.", *(f"{step}\nstep" for step in steps)]
-    rows = [
-        [
-            job["name"],
-            f"{job['ranks']:,}",
-            time_text(job["iteration_s"]["mean"]),
-            "unfinished" if job["turnaround_s"] is None else format_time(job["turnaround_s"]),
-            "-" if job["turnaround_s"] is None else format_time(job["exposed_comm_s"]),
-            *(time_text(job[f"{step}_step_s"]) for step in steps),
-        ]
-        for job in shown
-    ]
+    rows = [[*job_cells(job, time_text), *(time_text(job[f"{step}_step_s"]) for step in steps)] for job in shown]
     return Group(table(headings, rows), *left_out(len(jobs), "jobs with the longest turnaround"))
 
 
@@ -102,16 +80,7 @@ def _tags(tags: list[dict[str, Any]]) -> Group:
         return Group()
     shown = _worst(tags, lambda tag: tag["latency_s"]["max"] or 0)
     latencies = [[tag["tag"], *_cells(tag["latency_s"])] for tag in shown]
-    goodputs = [
-        [
-            tag["tag"],
-            f"{tag['count']:,}",
-            "-" if tag["goodput_bps"] is None else format_rate(tag["goodput_bps"]),
-            "-" if tag["jain_index"] is None else f"{tag['jain_index']:.3f}",
-        ]
-        for tag in shown
-        if tag["count"] > 1  # one flow has no other to be fair to
-    ]
+    goodputs = [[tag["tag"], f"{tag['count']:,}", *goodput_cells(tag)] for tag in shown if tag["count"] > 1]
     return page(
         table(["Latency by tag", *_STATS_HEADINGS], latencies),
         table(["Goodput by tag", "flows", "together", "Jain's index"], goodputs) if goodputs else Group(),
@@ -128,17 +97,15 @@ def _footnote(run: Summary) -> Group:
 
 def _network(run: Summary) -> Group:
     network, messages = run["network"], run["messages"]
-    nouns = {"pauses": "pause", "marks": "ECN mark", "cnps": "CNP", "drops": "drop", "retransmits": "retransmit"}
-    return pairs(
-        "Network",
-        [
-            ("delivered", f"{format_size(messages['delivered_bytes'])} in {counted(messages['count'], 'message')}"),
-            ("busiest link", f"{network['max_link_utilization']:.1%} of the time"),
-            ("longest queue", format_size(network["max_queue_bytes"])),
-            ("congestion", ", ".join(counted(network[key], nouns[key]) for key in ("pauses", "marks", "cnps"))),
-            ("loss", ", ".join(counted(network[key], nouns[key]) for key in ("drops", "retransmits"))),
-        ],
-    )
+    rows = [
+        ("delivered", f"{format_size(messages['delivered_bytes'])} in {counted(messages['count'], 'message')}"),
+        ("busiest link", f"{network['max_link_utilization']:.1%} of the time"),
+    ]
+    if run["engine"] != "flow":  # whose zeros would mean only that it does not look
+        counts = [counted(network[key], noun) for key, noun in COUNTERS.items()]
+        rows.append(("longest queue", format_size(network["max_queue_bytes"])))
+        rows += [("congestion", ", ".join(counts[:3])), ("loss", ", ".join(counts[3:]))]
+    return pairs("Network", rows)
 
 
 def _explanation(run: Summary) -> Group:
@@ -156,7 +123,7 @@ def _cost(run: Summary) -> Group:
     return Group(text(f"Cost: {words}", "dim"))
 
 
-def _cells(stats: dict[str, Any], shown: Callable[[float], str] = format_time) -> list[str]:
+def _cells(stats: dict[str, Any], shown: Callable[[float], str] = time_text) -> list[str]:
     if not stats["count"]:
         return ["0", *"-" * (len(PERCENTILES) + 1)]
     percentiles = [sample_mark(name, stats) + shown(stats[name]) for name in PERCENTILES]

@@ -5,24 +5,13 @@ from typing import Any
 
 from rich.console import Group
 
-from fabric.inputs.units import format_time
-from fabric.report.labels import Summary, counted
+from fabric.inputs.words import counted
+from fabric.report.cells import SCHEDULED_JOB_HEADINGS, scheduled_job_cells, time_text
+from fabric.report.labels import Summary
 from fabric.report.terminal import FEW_SAMPLES, MOST_ROWS, left_out, pairs, sample_mark, table, text
 
-_LONG_UNITS = {"d": (86_400, 2), "h": (3600, 2), "min": (60, 2)}  # each with the fewest that are shown in it
 _PERCENTILES = ("p50", "p95", "p99")
 _MOST_PAIRS = 6
-
-
-def long_time_unit(time_s: float) -> tuple[str, float] | None:
-    return next(((unit, unit_s) for unit, (unit_s, fewest) in _LONG_UNITS.items() if time_s >= fewest * unit_s), None)
-
-
-def long_time_text(time_s: float | None) -> str:
-    if time_s is None:
-        return "-"
-    unit = long_time_unit(time_s)
-    return f"{time_s / unit[1]:,.4g} {unit[0]}" if unit else format_time(time_s)
 
 
 def scheduler_sections(run: Summary) -> list[Group]:
@@ -40,7 +29,7 @@ def _machine(own: dict[str, Any]) -> Group:
 
 
 def _statistics(own: dict[str, Any]) -> Group:
-    def row(label: str, key: str, shown: Callable[[float], str] = long_time_text) -> list[str]:
+    def row(label: str, key: str, shown: Callable[[float], str] = time_text) -> list[str]:
         stats = own[key]
         percentiles = [sample_mark(name, stats) + shown(stats[name]) for name in _PERCENTILES]
         return [label, shown(stats["mean"]), *percentiles, shown(stats["max"])]
@@ -60,26 +49,13 @@ def _statistics(own: dict[str, Any]) -> Group:
 
 def _jobs(jobs: list[dict[str, Any]]) -> Group:
     shown = jobs if len(jobs) <= MOST_ROWS else sorted(jobs, key=lambda job: -(job["slowdown"] or 0))[:MOST_ROWS]
-    rows = [
-        [
-            job["name"],
-            f"{job['ranks']:,}",
-            long_time_text(job["wait_s"]),
-            long_time_text(job["run_s"]),
-            "unfinished" if job["end_s"] is None else long_time_text(job["turnaround_s"]),
-            "-" if job["end_s"] is None else _ratio(job["slowdown"]),
-            f"{job['gpu_utilization']:.0%}",
-            f"{job['failures']:,}",
-        ]
-        for job in shown
-    ]
-    headings = ["Job", "ranks", "wait", "run", "turnaround", "slowdown", "GPU", "failed"]
-    return Group(table(headings, rows), *left_out(len(jobs), "jobs that were slowed most"))
+    rows = [scheduled_job_cells(job, time_text, _ratio) for job in shown]
+    return Group(table(SCHEDULED_JOB_HEADINGS, rows), *left_out(len(jobs), "jobs that were slowed most"))
 
 
 def _interference(found: list[dict[str, Any]]) -> Group:
     rows = [
-        [f"{pair['culprit']} hurt {pair['victim']}", long_time_text(pair["delay_s"]), f"{pair['share_of_run']:.1%}"]
+        [f"{pair['culprit']} hurt {pair['victim']}", time_text(pair["delay_s"]), f"{pair['share_of_run']:.1%}"]
         for pair in found[:_MOST_PAIRS]
     ]
     return (
@@ -89,15 +65,15 @@ def _interference(found: list[dict[str, Any]]) -> Group:
 
 def _sampling(run: Summary) -> Group:
     sampling, mean_s = run["scheduler"]["sampling"], run["scheduler"]["run_s"]["mean"]
-    simulated = f"{long_time_text(sampling['simulated_s'])} in {counted(sampling['samples'], 'sample')}"
+    simulated = f"{time_text(sampling['simulated_s'])} in {counted(sampling['samples'], 'sample')}"
     rows = [
         ("simulated", f"{simulated}, with {counted(sampling['reuses'], 'reuse')}"),
         ("sharing", f"changed {counted(sampling['changes'], 'time')}"),
         ("link model", f"for {sampling['modelled_share']:.1%} of the running time"),
     ]
-    if mean_s:
-        error = f"{long_time_text(sampling['run_error_s'])} ({sampling['run_error_s'] / mean_s:.2%})"
-        rows.append(("mean run", f"{long_time_text(mean_s)} +/- {error}, at {sampling['confidence']:.0%} confidence"))
+    if mean_s and sampling["samples"]:
+        error = f"{time_text(sampling['run_error_s'])} ({sampling['run_error_s'] / mean_s:.2%})"
+        rows.append(("mean run", f"{time_text(mean_s)} +/- {error}, at {sampling['confidence']:.0%} confidence"))
     return pairs("Sampling", rows)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from fabric.report.labels import UNTAGGED
 from fabric.results.result import Result
 
 
@@ -32,4 +33,4 @@ def merged(spans: pl.DataFrame, keys: list[str], gap_s: float) -> pl.DataFrame:
 
 def owner(rows: pl.DataFrame) -> pl.Expr:
     """A row's job, or its flow's tag."""
-    return pl.coalesce("job", "tag", pl.lit("flows")) if "tag" in rows.columns else pl.col("job")
+    return pl.coalesce("job", "tag", pl.lit(UNTAGGED)) if "tag" in rows.columns else pl.col("job")

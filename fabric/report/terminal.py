@@ -1,30 +1,64 @@
 """The pieces that terminal output is made of. All text goes through `text`, so none is taken for markup."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
 
-from fabric.inputs.units import format_time
-from fabric.report.labels import printable
+from fabric.inputs.words import printable
 from fabric.results.statistics import has_enough_samples
 
 WIDTH = 80
 MOST_ROWS = 12
-PERCENTILES = {"p50": "p50", "p99": "p99", "p999": "p99.9"}
 FEW_SAMPLES = "* Too few samples for this percentile: it is just the maximum."
-_GAP = 2
+EXTRAPOLATED = "* Extrapolated from two smaller sizes."
+_GAP, _LEAST_NAME_WIDTH = 2, 8
+
+
+class _Trimmed:
+    """A table without the spaces that pad the ends of its lines."""
+
+    def __init__(self, grid: Table) -> None:
+        self._grid = grid
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for segments in console.render_lines(self._grid, options, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            yield line
+
+
+class _Unbroken:
+    """A line that is never wrapped, as it would no longer be the same if it were copied."""
+
+    def __init__(self, words: str) -> None:
+        self._words = printable(words)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        yield from (Segment(self._words), Segment.line())
 
 
 def text(words: object, style: str = "") -> Text:
     return Text(printable(words), style, overflow="fold")
 
 
-def time_text(time_s: float | None) -> str:
-    return "-" if time_s is None else format_time(time_s)
+def comment(words: str) -> list[Text]:
+    """Lines that all begin with #, however long the words are."""
+    first, *rest = (line.plain.rstrip() for line in text(words).wrap(Console(), WIDTH - len("#   ")))
+    return [text(f"# {first}"), *(text(f"#   {line}") for line in rest)]
+
+
+def toml_to_paste(title: str, keys: Mapping[str, Any]) -> Group:
+    """In ASCII, with TOML's own escapes, so that it reads back the same from any terminal."""
+    import tomli_w
+
+    lines = re.sub(r"[^\n -~]", lambda match: f"\\U{ord(match[0]):08x}", tomli_w.dumps(keys)).splitlines()
+    return Group(text(title, "bold"), *map(_Unbroken, lines))
 
 
 def sample_mark(percentile: str, stats: dict[str, Any]) -> str:
@@ -37,19 +71,20 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Group:
 
 def titled_tables(headings: Sequence[str], parts: Sequence[tuple[str | None, Sequence[Sequence[str]]]]) -> Group:
     """Parts under one set of headings. Names are on the left, and fold if they must; numbers never do."""
+    headings = ["\n".join(map(printable, heading.split("\n"))) for heading in headings]
     columns = zip(headings, *(map(printable, row) for _, rows in parts for row in rows), strict=True)
     widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
-    widths[0] = min(widths[0], WIDTH - sum(widths[1:]) - _GAP * len(widths[1:]))
+    widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - _GAP * len(widths[1:]), _LEAST_NAME_WIDTH))
 
-    def grid(rows: Iterable[Iterable[Text]]) -> Table:
+    def grid(rows: Iterable[Iterable[Text]]) -> _Trimmed:
         result = Table.grid(Column(width=widths[0], vertical="bottom"))
         for width in widths[1:]:
             result.add_column(width=_GAP + width, justify="right", vertical="bottom")
         for row in rows:
             result.add_row(*row)
-        return result
+        return _Trimmed(result)
 
-    shown: list[RenderableType] = [grid([[Text(heading, "bold") for heading in headings]])]
+    shown: list[RenderableType] = [grid([[Text(heading, "bold", overflow="fold") for heading in headings]])]
     for title, rows in parts:
         shown += [] if title is None else [Text(), text(title, "bold")]
         shown.append(grid(map(text, row) for row in rows))
@@ -63,7 +98,7 @@ def pairs(title: str, rows: Iterable[tuple[str, str]]) -> Group:
     grid.add_column(overflow="fold")
     for label, words in rows:
         grid.add_row(text(label), text(words))
-    return Group(text(title, "bold"), grid) if grid.rows else Group()
+    return Group(text(title, "bold"), _Trimmed(grid)) if grid.rows else Group()
 
 
 def bullets(title: str, sentences: Sequence[str], most: int = MOST_ROWS) -> Group:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import tomli_w
 from rich.console import Group
 
 from fabric.inputs.units import format_size, format_time
-from fabric.report.terminal import bullets, page, text, titled_tables
+from fabric.inputs.words import counted
+from fabric.report.terminal import bullets, page, text, titled_tables, toml_to_paste
 
 _DEVICES = {"nic": "NIC", "switch": "Switch", None: "Policy"}
+_PROMISING_GAIN = 0.1
 
 
 def tuning_page(found: dict[str, Any]) -> Group:
@@ -18,7 +19,7 @@ def tuning_page(found: dict[str, Any]) -> Group:
         return page(title, bullets(f"The current settings cannot finish ({found['status']})", found["waiting"]))
     failed = f", of which {found['failed_trials']} failed or did less work" if found["failed_trials"] else ""
     return page(
-        Group(title, text(f"{found['trials']} trials{failed}.", "dim")),
+        Group(title, text(f"{counted(found['trials'], 'trial')}{failed}.", "dim")),
         Group(*(text(words, style) for words, style in zip(_verdict(found), ("bold", ""), strict=True))),
         _figures(found),
         _parameters(found),
@@ -43,13 +44,15 @@ def _verdict(found: dict[str, Any]) -> tuple[str, str]:
         where = "The winner broke it on fresh seeds" if confirmation else "These came nearest"
         return "No settings were found that keep to the cap on pauses.", f"{where}."
     if not confirmation:
-        return "Settings will not help.", "No trial beat the current settings by more than 1%."
+        return "Settings will not help.", "Within these ranges, no trial beat the current settings by more than 1%."
     if not (gain := confirmation["gain"]):
         return "Settings will not help.", "On fresh seeds the best trial did not get the work done."
     change = (
         f"On fresh seeds the {_aim(found)} changes by {-gain['mean']:+.1%} "
         f"({-gain['high']:+.1%} to {-gain['low']:+.1%}, with 95% confidence)"
     )
+    if verdict == "no-help" and gain["mean"] > _PROMISING_GAIN:
+        return "No gain could be confirmed.", f"{change} under the best trial. More --fresh-seeds might settle it."
     if verdict == "no-help":
         return "Settings will not help.", f"{change} under the best trial: no gain beyond the noise."
     if verdict == "harms-incast":
@@ -62,7 +65,7 @@ def _verdict(found: dict[str, Any]) -> tuple[str, str]:
 def _figures(found: dict[str, Any]) -> Group:
     parts = [(f"The {_seeds(found['seeds'])} of the search", _rows(found["objective"], found["search"]))]
     if found["confirmation"]:
-        parts.append((f"{_seeds(found['fresh_seeds'], 'fresh ')}", _rows(found["objective"], found["confirmation"])))
+        parts.append((_seeds(found["fresh_seeds"], "fresh "), _rows(found["objective"], found["confirmation"])))
     if incast := found["incast"]:
         title = f"An incast of {incast['flows']} x {format_size(incast['size_bytes'])} that it was not tuned for"
         parts.append((title, _rows("time", incast)))
@@ -89,6 +92,7 @@ def _rows(objective: str, pair: dict[str, Any]) -> list[list[str]]:
 
 
 def _parameters(found: dict[str, Any]) -> Group:
+    headings = ["", "searched", "current", *["proposed"] * bool(found["settings"])]
     parts: dict[str, list[list[str]]] = {}
     for each in found["parameters"]:
         title = _DEVICES[each["device"]] + (f", {each['ports']} ports" if each["ports"] else "")
@@ -96,8 +100,8 @@ def _parameters(found: dict[str, Any]) -> Group:
         name = (each["device_name"] or each["key"].rpartition(".")[2]) + (f" ({each['unit']})" if each["unit"] else "")
         proposed = "same" if each["proposed"] == each["current"] else _number(each["proposed"])
         row = [name, f"{_number(each['low'])} to {_number(each['high'])}", _number(each["current"]), proposed]
-        parts.setdefault(title, []).append(row)
-    return titled_tables(["", "searched", "current", "proposed"], list(parts.items()))
+        parts.setdefault(title, []).append(row[: len(headings)])
+    return titled_tables(headings, list(parts.items()))
 
 
 def _number(value: float) -> str:
@@ -108,5 +112,5 @@ def _to_paste(found: dict[str, Any]) -> Group:
     if not found["settings"]:
         return Group()
     variants = {"current": found["current_settings"], "tuned": found["settings"]}
-    lines = tomli_w.dumps({"variants": {name: keys for name, keys in variants.items() if keys}}).splitlines()
-    return Group(text("To compare the two, paste this at the end of the scenario", "bold"), *map(text, lines))
+    title = "To compare the two, paste this at the end of the scenario"
+    return toml_to_paste(title, {"variants": {name: keys for name, keys in variants.items() if keys}})

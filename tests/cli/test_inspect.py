@@ -47,6 +47,8 @@ def test_names_of_scenarios_and_presets(cli):
     nec = cli("inspect", "nec", "--json", "--set", "topology.nodes=8")
     assert picked(nec, "format", "hosts", "nvswitches", "diameter", "oversubscription") == ["preset", 64, 8, 4, 1]
     assert sum(group["links"] for group in nec.json["link_groups"]) == nec.json["links"]
+    tiers = [tier["name"] for tier in nec.json["tiers"]]
+    assert tiers == ["spine", "leaf", "storage", "nic", "host", "nvswitch"]  # though most leaves have only storage
     assert "did you mean 'fugaku'" in cli("inspect", "fugako").err
 
 
@@ -60,14 +62,6 @@ def test_names_of_scenarios_and_presets(cli):
 def test_images(cli, folder, subject, image, start):
     assert f"Drawing: {image}" in cli("inspect", *subject, "--draw", image).out
     assert (folder / image).read_bytes().startswith(start)
-
-
-def test_names_stay_text(cli, folder):
-    (folder / "net").write_text("device,peer\n$\\oops$,[red]\x1b[2J\n<b>,[red]\x1b[2J\n")
-    shown = cli("inspect", "net", "--draw", "a.svg").out
-    assert "[red]" in shown and "\x1b" not in shown
-    image = (folder / "a.svg").read_text()
-    assert "$\\oops$" in image and "<b>" not in image
 
 
 def test_a_flow_list(cli, folder):

@@ -1,6 +1,10 @@
 import pytest
 
 import fabric
+from fabric.report.comparison import compare_cases
+from fabric.study.batch.runner import Resources
+from fabric.study.compare import plan_cases
+from fabric.study.execute import Observer
 from tests.support import flow, incast, star
 
 MARKUP = '<script>alert("x")</script> $^$ & _'
@@ -31,6 +35,23 @@ def ring():
 
 
 @pytest.fixture(scope="session")
-def rates(ring):
+def rates(ring, sweep_here):
     """A sweep whose points differ by arithmetic, and not by seed."""
-    return fabric.sweep(ring, {"topology.link_rate": ["100Gbps", "10Gbps"]}, seeds=5, workers=1)
+    return sweep_here(ring, {"topology.link_rate": ["100Gbps", "10Gbps"]}, seeds=5)
+
+
+@pytest.fixture(scope="session")
+def sweep_here():
+    """In this process, as starting a worker takes longer than the runs."""
+
+    def sweep(scenario, vary, seeds=1):
+        cases = plan_cases(scenario, None, seeds, None, vary)
+        return compare_cases(cases, Resources(1, 1, None, starts_here=True), None, Observer())
+
+    return sweep
+
+
+@pytest.fixture
+def unarranged(monkeypatch):
+    """Arranging a figure is most of the time of drawing it."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)

@@ -23,7 +23,7 @@ def test_job_columns_are_means_over_all_jobs_or_null():
     assert table["latency_p99_s"].dtype == pl.Float64
 
 
-def test_the_folder_holds_everything_and_can_be_written_again(tmp_path):
+def test_the_folder_holds_everything_and_can_be_written_again(tmp_path, unarranged):
     fabric.compare(FLOWS, seeds=3, out=tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     comparison = fabric.compare(FLOWS, policies=["none", "pfc"], out=tmp_path)
@@ -35,7 +35,7 @@ def test_the_folder_holds_everything_and_can_be_written_again(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
-def test_names_become_no_formula_path_or_mathtext(tmp_path):
+def test_names_become_no_formula_path_or_mathtext(tmp_path, unarranged):
     names = ["=1+1", "@sum", "../../up", r"$\frac$", "long" * 100]
     comparison = fabric.compare(FLOWS | {"name": "/", "variants": {name: {} for name in names}}, out=tmp_path / "out")
     with (tmp_path / "out" / "table.csv").open(newline="") as file:

@@ -72,8 +72,10 @@ def test_each_key_is_contrasted_with_all_else_the_same(one_run):
         ("mtu", 1, 3, 2.64),
     ]
     shown = words(comparison_page(summary))
-    assert "Does mtu matter? - s, a. Against 1, the turnaround is 100% longer with 2." in shown
-    assert "One seed is too few samples" in shown
+    assert (
+        "Does mtu matter? One seed cannot tell, but with this one: - For a, against 1, the turnaround was 100%" in shown
+    )
+    assert "With 1 seed, no difference can be told from chance" in shown
 
 
 def test_varied_values_and_errors_become_no_formula(one_run):

@@ -29,6 +29,13 @@ def test_goodput_adds_up_to_what_each_tag_sent(jammed, markup):
     assert ax.lines[1].get_ydata()[-1] == 0  # idle intervals have no rows
 
 
+def test_goodput_adds_up_in_a_run_shorter_than_an_interval():
+    result = run(star(2), flows=[flow(0, 1, 1000)], output={"series_interval": "1ms"})
+    times_s, goodputs_bps = drawn(fabric.plot_series, result, "goodput").lines[0].get_data()
+    assert list(times_s) == pytest.approx([0, result.summary["makespan_s"]])
+    assert goodputs_bps[0] == pytest.approx(8000 / times_s[1])
+
+
 def test_pauses_add_up_to_the_ports_totals(jammed):
     [line] = drawn(fabric.plot_series, jammed, "pause").lines
     assert area(line) == pytest.approx(jammed.ports["paused_s"].sum()) and area(line) > 0
@@ -101,9 +108,9 @@ def test_mistakes_are_named(jammed, rates):
             mistake()
 
 
-def test_a_pdf_has_no_type_3_fonts_and_names_stay_text(jammed):
+def test_a_pdf_has_no_type_3_fonts(jammed):
     figure, pdf = fabric.plot_timeline(jammed), io.BytesIO()
-    figure.savefig(pdf, format="pdf")  # "$^$" is not valid mathtext, and would raise
+    figure.savefig(pdf, format="pdf")
     pyplot.close(figure)
     assert b"/Type3" not in pdf.getvalue() and b"/FontFile2" in pdf.getvalue()
 

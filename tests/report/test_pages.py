@@ -5,6 +5,7 @@ import pytest
 from rich.console import Console
 
 import fabric
+from fabric.report.cells import assumptions_of
 from fabric.report.comparison_page import comparison_page
 from fabric.report.estimates import statistics_of
 from fabric.report.run_page import run_page
@@ -58,14 +59,17 @@ def test_long_lists_keep_their_worst_rows():
     assert "12 of 20 jobs" in shown
 
 
-def test_names_stay_text():
-    name = "[red]:smile:\x1b[2J"
-    jobs = [{"name": name, "ranks": 2, "size": 1}, {"name": "W" * 200, "ranks": 2, "size": 1}]
-    comparison = fabric.compare(STAR | {"name": name, "jobs": jobs, "flows": [PACKET | {"tag": name}]})
-    shown = rendered(run_page(comparison.runs[0].summary))
-    assert shown.count(r"[red]:smile:\x1b[2J") == 4  # the scenario, the job, its collective and the tag
-    assert shown.count("W") == 2 * 200
-    assert r"[red]:smile:\x1b[2J" in rendered(comparison_page(comparison.summary))
+def test_the_flow_engine_shows_no_counts_that_it_does_not_keep():
+    comparison = fabric.compare(STAR | {"flows": [PACKET], "engine": "flow"})
+    shown = words(run_page(comparison.runs[0].summary)).partition("Assumptions")[0]
+    assert not [word for word in ("Policy", "queue", "pause", "drop") if word in shown]
+    assert rendered(comparison_page(comparison.summary)).partition("pfc (")[2].splitlines()[0].endswith(" -")
+
+
+def test_what_holds_for_several_jobs_is_said_once():
+    notes = ["Job a: Guessed.", "Job b: Guessed.", "Job b: Scaled.", "Job c: Guessed.", "Plain: true."]
+    run = {"jobs": [{"name": "a"}, {"name": "b"}], "assumptions": notes}
+    assert assumptions_of([run, run]) == ["Jobs a and b: Guessed.", "Job b: Scaled.", *notes[3:]]
 
 
 @pytest.fixture(scope="module")

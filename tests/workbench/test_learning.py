@@ -157,7 +157,7 @@ def test_bad_input_is_refused(monkeypatch):
         with pytest.raises(fabric.InputError, match=words):
             env.step(action)
     monkeypatch.setitem(sys.modules, "gymnasium.envs.registration", None)
-    with pytest.raises(fabric.InputError, match=r"fabricsim\[learn\]"):
+    with pytest.raises(fabric.InputError, match="pip install 'gymnasium"):
         environment(PAIR)
 
 

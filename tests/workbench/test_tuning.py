@@ -19,6 +19,7 @@ from fabric.workbench.tuning.devices import read_dumps
 from fabric.workbench.tuning.measuring import Goal, Runs
 from fabric.workbench.tuning.space import knobs_of, settings_of
 from fabric.workbench.tuning.tune import Plan, tune
+from tests.report.test_pages import words
 from tests.support import SPINE_LEAF, flow, incast, star, write
 
 PAIR = {"topology": star(5), "flows": incast(4, "1MB")}
@@ -84,6 +85,13 @@ def test_a_win_that_owes_to_the_seed_is_not_proposed(monkeypatch):
     found = tuned(ALONE, "rpg_ai_rate")
     assert (found["verdict"], found["settings"]) == ("no-help", {})
     assert found["confirmation"]["gain"]["mean"] == pytest.approx(1 - (0.8 * 1.1 * 0.9) ** (1 / 3))
+
+
+def test_a_gain_that_is_large_but_unsure_is_not_ruled_out():
+    found = tuned(ALONE, "rpg_ai_rate", trials=1)
+    found["confirmation"] = found["search"] | {"gain": {"mean": 0.5, "low": -2.0, "high": 0.9}}
+    shown = words(tuning_page(found))
+    assert "No gain could be confirmed" in shown and "-50.0% (-90.0% to +200.0%" in shown
 
 
 def test_the_interval_is_students():
@@ -261,4 +269,10 @@ def test_a_scenario_that_cannot_finish_says_why(cli):
 
 def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    assert "fabricsim[tune]" in cli(ALONE)[2]
+    assert cli(ALONE)[2].endswith(" -m pip install 'optuna>=4.0'\n")
+
+
+def test_a_policy_whose_parameters_no_key_can_name_is_refused(tmp_path):
+    path = write(tmp_path, "mine.v2.py", "class Params:\n    gain: float = 0.5\n")
+    with pytest.raises(fabric.InputError, match="rename the file"):
+        tuned(ALONE | {"policy": path})

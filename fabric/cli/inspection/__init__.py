@@ -16,8 +16,8 @@ from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head
 from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows
 from fabric.inputs.units import format_size
-from fabric.report.labels import counted
-from fabric.report.scheduler_page import long_time_text
+from fabric.inputs.words import counted
+from fabric.report.cells import time_text
 from fabric.report.terminal import bullets, page, pairs
 from fabric.topology.files import EXPECTED
 from fabric.workload.traces import ForeignFileError, describe_groups, inspect_trace, is_trace
@@ -79,8 +79,8 @@ def _flows_page(flows: Description) -> Group:
 def _jobs_page(log: Description) -> Group:
     rows = [
         ("jobs", f"{log['jobs']:,}, of which {log['runnable_jobs']:,} ran"),
-        ("submitted over", long_time_text(log["span_s"])),
-        ("run time in all", long_time_text(log["run_s"])),
+        ("submitted over", time_text(log["span_s"])),
+        ("run time in all", time_text(log["run_s"])),
     ]
     rows += [
         (unit.replace("gpus", "GPUs"), f"{each['total']:,} in {counted(each['jobs'], 'job')}, up to {each['max']:,}")

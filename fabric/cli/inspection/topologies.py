@@ -13,11 +13,11 @@ from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import read_head
 from fabric.inputs.ns3_config import is_ns3_config
 from fabric.inputs.units import PS_PER_S
-from fabric.report.drawing.rows import link_groups, rows_of
+from fabric.report.drawing.rows import link_groups, rows_of, torus_axes
 from fabric.scenario.files import bundled_scenarios, from_here, load_scenario
 from fabric.scenario.presets import apply_preset, bundled_presets
 from fabric.scenario.scenario import Scenario
-from fabric.scenario.topologies import TOFU_UNIT, Preset, Tofu, Topology, TopologyFile, Torus
+from fabric.scenario.topologies import Preset, Tofu, Topology, TopologyFile, Torus
 from fabric.topology.build import build_fabric
 from fabric.topology.fabric import Medium
 from fabric.topology.files import read_draft, topology_format
@@ -133,9 +133,8 @@ def _measures(fabric: Wired, network: Network) -> dict[str, Any]:
 def _axes(spec: Topology, fabric: Wired) -> list[dict[str, Any]] | None:
     if not isinstance(spec, Torus | Tofu):
         return None
-    shape = [*spec.shape, *TOFU_UNIT] if isinstance(spec, Tofu) else spec.shape
-    names = "XYZabc" if isinstance(spec, Tofu) else "xyz" if len(shape) <= 3 else [f"x{i}" for i in range(len(shape))]
+    names, shape = zip(*torus_axes(spec).items(), strict=True)
     # A corner's neighbour at the far end of an axis shows that it wraps.
     neighbours = fabric.ports.peer_node[: fabric.ports.first[1]]
     farthest = [int(along.max(initial=0)) for along in np.unravel_index(neighbours, shape)]
-    return [{"name": n, "size": size, "wraps": far > 1} for n, size, far in zip(names, shape, farthest, strict=False)]
+    return [{"name": n, "size": size, "wraps": far > 1} for n, size, far in zip(names, shape, farthest, strict=True)]

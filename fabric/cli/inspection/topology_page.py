@@ -6,8 +6,8 @@ from rich.console import Group
 
 from fabric.cli.inspection.words import span
 from fabric.inputs.units import format_rate, format_time
+from fabric.inputs.words import counted
 from fabric.report.drawing.sketch import sketch
-from fabric.report.labels import counted
 from fabric.report.terminal import bullets, page, pairs, text
 
 _FURTHER_COUNTS = {

@@ -7,7 +7,7 @@ from rich.console import Group
 
 from fabric.cli.inspection.words import span
 from fabric.inputs.units import format_size, format_time
-from fabric.report.labels import counted
+from fabric.inputs.words import counted
 from fabric.report.terminal import bullets, page, table, text
 
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fabric.scenario.topologies import TOFU_UNIT, Tofu, Torus
 from fabric.topology.fabric import HOST_TIER, Medium
 from fabric.topology.measures import UNREACHED, Network, Wired, graph_of, has_link, hops_from
 
-STORAGE_ROW = "storage"
+_STORAGE_ROW = "storage"
 _MOST_LEVELS = 6
 
 
@@ -28,26 +29,33 @@ def rows_of(fabric: Wired, network: Network) -> list[Row]:
         above += _by_level(name, members[is_above[members]], network.levels)
         rest = members[~is_above[members]]
         below.append(Row(name, rest[~on_storage[rest]]))
-        below.append(Row(name if name.startswith(STORAGE_ROW) else f"{STORAGE_ROW}-{name}", rest[on_storage[rest]]))
+        below.append(Row(name if name.startswith(_STORAGE_ROW) else f"{_STORAGE_ROW}-{name}", rest[on_storage[rest]]))
     if on_storage[storage].any():
-        below.append(Row(STORAGE_ROW, storage))
+        below.append(Row(_STORAGE_ROW, storage))
     else:
-        above.append(Row(STORAGE_ROW, storage, level=0))
+        above.append(Row(_STORAGE_ROW, storage, level=0))
     above.sort(key=lambda row: np.inf if row.level == UNREACHED else row.level or 0)
     if len(below := [row for row in below if len(row.nodes)]) > 1:
         hops = hops_from(graph_of(ports, np.ones(len(ports), bool)), hosts)
-        below.sort(key=lambda row: (row.name == STORAGE_ROW, np.median(hops[row.nodes])))
+        below.sort(key=lambda row: (row.name == _STORAGE_ROW, np.median(hops[row.nodes])))
     host_row = Row(HOST_TIER, hosts, level=0 if network.is_endpoint[hosts].all() else None)
     return [row for row in (*reversed(above), host_row, *below) if len(row.nodes)]
 
 
 def _by_level(name: str, nodes: np.ndarray, levels: np.ndarray) -> list[Row]:
-    """A file's switches are all one tier, and are split."""
+    """A file's switches are all one tier, and are split. Any other is as low as its lowest, as leaves may be idle."""
     own = np.minimum(levels[nodes], _MOST_LEVELS)
     if name != "switch" or len(found := np.unique(own)) < 2:
-        return [Row(name, nodes, int(np.median(own)))] if len(nodes) else []
+        return [Row(name, nodes, min(own[own != UNREACHED].tolist(), default=UNREACHED))] if len(nodes) else []
     names = {UNREACHED: "stray switch", _MOST_LEVELS: f"level {_MOST_LEVELS}+ switch"}
     return [Row(names.get(level, f"level {level} switch"), nodes[own == level], level) for level in found.tolist()]
+
+
+def torus_axes(spec: Torus | Tofu) -> dict[str, int]:
+    """The length of each, by its name."""
+    if isinstance(spec, Tofu):
+        return dict(zip("XYZabc", [*spec.shape, *TOFU_UNIT], strict=True))
+    return {"xyz"[at] if len(spec.shape) <= 3 else f"x{at}": size for at, size in enumerate(spec.shape)}
 
 
 def row_of_each(rows: list[Row]) -> np.ndarray:

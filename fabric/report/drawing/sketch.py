@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from fabric.inputs.units import format_rate
-from fabric.report.labels import counted
+from fabric.inputs.words import counted
 
 MEDIA = {"network": "", "storage": " storage", "nvlink": " NVLink", "pcie": " PCIe"}
 _WIDTH = 50

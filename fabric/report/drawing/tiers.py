@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fabric.inputs.units import format_rate
+from fabric.inputs.words import counted
 from fabric.report.drawing.rows import Row, one_port_each, row_of_each
 from fabric.report.drawing.sketch import MEDIA
-from fabric.report.labels import counted, printable
+from fabric.report.figures.lettering import literal
 from fabric.topology.fabric import HOST_TIER, Medium
 from fabric.topology.measures import Wired
 
@@ -111,8 +112,7 @@ def _draw_row(ax: Axes, fabric: Wired, row: Row, xs: np.ndarray, y: int) -> None
         ax.plot(xs, np.full(len(xs), y), "o" if is_host else "s", color="#222222", ms=size_points, mew=0)
     if len(xs) > _MOST_NAMES:
         return
-    names = [printable(fabric.names[node]) for node in row.nodes]
-    names = [name if len(name) <= _LONGEST_NAME else f"{name[:8]}...{name[-9:]}" for name in names]
+    names = [literal(fabric.names[node], _LONGEST_NAME, 1) for node in row.nodes]
     angle = 90 if 5 * max(map(len, names)) * len(names) > _ROW_POINTS else 0
     backing = {"facecolor": "white", "alpha": 0.75, "pad": 0.5, "lw": 0}
     for name, x in zip(names, xs, strict=True):

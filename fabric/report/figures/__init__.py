@@ -1,1 +1,1 @@
-"""Every figure of results. `style`, `colours` and `panels` are shared, and each other file draws one kind."""
+"""Figures of results. Each `plot_` function has a file; `style`, `lettering`, `panels` and the rest are shared."""

@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.words import counted
+from fabric.report.figures.lettering import literal, settles_its_text
 from fabric.report.figures.panels import Runs, results_of
-from fabric.report.figures.style import add_note, chosen, dress, figure_of, label_axis, literal, one_axes
-from fabric.report.labels import Summary, counted, panels, policy_label, policy_names
+from fabric.report.figures.style import add_note, chosen, dress, figure_of, label_axis, one_axes
+from fabric.report.labels import Summary, owner_name, panels, policy_label, policy_names
 
 # Greys are what an empty network would cost too; the rest are from Tol's muted scheme.
-PARTS = {
+_PARTS = {
     "wire": ("wire", "#BBBBBB"),
     "software": ("host software", "#777777"),
     "acknowledgement": ("waiting for ACKs", "#DDDDDD"),
@@ -29,10 +31,11 @@ _KINDS = {"messages": "Mean time of the slowest messages", "collectives": "Mean 
 _MOST_OWNERS = 8
 _LEAST_LABELLED = 0.07  # of the longest bar
 
-Bar = tuple[str, dict[str, float]]
+_Bar = tuple[str, dict[str, float]]
 
 
-def plot_causes(runs: Runs, of: str = "messages", *, ax: Axes | None = None) -> Figure:
+@settles_its_text
+def plot_causes(runs: Runs, /, of: str = "messages", *, ax: Axes | None = None) -> Figure:
     """Draw the time of the slowest "messages" or "collectives" as a bar of its parts.
 
     One run gets a bar for each job and tag. Several get a bar for each setup, which is the mean over its seeds.
@@ -45,7 +48,7 @@ def plot_causes(runs: Runs, of: str = "messages", *, ax: Axes | None = None) -> 
     ax = one_axes(ax, inches_for(len(bars)))
     totals_s = np.array([sum(parts.values()) for _, parts in bars])
     left_s = np.zeros(len(bars))
-    for part, (name, colour) in PARTS.items():
+    for part, (name, colour) in _PARTS.items():
         if (widths_s := np.array([parts.get(part, 0) for _, parts in bars])).any():
             drawn = ax.barh(range(len(bars)), widths_s, 0.62, left_s, color=colour, label=name, ec="white", lw=0.5)
             shares = [
@@ -68,7 +71,7 @@ def inches_for(bars: int) -> tuple[float, float]:
     return 9.0, max(1.3 + 0.4 * bars, 2.5)
 
 
-def bars_of(runs: list[Summary], kind: str) -> list[Bar]:
+def bars_of(runs: list[Summary], kind: str) -> list[_Bar]:
     if len(runs) == 1:
         return _by_owner(runs[0].get("tail") or {}, kind)
     bars, policies, groups = [], policy_names(runs), panels(runs)
@@ -82,11 +85,11 @@ def bars_of(runs: list[Summary], kind: str) -> list[Bar]:
     return bars
 
 
-def _by_owner(tail: dict[str, Any], kind: str) -> list[Bar]:
+def _by_owner(tail: dict[str, Any], kind: str) -> list[_Bar]:
     if not tail.get(kind):
         return []
     owners = [owner for owner in tail["owners"] if owner[kind]]
-    named = [(owner["job"] or owner["tag"] or "flows", owner[kind]) for owner in owners[:_MOST_OWNERS]]
+    named = [(owner_name(owner), owner[kind]) for owner in owners[:_MOST_OWNERS]]
     named = [("all", tail[kind])] * (len(owners) != 1) + named
     return [(f"{name} ({counted(split['count'], kind[:-1])})", split["parts_s"]) for name, split in named]
 

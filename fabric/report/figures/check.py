@@ -5,16 +5,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fabric.report.figures.colours import styles_of
-from fabric.report.figures.style import GROUP_COLOURS, dress, formatter, literal
+from fabric.report.figures.images import image, plain_style
+from fabric.report.figures.lettering import literal
+from fabric.report.figures.style import GROUP_COLOURS, dress, formatter
 from fabric.report.labels import policy_label
 from fabric.results.result import Result
 from fabric.workbench.battery import Check, series
 from fabric.workbench.battery.cases import ABOUT
 
-_ROW_INCHES = 13.5, 2.5
+_ROW_INCHES, _DPI = (13.5, 2.5), 110
 
 
-def draw_check(check: Check) -> Figure:
+def check_png(check: Check) -> bytes:
+    with plain_style():
+        return image(_draw(check), "png", _DPI)
+
+
+def _draw(check: Check) -> Figure:
     """Goodput under the policy, goodput under the reference, and the queues of both."""
     own, reference = check.summary["policy"], check.summary["reference"]
     styles = styles_of([own, reference])
@@ -67,4 +74,4 @@ def _step(ax: Axes, run: Result, values: np.ndarray, colour: str, label: str = "
 
 
 def _label(run: Result) -> str:
-    return literal(policy_label(run.summary["policy"][:30], run.summary))
+    return literal(policy_label(run.summary["policy"], run.summary), 30, 1)

@@ -13,23 +13,15 @@ from fabric.inputs.errors import InputError
 from fabric.inputs.units import parse_rate_bps, parse_size_bytes, parse_time_ps
 from fabric.report.estimates import MEASURES, Setup, headline_measure, panel_titles, setups_of
 from fabric.report.figures.colours import styles_of
+from fabric.report.figures.lettering import literal, settles_its_text
 from fabric.report.figures.panels import Line, Places, axes_for
-from fabric.report.figures.style import (
-    add_legend,
-    add_note,
-    chosen,
-    dress,
-    figure_of,
-    formatter,
-    label_axis,
-    literal,
-)
+from fabric.report.figures.style import add_legend, add_note, chosen, dress, figure_of, formatter, label_axis
 from fabric.report.labels import Summary, point_of, policy_label
 
 if TYPE_CHECKING:
     from fabric.report.comparison import Comparison
 
-LABELS = {
+_LABELS = {
     "makespan_s": ("Makespan", "s"),
     "iteration_s": ("Mean iteration time", "s"),
     "turnaround_s": ("Mean turnaround", "s"),
@@ -40,7 +32,7 @@ LABELS = {
     "slowdown_p99": ("p99 slowdown", "x"),
     "collective_mean_s": ("Mean collective time", "s"),
 }
-assert LABELS.keys() == MEASURES.keys()
+assert _LABELS.keys() == MEASURES.keys()
 _MARKERS = "os^Dv<>PX"
 _LOG_RATIO = 8  # from the least value to the greatest
 _MOST_TICKS = 12
@@ -54,8 +46,9 @@ class _Mark(NamedTuple):
     above: float
 
 
+@settles_its_text
 def plot_comparison(
-    comparison: "Comparison", measure: str | None = None, *, along: str | None = None, ax: Places = None
+    comparison: "Comparison", /, measure: str | None = None, *, along: str | None = None, ax: Places = None
 ) -> Figure:
     """Draw a measure's mean over the seeds, with its interval: curves `along` a sweep's first key, or else bars.
 
@@ -67,7 +60,7 @@ def plot_comparison(
     summary = comparison.summary
     setups = setups_of(summary["runs"])
     measure = measure or headline_measure(setups)
-    label, unit = chosen(measure, LABELS, "measure")
+    label, unit = chosen(measure, _LABELS, "measure")
     keys = point_of(setups[0].runs[0])
     along = next(iter(keys), None) if along is None else along
     if along is not None:

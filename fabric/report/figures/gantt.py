@@ -9,19 +9,21 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from rich.cells import cell_len
 
 from fabric.inputs.errors import InputError
-from fabric.report.figures.style import figure_of, literal, one_axes
-from fabric.report.labels import printable
-from fabric.report.scheduler_page import long_time_unit
+from fabric.report.cells import long_time_unit
+from fabric.report.figures.lettering import literal, settles_its_text
+from fabric.report.figures.style import figure_of, one_axes
 from fabric.results.result import Result
 
 _INCHES = 11, 5.5
 _LEAST_TOP = 1.1  # of the colour scale, so that noise does not look like harm
-_MOST_NAMES, _NAME_POINTS = 40, 7
+_MOST_NAMES, _LONGEST_NAME, _NAME_POINTS = 40, 30, 7
 
 
-def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
+@settles_its_text
+def plot_gantt(result: Result, /, *, ax: Axes | None = None) -> Figure:
     """Draw each job over its hosts and its time, coloured by how much others slowed it, and return the figure.
 
     A cross marks a failure. Jobs that did not finish are grey.
@@ -51,7 +53,8 @@ def plot_gantt(result: Result, *, ax: Axes | None = None) -> Figure:
         xlim=(0, end_s / unit_s), ylim=(-0.5, summary["network"]["hosts"] - 0.5), xlabel=f"Time ({unit})", ylabel="Host"
     )
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    title = f"{summary['name'] or 'Run'}: {summary['policy']}, {summary['scheduler']['queue']}"
+    policy = "flow engine" if summary["engine"] == "flow" else summary["policy"]
+    title = f"{summary['name'] or 'Run'}: {policy}, {summary['scheduler']['queue']}"
     ax.set_title(literal(title, 90, 1), fontsize="medium")
     _annotate(ax, boxes)
     return figure_of(ax)
@@ -75,8 +78,10 @@ def _annotate(ax: Axes, boxes: list[tuple[dict, float, float, float, float]]) ->
     for row, left, right, low, high in sorted(tallest, key=lambda box: (box[1] - box[2]) * (box[4] - box[3])):
         corners = ax.transData.transform([(left, low), (right, high)]) * 72 / ax.figure.dpi
         width, height = corners[1] - corners[0]
-        name = printable(row["job"])
-        if named < _MOST_NAMES and width > 0.62 * _NAME_POINTS * len(name) and height > _NAME_POINTS:
+        if named == _MOST_NAMES or height <= _NAME_POINTS:
+            continue
+        name = literal(row["job"], _LONGEST_NAME, 1)
+        if width > 0.62 * _NAME_POINTS * cell_len(name):
             middle = (left + right) / 2, (low + high) / 2
-            ax.text(*middle, name, size=_NAME_POINTS, ha="center", va="center", parse_math=False)
+            ax.text(*middle, name, size=_NAME_POINTS, ha="center", va="center")
             named += 1

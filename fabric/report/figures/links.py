@@ -10,22 +10,13 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
-from fabric.report.drawing.rows import row_of_each, rows_of
+from fabric.report.drawing.rows import row_of_each, rows_of, torus_axes
 from fabric.report.drawing.tiers import places, side_by_side
+from fabric.report.figures.lettering import literal, settles_its_text
 from fabric.report.figures.panels import one_result
-from fabric.report.figures.style import (
-    HEAT,
-    MUTED,
-    WIDE_INCHES,
-    add_note,
-    chosen,
-    figure_of,
-    formatter,
-    literal,
-    one_axes,
-)
+from fabric.report.figures.style import HEAT, MUTED, WIDE_INCHES, add_note, chosen, figure_of, formatter, one_axes
 from fabric.results.result import Result
-from fabric.scenario.topologies import TOFU_UNIT, Tofu, Torus
+from fabric.scenario.topologies import Tofu, Torus
 from fabric.topology.build import build_fabric
 from fabric.topology.fabric import Fabric
 from fabric.topology.measures import Network
@@ -49,7 +40,8 @@ _MOST_NAMES, _MOST_TILE_NAMES = 18, 48
 _SLANTS_DEGREES = (45, 135, 22, 112, 67, 157)  # for a torus's axes after the first two
 
 
-def plot_links(result: Result, quantity: str = "utilization", *, ax: Axes | None = None) -> Figure:
+@settles_its_text
+def plot_links(result: Result, /, quantity: str = "utilization", *, ax: Axes | None = None) -> Figure:
     """Draw the fabric with its links coloured by "utilization", "queue", "pause", "marks" or "drops"."""
     result, what = one_result(result), chosen(quantity, _QUANTITIES, "quantity")
     if "scheduler" in result.summary:
@@ -59,9 +51,7 @@ def plot_links(result: Result, quantity: str = "utilization", *, ax: Axes | None
     fabric, values = _fabric_of(result), result.ports[what.column].to_numpy().astype(float)
     ax, spec = one_axes(ax, WIDE_INCHES), result.scenario.topology
     if isinstance(spec, Torus | Tofu):
-        shape = [*spec.shape, *TOFU_UNIT] if isinstance(spec, Tofu) else list(spec.shape)
-        names = "XYZabc" if isinstance(spec, Tofu) else "xyz" if len(shape) <= 3 else None
-        halves, note = _on_torus(ax, fabric, shape, list(names or (f"x{axis}" for axis in range(len(shape)))))
+        halves, note = _on_torus(ax, fabric, torus_axes(spec))
     else:
         halves, note = _on_tiers(ax, fabric), ""
     order = np.argsort(values, kind="stable")[-_MOST_PORTS:]  # the hottest go on top
@@ -96,8 +86,7 @@ def _fabric_of(result: Result) -> Fabric:
 
 def _on_tiers(ax: Axes, fabric: Fabric) -> np.ndarray:
     """Draws the nodes, and returns each port's line."""
-    rows = rows_of(fabric, Network(fabric))
-    rows = side_by_side([row._replace(level=None) if row.level else row for row in rows])  # each tier of switches apart
+    rows = side_by_side(rows_of(fabric, Network(fabric)))
     row_of = row_of_each(rows)
     points = np.stack([places(fabric, rows, row_of), row_of], axis=1)
     for index, row in enumerate(rows):
@@ -128,9 +117,9 @@ def _on_tiers(ax: Axes, fabric: Fabric) -> np.ndarray:
     return halves
 
 
-def _on_torus(ax: Axes, fabric: Fabric, shape: list[int], names: list[str]) -> tuple[np.ndarray, str]:
+def _on_torus(ax: Axes, fabric: Fabric, axes: dict[str, int]) -> tuple[np.ndarray, str]:
     """Planes of the two longest axes lie side by side, and links that leave a plane are slanting stubs."""
-    shape, names = [*shape, 1], [*names, ""]  # so that a ring has a second axis
+    shape, names = [*axes.values(), 1], [*axes, ""]  # so that a ring has a second axis
     across, up, *rest = sorted(range(len(shape)), key=lambda axis: -shape[axis])
     rest = sorted(axis for axis in rest if shape[axis] > 1)
     sizes, nodes = np.array(shape), math.prod(shape)

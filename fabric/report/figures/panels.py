@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
+from fabric.inputs.words import counted
 from fabric.report.figures.colours import Dash, other_dash, styles_of
-from fabric.report.figures.style import PANEL_INCHES, SINGLE_INCHES, chosen, literal, new_figure
-from fabric.report.labels import counted, panels, policy_label, policy_names
+from fabric.report.figures.lettering import literal
+from fabric.report.figures.style import PANEL_INCHES, SINGLE_INCHES, chosen, new_figure
+from fabric.report.labels import UNTAGGED, panels, policy_label, policy_names
 from fabric.report.spans import owner
 from fabric.results.result import Result
 from fabric.scenario.section import time_ps
@@ -117,7 +119,7 @@ def owners_of(result: Result) -> list[str]:
     """Its jobs and tags, and "flows" for those with no tag."""
     names = [job["name"] for job in result.summary["jobs"]] + [tag["tag"] for tag in result.summary["tags"]]
     has_untagged = len(result.messages.filter(pl.col("job").is_null() & pl.col("tag").is_null())) > 0
-    return list(dict.fromkeys(names + ["flows"] * has_untagged))
+    return list(dict.fromkeys(names + [UNTAGGED] * has_untagged))
 
 
 def check_owner(results: Sequence[Result], only: str | None) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
+from fabric.report.figures.lettering import settles_its_text
 from fabric.report.figures.panels import (
     Places,
     Runs,
@@ -41,8 +42,9 @@ _LINK = pl.format("{}->{}", "node", "peer")
 _DASHES = ("-", "--", "-.", ":")
 
 
+@settles_its_text
 def plot_series(
-    runs: Runs, quantity: str = "queue", *, only: str | Sequence[str] | None = None, ax: Places = None
+    runs: Runs, /, quantity: str = "queue", *, only: str | Sequence[str] | None = None, ax: Places = None
 ) -> Figure:
     """Draw the "queue", "pause", "rate" or "goodput" over time. Panels are as in `plot_tail`; a line is of one seed.
 
@@ -108,9 +110,10 @@ def _steps(result: Result, what: _Quantity, only: str | None) -> tuple[np.ndarra
     values = np.full(bins.max() + 2, 0.0 if what.is_mean or what.table == "port_series" else np.nan)
     values[found["bin"].to_numpy()] = found["value"].to_numpy()
     edges_s = times_s.min() + interval_s * np.arange(len(values))
-    if what.is_mean and len(values) > 2 and edges_s[-2] < (end_s := end_of(result)) < edges_s[-1]:
+    if what.is_mean and edges_s[-2] < (end_s := end_of(result)) < edges_s[-1]:
         # The last interval reaches past the end, and what is left of it may be too short for a mean of its own.
-        values[-3] = (values[-3] + values[-2]) * interval_s / (end_s - edges_s[-3])
-        edges_s, values = np.append(edges_s[:-2], end_s), values[:-1]
+        last = max(len(values) - 3, 0)
+        values[last] = values[last:].sum() * interval_s / (end_s - edges_s[last])
+        edges_s, values = np.append(edges_s[: last + 1], end_s), values[: last + 2]
     values[-1] = values[-2]
     return edges_s, values

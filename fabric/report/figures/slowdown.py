@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
+from fabric.report.figures.lettering import settles_its_text
 from fabric.report.figures.panels import (
     Places,
     Runs,
@@ -24,7 +25,8 @@ from fabric.results.statistics import PERCENTILES, has_enough_samples
 _MOST_GROUPS = 12
 
 
-def plot_slowdown(runs: Runs, percentile: str = "p99", *, only: str | None = None, ax: Places = None) -> Figure:
+@settles_its_text
+def plot_slowdown(runs: Runs, /, percentile: str = "p99", *, only: str | None = None, ax: Places = None) -> Figure:
     """Draw the "p50", "p95", "p99" or "p999" of slowdown against message size. Panels and lines are as in `plot_tail`.
 
     Neighbouring sizes are grouped until each group has enough messages for the percentile, or are left out.

@@ -7,19 +7,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError, suggest
+from fabric.report.figures.lettering import literal, settles_its_text
 from fabric.report.figures.panels import one_result
-from fabric.report.figures.style import GROUP_COLOURS, add_legend, dress, figure_of, label_axis, literal, one_axes
+from fabric.report.figures.style import GROUP_COLOURS, add_legend, dress, figure_of, label_axis, one_axes
 from fabric.results.result import Result
 
 _UNITS = {"_per_s": "/s", "_s": "s", "_bps": "b/s", "_bytes": "B"}
 _MOST_IN_LEGEND = len(GROUP_COLOURS)
 
 
-def plot_state(result: Result, field: str, *, ax: Axes | None = None) -> Figure:
+@settles_its_text
+def plot_state(result: Result, /, field: str, *, ax: Axes | None = None) -> Figure:
     """Draw a field that `output.record` named, a line for each connection, host or port, and return the figure."""
     table = one_result(result).state_series
     rows = table.filter((pl.col("field") == field) | pl.col("field").str.starts_with(f"{field}["))
     if rows.is_empty():
+        if field in result.scenario.output.record:
+            raise InputError(
+                f"{field!r} has no values, as the policy lacks it or none of its hooks ran; check the name"
+            )
         known = table["field"].unique(maintain_order=True).to_list()
         hint = f" ({suggest(field, known)})" if known else ""
         raise InputError(f"{field!r} was not recorded{hint}; name it in output.record, and run again")
@@ -30,7 +36,7 @@ def plot_state(result: Result, field: str, *, ax: Axes | None = None) -> Figure:
         ax.step(line["time_s"], line["value"], where="post", color=colour, linewidth=1, label=literal(label))
     unit = next((unit for suffix, unit in _UNITS.items() if field.endswith(suffix)), "")
     label_axis(ax.xaxis, "Time", "s")
-    label_axis(ax.yaxis, literal(field), unit)
+    label_axis(ax.yaxis, field, unit)
     dress(ax)
     if len(lines) <= _MOST_IN_LEGEND:
         add_legend(ax)

@@ -1,7 +1,6 @@
 """What all figures share. Styling goes on the axes, so a user's rcParams and other figures are left alone."""
 
 import math
-import textwrap
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter, LogLocator, NullFormatter
 
 from fabric.inputs.errors import InputError, suggest
-from fabric.report.labels import printable
+from fabric.report.figures.lettering import literal
 
 PANEL_INCHES = 4.8, 3.6
 SINGLE_INCHES = 6.0, 3.6
@@ -24,16 +23,15 @@ GROUP_COLOURS = ("#332288", "#CC6677", "#44AA99", "#DDCC77", "#88CCEE", "#882255
 # It darkens steadily, so it also reads in grey.
 HEAT = ListedColormap(colormaps["inferno_r"](np.linspace(0.1, 0.95, 256))).with_extremes(bad="0.85")
 MUTED = "0.35"
+TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # publishers refuse matplotlib's usual Type 3
 _ROOMY_LINES = 6
 
 _Choice = TypeVar("_Choice")
 
 
-class PrintFigure(Figure):
-    """Its PDFs embed TrueType fonts, as publishers refuse matplotlib's usual Type 3."""
-
+class _PrintFigure(Figure):
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+        with rc_context(TRUETYPE):
             super().savefig(*arguments, **options)
 
 
@@ -41,7 +39,7 @@ def new_figure(inches: tuple[float, float]) -> Figure:
     """Known to pyplot, so that `pyplot.show` and notebooks show it."""
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=inches, layout="constrained", FigureClass=PrintFigure)
+    return pyplot.figure(figsize=inches, layout="constrained", FigureClass=_PrintFigure)
 
 
 def one_axes(ax: Axes | None, inches: tuple[float, float] = SINGLE_INCHES) -> Axes:
@@ -62,12 +60,6 @@ def chosen(name: str, choices: Mapping[str, _Choice], what: str) -> _Choice:
     return choices[name]
 
 
-def literal(text: object, width: int = 46, lines: int = 4) -> str:
-    """Dollars would start mathtext, and a leading underscore would hide a line from the legend."""
-    wrapped = textwrap.fill(printable(text), width, max_lines=lines, placeholder="...")
-    return " " * wrapped.startswith("_") + wrapped.replace("$", r"\$")
-
-
 def formatter(unit: str) -> Formatter:
     """Data stays in seconds, bytes and bits per second; each tick carries its unit. "%" is for shares of 1."""
     if unit == "%":
@@ -79,7 +71,7 @@ def formatter(unit: str) -> Formatter:
 
 
 def label_axis(axis: Axis, label: str, unit: str) -> None:
-    axis.set_label_text(label)
+    axis.set_label_text(literal(label, 60, 2))
     axis.set_major_formatter(formatter(unit))
     axis.set_minor_formatter(NullFormatter())
     if axis.get_scale() == "log":

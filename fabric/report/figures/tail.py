@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fabric.report.figures.images import image, plain_style
+from fabric.report.figures.lettering import settles_its_text
 from fabric.report.figures.panels import (
     Places,
     Runs,
@@ -41,7 +43,8 @@ _GUIDES = {"p50": 0.5, "p99": 0.01, "p99.9": 0.001}
 _DPI, _MOST_PIXELS = 150, 30_000
 
 
-def plot_tail(runs: Runs, measure: str = "latency", *, only: str | None = None, ax: Places = None) -> Figure:
+@settles_its_text
+def plot_tail(runs: Runs, /, measure: str = "latency", *, only: str | None = None, ax: Places = None) -> Figure:
     """Draw the share of messages that took at least each "latency", "fct" or "slowdown"; or of each "collective".
 
     Each scenario, variant and point of a sweep gets a panel, and each policy a line, its seeds pooled. `only` keeps
@@ -54,13 +57,11 @@ def plot_tail(runs: Runs, measure: str = "latency", *, only: str | None = None, 
         samples = [counted_rows(seed, what.table, only)[what.column].drop_nulls().to_numpy() for seed in line.seeds]
         values = np.sort(np.concatenate(samples))
         steps, first = np.unique(values, return_index=True)
-        shares, steps = (
-            (len(values) - first[steps > 0]) / max(len(values), 1),
-            steps[steps > 0],
-        )  # a log axis has no zero
+        first, steps = first[steps > 0], steps[steps > 0]  # a log axis has no zero
+        shares = (len(values) - first) / max(len(values), 1)
         # The dot on the slowest also shows a line that is a single point.
         style: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markevery": [-1]} if len(steps) else {}
-        notes = [*[only or ""] * (only is not None), *caveats(line.seeds, what.table)]
+        notes = ([] if only is None else [only]) + caveats(line.seeds, what.table)
         line.ax.step(steps, shares, where="pre", **style | line.style(*notes))
     _dress(axes, what)
     return figure_of(axes[0])
@@ -68,8 +69,9 @@ def plot_tail(runs: Runs, measure: str = "latency", *, only: str | None = None, 
 
 def save_tail(results: Sequence[Result], path: Path) -> None:
     """Without pyplot, which would want a display and keep the figure alive."""
-    figure = plot_tail(results, ax=lay_out(Figure(), panel_count(results)))
-    figure.savefig(path, dpi=min(_DPI, _MOST_PIXELS / figure.get_figheight()))
+    with plain_style():
+        figure = plot_tail(results, ax=lay_out(Figure(), panel_count(results)))
+    path.write_bytes(image(figure, "png", min(_DPI, _MOST_PIXELS / figure.get_figheight())))
 
 
 def _dress(axes: list[Axes], what: _Measure) -> None:

@@ -9,8 +9,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
+from fabric.report.figures.lettering import literal, settles_its_text
 from fabric.report.figures.panels import check_owner, one_result
-from fabric.report.figures.style import GROUP_COLOURS, WIDE_INCHES, add_note, figure_of, label_axis, literal, one_axes
+from fabric.report.figures.style import GROUP_COLOURS, WIDE_INCHES, add_note, figure_of, label_axis, one_axes
 from fabric.report.spans import end_of, merged, owner, sent_messages
 from fabric.results.result import Result
 
@@ -20,7 +21,8 @@ _MOST_ITERATIONS = 60
 _OPERATIONS = ("allreduce", "alltoall", "send", "allgather", "reducescatter")  # these keep their colours
 
 
-def plot_timeline(result: Result, *, only: str | None = None, ax: Axes | None = None) -> Figure:
+@settles_its_text
+def plot_timeline(result: Result, /, *, only: str | None = None, ax: Axes | None = None) -> Figure:
     """Draw a row for each rank, filled while its messages are in flight. `only` keeps one job or tag."""
     result = one_result(result)
     if "scheduler" in result.summary:

@@ -8,21 +8,21 @@ from matplotlib.axes import Axes
 
 from fabric.inputs.units import format_size
 from fabric.report.figures.causes import bars_of, inches_for, plot_causes
-from fabric.report.labels import Summary
+from fabric.report.labels import Summary, owner_name
 from fabric.report.page.parts import Plot, Section, Table, time_text
 from fabric.results.result import Result
 
-TITLE = "Why the tail is long"
+_TITLE = "Why the tail is long"
 _MOST_BARS, _MOST_NAMED = 24, 3
 
 
 def causes_section(result: Result) -> Section:
     run = result.summary
     if tail := run.get("tail"):
-        return Section(TITLE, tail["findings"], list(causes_plots([result])), [_ports(tail), _pause_trees(tail)])
+        return Section(_TITLE, tail["findings"], list(causes_plots([result])), [_ports(tail), _pause_trees(tail)])
     can_explain = run["engine"] == "packet" and run["messages"]["completed"] > 1
     return Section(
-        TITLE, ["To see where the slowest messages' time went, run again with --explain-tail."] * can_explain
+        _TITLE, ["To see where the slowest messages' time went, run again with --explain-tail."] * can_explain
     )
 
 
@@ -46,7 +46,7 @@ def _ports(tail: dict[str, Any]) -> Table:
     rows = [
         [
             _link(port),
-            ", ".join(f"{_owner(each)} {each['share']:.0%}" for each in port["owners"][:_MOST_NAMED]) or "-",
+            ", ".join(f"{owner_name(each)} {each['share']:.0%}" for each in port["owners"][:_MOST_NAMED]) or "-",
             f"yes: {_link(port['spare_port'])} had room" if port["ecmp_collision"] else "none found",
             f"{port['messages']:,}",
             format_size(port["max_queue_bytes"]),
@@ -73,7 +73,3 @@ def _pause_trees(tail: dict[str, Any]) -> Table:
 
 def _link(port: dict[str, Any]) -> str:
     return f"{port['node']} to {port['peer']}"
-
-
-def _owner(owner: dict[str, Any]) -> str:
-    return owner["job"] or owner["tag"] or "flows"

@@ -5,21 +5,20 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
+from fabric.report.check import run_folders
 from fabric.report.figures.series import plot_series
 from fabric.report.labels import Summary, policy_label
 from fabric.report.page.parts import Page, Plot, Section, Table, assumptions
-from fabric.report.scorecard import score_label, score_text
+from fabric.report.scores import ONE_SEED, score_cells, score_label
 from fabric.results.result import load_result
 from fabric.workbench.battery.cases import ABOUT
-
-_ONE_SEED = "Each case ran once, so these are readings with one seed, and not differences that are known to last."
 
 
 def check_page(summary: Summary, runs_folder: Path) -> Page:
     own, reference = (policy_label(run["policy"], run) for run in summary["runs"][:2])
     cases = dict.fromkeys(row["case"] for row in summary["scores"])
     sections = [*(_case(summary, case, runs_folder) for case in cases), assumptions(summary["runs"][::2])]
-    warnings = [*summary["warnings"], _ONE_SEED]
+    warnings = [*summary["warnings"], ONE_SEED]
     return Page(
         f"A check of {summary['policy']}", f"{own} beside {reference}", list(_findings(summary)), warnings, sections
     )
@@ -36,21 +35,13 @@ def _findings(summary: Summary) -> Iterator[str]:
 def _case(summary: Summary, case: str, runs_folder: Path) -> Section:
     def plot(quantity: str, caption: str) -> Plot:
         def draw(axes: list[Axes]) -> None:
-            runs = [load_result(runs_folder / name) for name in (case, f"{case}-{summary['reference']}")]
+            runs = [load_result(runs_folder / name) for name in run_folders(case)]
             plot_series(runs, quantity, ax=axes[0])
             axes[0].set_title("")
 
         return Plot(f"{case}-{quantity}", caption, draw)
 
-    rows = [
-        [
-            score_label(row),
-            *(score_text(row["score"], row[key]) for key in ("value", "reference")),
-            row["verdict"] or "",
-        ]
-        for row in summary["scores"]
-        if row["case"] == case
-    ]
+    rows = [[score_label(row), *score_cells(row), row["verdict"]] for row in summary["scores"] if row["case"] == case]
     plots = [plot("goodput", "Acknowledged payload."), plot("queue", "The longest queue at any port.")]
     table = Table("Scores", ["", summary["policy"], summary["reference"], "verdict"], rows)
     return Section(case.capitalize(), [f"{ABOUT[case][0].upper()}{ABOUT[case][1:]}."], plots, [table])

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fabric.inputs.words import counted
+from fabric.report.cells import SCHEDULED_JOB_HEADINGS, scheduled_job_cells
 from fabric.report.figures.gantt import plot_gantt
-from fabric.report.labels import counted
 from fabric.report.page.parts import (
     STATS_HEADINGS,
     WIDE_INCHES,
@@ -33,11 +34,10 @@ def cluster_page(result: Result) -> Page:
         [pair["culprit"], pair["victim"], time_text(pair["delay_s"]), f"{pair['share_of_run']:.1%}"]
         for pair in own["interference"]
     ]
+    delays = Table("Who delayed whom", ["Job", "delayed", "by", "of its run"], pairs, text_columns=2)
     sections = [
         Section("Schedule", plots=[gantt], tables=[Table("Completed jobs", ["", *STATS_HEADINGS], times)]),
-        Section(
-            "Interference", tables=[Table("Who delayed whom", ["Job", "delayed", "by", "of its run"], pairs, "", 2)]
-        ),
+        Section("Interference", tables=[delays]),
         Section("Jobs", tables=[_jobs(run["jobs"])]),
         assumptions([run]),
     ]
@@ -58,13 +58,14 @@ def _findings(run: dict[str, Any]) -> Iterator[str]:
         )
     yield f"Hosts were allocated {own['allocation']:.0%} of the time, and computing {own['gpu_utilization']:.0%} of it."
     errors_s = {job["name"]: job["run_error_s"] for job in run["jobs"]}
+    beyond = " beyond the sampling error" * bool(sampling["samples"])
     if pair := next((pair for pair in own["interference"] if pair["delay_s"] > errors_s[pair["victim"]]), None):
         yield (
-            f"The longest delay that exceeds the sampling error is {time_text(pair['delay_s'])}, which "
+            f"The longest delay{beyond} is {time_text(pair['delay_s'])}, which "
             f"{pair['culprit']} cost {pair['victim']}: {pair['share_of_run']:.1%} of its run."
         )
     else:
-        yield "No job delayed another by more than the sampling error."
+        yield f"No job delayed another{beyond}."
     if share := sampling["modelled_share"]:
         yield f"{share:.0%} of the running time rests on the link model, whose own error is not known for this run."
     elif own["run_s"]["count"]:
@@ -73,18 +74,6 @@ def _findings(run: dict[str, Any]) -> Iterator[str]:
 
 
 def _jobs(jobs: list[dict[str, Any]]) -> Table:
-    rows = [
-        [
-            job["name"],
-            f"{job['ranks']:,}",
-            time_text(job["wait_s"]),
-            time_text(job["run_s"]),
-            "unfinished" if job["end_s"] is None else time_text(job["turnaround_s"]),
-            "-" if job["end_s"] is None else ratio_text(job["slowdown"]),
-            f"{job['gpu_utilization']:.0%}",
-            f"{job['failures']:,}",
-        ]
-        for job in sorted(jobs, key=lambda job: -(job["slowdown"] or 0))
-    ]
-    headings = ["Job", "ranks", "wait", "run", "turnaround", "slowdown", "computing", "failures"]
-    return Table("Jobs, the most slowed first", headings, rows)
+    ordered = sorted(jobs, key=lambda job: -(job["slowdown"] or 0))
+    rows = [scheduled_job_cells(job, time_text, ratio_text) for job in ordered]
+    return Table("Jobs, the most slowed first", SCHEDULED_JOB_HEADINGS, rows)

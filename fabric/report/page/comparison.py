@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from fabric.inputs.units import format_size
-from fabric.report.comparison_page import failures_of, waits_of
+from fabric.inputs.words import counted, listed
+from fabric.report.differences import MEASURE_WORDS, Names, failures_of, waits_of
 from fabric.report.estimates import Setup, headline_measure, panel_titles, setups_of, tail_measure
-from fabric.report.labels import Summary, counted, point_of, policy_label
-from fabric.report.page.comparison_findings import WORDS, Names, findings_of, shown_as, warnings_of
-from fabric.report.page.parts import PANEL_INCHES, TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions, listed
+from fabric.report.labels import Summary, point_of, policy_label
+from fabric.report.page.comparison_findings import findings_of, shown_as, warnings_of
+from fabric.report.page.parts import PANEL_INCHES, TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions
 from fabric.study.intervals import HIGHER, LOWER
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _mean_plots(comparison: "Comparison", setups: list[Setup]) -> Iterator[Plot]
         def draw(axes: list[Any], measure: str = measure) -> None:
             plot_comparison(comparison, measure, along=key, ax=axes)
 
-        caption = f"The {WORDS[measure]}{f', against {key}' * bool(key)}."
+        caption = f"The {MEASURE_WORDS[measure]}{f', against {key}' * bool(key)}."
         yield Plot(measure.removesuffix("_s").replace("_", "-"), caption, draw, panels, inches)
 
 
@@ -98,11 +99,11 @@ def _results(setups: list[Setup]) -> Table:
     measures = [headline_measure(setups)]
     measures += ["iteration_s"] * ("iteration_s" not in measures and any(s.mean("iteration_s") for s in setups))
     counters = {"pauses": "pauses", "drops": "drops", "max_queue_bytes": "longest queue"}
-    if any("scheduler" in run for setup in setups for run in setup.runs):
-        counters = {}  # they and the latencies are of its samples
+    if any(setup.is_scheduled for setup in setups):
+        counters = {}
     else:
         measures += ["latency_p50_s", "latency_p99_s", "latency_p999_s"]
-    if all(setup.runs[0]["engine"] == "flow" for setup in setups):
+    if not any(setup.has_packets for setup in setups):
         counters = {}
     has_titles = len({setup.title for setup in setups}) > 1
     rows = [
@@ -114,9 +115,16 @@ def _results(setups: list[Setup]) -> Table:
         ]
         for setup in setups
     ]
-    headings = [*["Setup"] * has_titles, "Policy (flow control)", *map(WORDS.__getitem__, measures), *counters.values()]
+    headings = [
+        *["Setup"] * has_titles,
+        "Policy (flow control)",
+        *map(MEASURE_WORDS.__getitem__, measures),
+        *counters.values(),
+    ]
     seeds = max(len(setup.runs) for setup in setups)
-    return Table(f"Means over {seeds} seeds" if seeds > 1 else "With one seed", headings, rows, "", 1 + has_titles)
+    return Table(
+        f"Means over {seeds} seeds" if seeds > 1 else "With one seed", headings, rows, text_columns=1 + has_titles
+    )
 
 
 def _mean(setup: Setup, measure: str) -> str:
@@ -128,7 +136,7 @@ def _mean(setup: Setup, measure: str) -> str:
 
 
 def _counter(setup: Setup, column: str) -> str:
-    if setup.troubles or setup.runs[0]["engine"] == "flow":
+    if setup.troubles or not setup.has_packets:
         return "-" if setup.troubles else UNMODELLED
     mean = fmean(setup.values(column))
     return format_size(mean) if column.endswith("_bytes") else f"{math.ceil(mean):,}"  # so zero means none at all
@@ -148,7 +156,7 @@ def _differences(summary: Summary, setups: list[Setup]) -> Table:
             [
                 ", ".join(filter(None, [names.along(each["key"], each["setup"]), names.context(each)])),
                 names.along(each["key"], each["baseline"]),
-                WORDS[each["measure"]],
+                MEASURE_WORDS[each["measure"]],
                 each["verdict"],
                 f"{each['relative']:+,.1%}" if is_real else "-",
                 " to ".join(bounds) or "-",
@@ -158,4 +166,4 @@ def _differences(summary: Summary, setups: list[Setup]) -> Table:
     note = (
         "Bootstrap intervals of differences, paired by seed. They cover what the seed changes, not the model's error."
     )
-    return Table("Each setup against the first", headings, rows, note, 4)
+    return Table("Each setup against the first", headings, rows, note, text_columns=4)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError
 from fabric.report.comparison import RUNS_FOLDER, Comparison
+from fabric.report.figures.images import FORMATS, image
 from fabric.report.loading import load
 from fabric.report.page.check import check_page
 from fabric.report.page.cluster import cluster_page
 from fabric.report.page.comparison import comparison_page
-from fabric.report.page.html import GENERATOR, as_html, draw_all, image
+from fabric.report.page.html import GENERATOR, as_html, draw_all
 from fabric.report.page.parts import Page
 from fabric.report.page.run import run_page
 from fabric.report.perfetto import OPENING, timeline_json
@@ -20,10 +21,9 @@ from fabric.study.batch.results import summary_in
 from fabric.study.batch.store import STORE_FOLDER
 
 REPORT_FILE, TIMELINE_FILE, FIGURES_FOLDER = "report.html", "timeline.json", "figures"
-FORMATS = ("png", "svg", "pdf")
 
 
-def save_report(runs: Result | Comparison, path: str | os.PathLike[str]) -> None:
+def save_report(runs: Result | Comparison, /, path: str | os.PathLike[str]) -> None:
     """Write a run, a comparison or a sweep as one HTML page that needs no other file."""
     page = _page_of(runs)
     write_whole(Path(path), as_html(page, draw_all(page)))

@@ -1,16 +1,12 @@
 """Writes a page as HTML. Figures are images within it, so that nothing in them can act on the page."""
 
 import base64
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fabric.inputs.errors import InputError
-from fabric.report.labels import printable
+from fabric.inputs.words import printable
 from fabric.report.page.parts import MOST_ROWS, Page, Plot
 
 if TYPE_CHECKING:
@@ -18,11 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 GENERATOR = '<meta name="generator" content="fabricsim">'
-_DPI = 200  # of PNGs, and of the dense parts of other formats
-_UNDATED: dict[str, Any] = {
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}  # so the same runs give the same bytes
 
 
 class Drawn(NamedTuple):
@@ -36,6 +27,8 @@ def draw_all(page: Page) -> dict[str, Drawn]:
 
 
 def as_html(page: Page, drawn: dict[str, Drawn]) -> str:
+    from fabric.report.figures.images import image
+
     images = {
         name: [base64.b64encode(image(each, "svg")).decode() for each in it.figures] for name, it in drawn.items()
     }
@@ -47,34 +40,18 @@ def as_fragment(page: Page) -> str:
     return _templates().get_template("fragment.html").render(page=page)
 
 
-def image(figure: "Figure", form: str) -> bytes:
-    data = io.BytesIO()
-    with _plain_style():
-        figure.savefig(data, format=form, dpi=_DPI, metadata=_UNDATED.get(form))
-    figure.set_layout_engine("none")  # it is laid out now, and that is the slow part
-    return data.getvalue()
-
-
 def _draw(plot: Plot) -> Drawn:
-    from fabric.report.figures.style import PrintFigure
+    from matplotlib.figure import Figure
 
-    with _plain_style():
-        figures: list[Figure] = [PrintFigure(plot.inches, layout="constrained") for _ in range(plot.panels)]
+    from fabric.report.figures.images import plain_style
+
+    with plain_style():
+        figures = [Figure(plot.inches, layout="constrained") for _ in range(plot.panels)]
         try:
             plot.draw([figure.add_subplot() for figure in figures])
         except InputError as error:
             return Drawn([], str(error))
     return Drawn(figures)
-
-
-@contextmanager
-def _plain_style() -> Iterator[None]:
-    """Whatever the user's matplotlibrc says: under `text.usetex`, names would be run as TeX."""
-    from matplotlib import style
-
-    with style.context(["default", {"svg.hashsalt": "fabricsim"}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 @cache

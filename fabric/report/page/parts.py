@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from fabric.report import cells
+from fabric.report.cells import PERCENTILES, assumptions_of
 from fabric.report.labels import Summary
-from fabric.report.scheduler_page import long_time_text
 from fabric.results.statistics import has_enough_samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 200
-PANEL_INCHES, WIDE_INCHES = (5.2, 3.7), (10.0, 4.6)
-PERCENTILES = {"p50": "p50", "p99": "p99", "p999": "p99.9"}
+PANEL_INCHES, WIDE_INCHES = (5.2, 3.7), (10.0, 4.6)  # half the page's width, and all of it
 STATS_HEADINGS = ["count", "mean", *PERCENTILES.values(), "max"]
 TOO_FEW, UNMODELLED = "too few", "not modelled"
 _TOO_FEW_NOTE = f'"{TOO_FEW}": a p50 needs 2 samples, a p99 100, and a p99.9 1,000.'
@@ -66,7 +66,7 @@ class Page:
 
 
 def time_text(time_s: float | None) -> str:
-    return long_time_text(time_s).replace(" us", " \N{MICRO SIGN}s")
+    return cells.time_text(time_s).replace(" us", " \N{MICRO SIGN}s")
 
 
 def ratio_text(ratio: float) -> str:
@@ -80,15 +80,5 @@ def stats_cells(stats: dict[str, Any], shown: Callable[[float], str] = time_text
     return [f"{stats['count']:,}", shown(stats["mean"]), *percentiles, shown(stats["max"])]
 
 
-def furthest_percentile(count: int) -> str | None:
-    """Of the tail, that so many samples support."""
-    return next((name for name in ("p999", "p99") if has_enough_samples(name, count)), None)
-
-
-def listed(clauses: Iterable[str]) -> str:
-    *firsts, last = clauses
-    return f"{', '.join(firsts)} and {last}" if firsts else last
-
-
 def assumptions(runs: Iterable[Summary]) -> Section:
-    return Section("Assumptions", list(dict.fromkeys(note for run in runs for note in run.get("assumptions", []))))
+    return Section("Assumptions", assumptions_of(runs))

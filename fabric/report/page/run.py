@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from fabric.inputs.units import format_rate, format_size
+from fabric.inputs.units import format_size
+from fabric.report.cells import COUNTERS, goodput_cells, job_cells
 from fabric.report.figures.links import plot_links
 from fabric.report.figures.panels import has_many_sizes, owners_of
 from fabric.report.figures.series import plot_series
@@ -73,15 +74,7 @@ def _messages(result: Result) -> Section:
         ["Completion, to ACK", *stats_cells(messages["fct_s"])],
         ["Slowdown of completion", *stats_cells(messages["slowdown"], ratio_text)],
     ]
-    tags = [
-        [
-            tag["tag"],
-            *stats_cells(tag["latency_s"]),
-            "-" if tag["goodput_bps"] is None else format_rate(tag["goodput_bps"]),
-            f"{tag['jain_index']:.3f}" if tag["jain_index"] is not None and tag["count"] > 1 else "-",
-        ]
-        for tag in result.summary["tags"]
-    ]
+    tags = [[tag["tag"], *stats_cells(tag["latency_s"]), *goodput_cells(tag)] for tag in result.summary["tags"]]
     tables = [
         Table("All messages", ["", *STATS_HEADINGS], rows),
         Table("Latency by tag", ["Tag", *STATS_HEADINGS, "goodput", "Jain's index"], tags),
@@ -91,16 +84,7 @@ def _messages(result: Result) -> Section:
 
 def _jobs(result: Result) -> Section:
     run = result.summary
-    jobs = [
-        [
-            job["name"],
-            f"{job['ranks']:,}",
-            time_text(job["iteration_s"]["mean"]),
-            "unfinished" if job["turnaround_s"] is None else time_text(job["turnaround_s"]),
-            "-" if job["turnaround_s"] is None else time_text(job["exposed_comm_s"]),
-        ]
-        for job in run["jobs"]
-    ]
+    jobs = [job_cells(job, time_text) for job in run["jobs"]]
     collectives = [
         [group["job"], f"{group['collective']}, {format_size(group['size_bytes'])}", *stats_cells(group["time_s"])]
         for group in run["collectives"]["by_job_and_size"]
@@ -167,8 +151,8 @@ def _tiers(run: Summary) -> Table:
 
 
 def _counters(run: Summary) -> Table:
-    names = {"pauses": "pauses", "marks": "ECN marks", "cnps": "CNPs", "drops": "drops", "retransmits": "retransmits"}
-    return Table("Counters", list(names.values()), [[f"{run['network'][key]:,}" for key in names]], text_columns=0)
+    counts = [f"{run['network'][key]:,}" for key in COUNTERS]
+    return Table("Counters", [f"{noun}s" for noun in COUNTERS.values()], [counts], text_columns=0)
 
 
 def _state(result: Result) -> Section:

@@ -6,9 +6,12 @@ from typing import Any
 import polars as pl
 
 from fabric.inputs.units import format_size
-from fabric.report.labels import Summary, counted, policy_label
-from fabric.report.page.parts import PERCENTILES, furthest_percentile, ratio_text, time_text
+from fabric.inputs.words import counted, listed
+from fabric.report.cells import PERCENTILES
+from fabric.report.labels import Summary, policy_label
+from fabric.report.page.parts import ratio_text, time_text
 from fabric.results.result import Result
+from fabric.results.statistics import has_enough_samples
 
 FLOW_ENGINE = (
     "The flow engine shares bandwidth fairly and at once. It has no packets and runs no congestion policy, so its "
@@ -72,7 +75,7 @@ def _latency(messages: dict[str, Any]) -> Iterator[str]:
     worst = time_text(latency["max"])
     if count == 1:
         yield f"The one message that is counted arrived in {worst}."
-    elif name := furthest_percentile(count):
+    elif name := next((name for name in ("p999", "p99") if has_enough_samples(name, count)), None):
         yield (
             f"Of {count:,} messages, half arrived within {time_text(latency['p50'])}, and "
             f"{PERCENTILES[name][1:]}% within {time_text(latency[name])}. The slowest took {worst}."
@@ -93,7 +96,7 @@ def _tags(tags: list[dict[str, Any]]) -> Iterator[str]:
     slowed = sorted((tag for tag in tags if tag["slowdown"]["count"]), key=lambda tag: -tag["slowdown"]["mean"])
     if len(slowed) > 1:
         shown = slowed if len(slowed) <= _MOST_JOBS else [slowed[0], slowed[-1]]
-        means = ", ".join(f"{ratio_text(tag['slowdown']['mean'])} for {tag['tag']}" for tag in shown)
+        means = listed(f"{ratio_text(tag['slowdown']['mean'])} for {tag['tag']}" for tag in shown)
         yield f"By tag, the mean slowdown was {means}{' (the highest and the lowest)' * (shown is not slowed)}."
 
 

@@ -9,7 +9,7 @@ from fabric.results.result import Result
 from fabric.workbench.battery import series
 from fabric.workbench.battery.cases import JOINS_MS, LEAVE_MS
 
-FAIR_INDEX, FULL_SHARE, _IN_A_ROW = 0.95, 0.9, 5
+_FAIR_INDEX, _FULL_SHARE, _IN_A_ROW = 0.95, 0.9, 5
 _LAST_JOIN_S, LEAVE_S = JOINS_MS[-1] / 1e3, LEAVE_MS / 1e3
 SETTLED_S = (_LAST_JOIN_S + LEAVE_S) / 2
 
@@ -72,12 +72,12 @@ def _settled(measure: Callable[[Result, np.ndarray], float]) -> Callable[[Result
 
 def _time_to_fair_s(run: Result) -> float | None:
     when = _between(run, _LAST_JOIN_S, LEAVE_S)
-    return settling_time_s(jain_index(_shares(run, when)) >= FAIR_INDEX, series.interval_s(run))
+    return settling_time_s(jain_index(_shares(run, when)) >= _FAIR_INDEX, series.interval_s(run))
 
 
 def _time_to_refill_s(run: Result) -> float | None:
     when = _between(run, LEAVE_S, np.inf)
-    is_full = series.goodput_bps(run, 0)[when] >= FULL_SHARE * series.best_goodput_bps(run)
+    is_full = series.goodput_bps(run, 0)[when] >= _FULL_SHARE * series.best_goodput_bps(run)
     return settling_time_s(is_full, series.interval_s(run))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from fabric.inputs.errors import InputError
+from fabric.inputs.extras import import_extra
 
 if TYPE_CHECKING:
     from fabric.scenario.files import ScenarioLike
@@ -22,13 +22,11 @@ def environment(
     `step` is the simulated time between actions. `connections` is the number of rows in an observation: by default
     one for each connection, up to 1,024. `settings` overrides dotted keys, as --set does.
     """
-    try:
-        from gymnasium.envs.registration import EnvSpec
-    except ImportError:
-        raise InputError("the environment needs Gymnasium; install it with: pip install 'fabricsim[learn]'") from None
+    registration = import_extra("gymnasium.envs.registration", "learn")
     from fabric.workbench.learning.rates import RateEnvironment
 
     arguments: dict[str, Any] = {"scenario": scenario, "step": step, "connections": connections, "settings": settings}
     made = RateEnvironment(**arguments)
-    made.spec = EnvSpec("fabricsim/Rates-v0", f"{RateEnvironment.__module__}:RateEnvironment", kwargs=arguments)
+    entry_point = f"{RateEnvironment.__module__}:RateEnvironment"
+    made.spec = registration.EnvSpec("fabricsim/Rates-v0", entry_point, kwargs=arguments)
     return made

@@ -18,9 +18,9 @@ from fabric.workbench.learning.stepping import Stepped
 from fabric.workload.volume import estimate_volume
 
 COLUMNS = BUSY, RATE, GOODPUT, INFLATION, ACKS, MARKED, LOSSES = range(7)
-LOWEST_RATE_SHARE = 1e-4
+_LOWEST_RATE_SHARE = 1e-4
 _LARGEST = 1e9  # a space needs a bound; nothing real comes near this one
-_DEFAULT_MOST_ROWS, _MOST_ROWS = 1024, 10**6
+_MOST_DEFAULT_ROWS, _MAX_ROWS = 1024, 10**6
 _COUNTS = ["acked_s", "acks", "marked_acks", "losses"]
 _AGENT = Path(__file__).with_name("agent.py")
 
@@ -125,7 +125,7 @@ def _shares(action: Any, rows: int) -> np.ndarray:
         raise InputError(f"action: has shape {shares.shape}; give one share of the line rate for each row, {(rows,)}")
     if np.isnan(shares).any():
         raise InputError(f"action: row {np.isnan(shares).argmax()} is NaN; give a share of the line rate, from 0 to 1")
-    return shares.clip(LOWEST_RATE_SHARE, 1)
+    return shares.clip(_LOWEST_RATE_SHARE, 1)
 
 
 def _step_ps(step: str) -> int:
@@ -141,7 +141,7 @@ def _step_ps(step: str) -> int:
 def _row_count(asked: int | None, model: Model) -> int:
     if asked is None:
         connections = estimate_volume(model.program, model.fabric).fan_out.sum() * model.scenario.network.queue_pairs
-        return int(np.clip(connections, 1, _DEFAULT_MOST_ROWS))
-    if isinstance(asked, bool) or not isinstance(asked, int | np.integer) or not 1 <= asked <= _MOST_ROWS:
-        raise InputError(f"connections: {asked!r} will not do; give 1 to {_MOST_ROWS:,}, or leave it out")
+        return int(np.clip(connections, 1, _MOST_DEFAULT_ROWS))
+    if isinstance(asked, bool) or not isinstance(asked, int | np.integer) or not 1 <= asked <= _MAX_ROWS:
+        raise InputError(f"connections: {asked!r} will not do; give 1 to {_MAX_ROWS:,}, or leave it out")
     return int(asked)

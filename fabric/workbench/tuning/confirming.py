@@ -8,13 +8,13 @@ from typing import Any
 from fabric.engine.packet.plan.model import Model
 from fabric.scenario.files import load_scenario
 from fabric.scenario.scenario import Scenario
+from fabric.study.intervals import CONFIDENCE
 from fabric.workbench.tuning.measuring import Runs
 from fabric.workbench.tuning.policy_knobs import line_rate_bps
 
-LEAST_GAIN = 0.01  # a scenario with no noise at all can still differ by luck of timing
-CONFIDENCE = 0.95
+_LEAST_GAIN = 0.01  # a scenario with no noise at all can still differ by luck of timing
 _INCAST_FLOWS, _OTHER_INCAST_FLOWS, _INCAST_S = 16, 24, 4e-3
-_MOST_SLOWING, _MOST_GROWTH = 1.1, 2  # of an incast's time; and of its pauses or drops
+_HARMFUL_SLOWING, _HARMFUL_GROWTH = 1.1, 2  # of an incast's time; and of its pauses or drops
 
 
 def gain_of(current: Runs, proposed: Runs) -> dict[str, float]:
@@ -46,10 +46,10 @@ def harms_to(current: Runs, proposed: Runs) -> list[str]:
     if not proposed.have_finished:
         return ["it does not finish"]
     slowing = proposed.value_s / current.value_s
-    harms = [f"it takes {slowing - 1:.0%} longer"] if slowing > _MOST_SLOWING else []
+    harms = [f"it takes {slowing - 1:.0%} longer"] if slowing > _HARMFUL_SLOWING else []
     for counter in ("pauses", "drops"):
         before, after = current.most(counter), proposed.most(counter)
-        if after > _MOST_GROWTH * before + _INCAST_FLOWS:
+        if after > _HARMFUL_GROWTH * before + _INCAST_FLOWS:
             harms.append(f"its {counter} rise from {before:,} to {after:,}")
     return harms
 
@@ -59,4 +59,4 @@ def verdict_on(current: Runs, proposed: Runs, gain: dict[str, Any] | None) -> st
         return "no-help"
     if proposed.excess_pauses:
         return "over-cap"
-    return "better" if current.excess_pauses or gain["low"] > LEAST_GAIN else "no-help"
+    return "better" if current.excess_pauses or gain["low"] > _LEAST_GAIN else "no-help"

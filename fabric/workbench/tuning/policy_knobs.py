@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fabric.engine.packet.plan.model import Model
+from fabric.inputs.errors import InputError
 from fabric.policy.definition import Policy, builtin_policies
 from fabric.workbench.tuning.devices import NIC
 from fabric.workbench.tuning.knobs import BYTES, COUNT, FLAG, MEGABITS, MICROSECONDS, NUMBER, Knob, Unit, around
@@ -37,6 +38,8 @@ def commonest(values: np.ndarray) -> float:
 def _knobs(policy: Policy, params: np.ndarray, line_bps: float) -> list[Knob]:
     rows = [params.copy(), policy.records["Params"].copy()]
     fields = [field for field in params.dtype.names or () if not params.dtype[field].shape]
+    if fields and "." in policy.name:
+        raise InputError(f"{policy.path}: a dot in a policy's name would split its parameters' keys; rename the file")
     if policy.path != builtin_policies()["dcqcn"]:
         return [_knob(policy.name, field, *rows) for field in fields]
     for row in rows:

@@ -2,24 +2,15 @@
 
 import math
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NamedTuple
 
-from fabric.inputs.errors import InputError
+from fabric.inputs.extras import import_extra
 from fabric.workbench.tuning.knobs import Knob, Values
 from fabric.workbench.tuning.measuring import Runs
 
 _OVER_CAP, _FAILED = 100.0, 1000.0  # far above the log of any ratio of times, and the sampler goes by rank alone
 _SLACK = math.log(1.01)  # what all the undoing together may cost
 _RANDOM_TRIALS = 10
-
-
-def import_optuna() -> ModuleType:
-    try:
-        import optuna
-    except ImportError:
-        raise InputError("tune needs Optuna; install it with: pip install 'fabricsim[tune]'") from None
-    return optuna
 
 
 class Candidate(NamedTuple):
@@ -40,7 +31,7 @@ class Search:
         self.failures: list[str] = []  # why, for each trial that failed
 
     def explore(self, trials: int, seed: int) -> None:
-        optuna = import_optuna()
+        optuna = import_extra("optuna", "tune")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=min(_RANDOM_TRIALS, trials // 2))
         study = optuna.create_study(sampler=sampler)

@@ -7,6 +7,8 @@ from typing import Any
 
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs.errors import InputError, located, suggest
+from fabric.inputs.extras import import_extra
+from fabric.inputs.words import counted
 from fabric.results.record import FORMAT_VERSION
 from fabric.results.statistics import has_enough_samples
 from fabric.scenario.files import ScenarioLike, load_scenario
@@ -17,10 +19,10 @@ from fabric.workbench.tuning.confirming import gain_of, harms_to, incast_on, ver
 from fabric.workbench.tuning.devices import read_dumps
 from fabric.workbench.tuning.knobs import Knob, Values
 from fabric.workbench.tuning.measuring import OBJECTIVES, Goal, Runs, measure
-from fabric.workbench.tuning.search import Search, import_optuna
+from fabric.workbench.tuning.search import Search
 from fabric.workbench.tuning.space import chosen, from_devices, knobs_of, settings_of
 
-_MOST_COUNT = 10_000
+_MAX_COUNT = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Plan:
 def tune(given: ScenarioLike, settings: Mapping[str, Any], plan: Plan, observer: Observer) -> dict[str, Any]:
     """The summary. After Ctrl-C it holds the best so far, and its status is "interrupted"."""
     _check(plan)
-    import_optuna()
+    import_extra("optuna", "tune")
     scenario, model, read, notes = _as_it_is_now(load_scenario(given, settings), plan.dumps)
     with located(scenario._source):
         knobs = chosen(knobs_of(model), plan.search)
@@ -129,7 +131,7 @@ def _outline(model: Model, plan: Plan, current: Runs, notes: list[str]) -> dict[
     samples = goal.messages(first)["latency_s"]["count"]
     notes = [*notes, *(note for note in first["assumptions"] if "output.max_rows" not in note)]
     if goal.objective == "p99" and not has_enough_samples("p99", samples):
-        notes.append(f"A run has {samples} such message{'s' * (samples != 1)}, so its p99 is just the slowest.")
+        notes.append(f"A run has {counted(samples, 'such message')}, so its p99 is just the slowest.")
     if model.scenario.variants:
         notes.append("The scenario is tuned as it is written; its variants are not run.")
     return {
@@ -170,8 +172,8 @@ def _check(plan: Plan) -> None:
         raise InputError(f"--max-pauses: {goal.max_pauses} will not do; give zero or more")
     counts = {"--trials": (plan.trials, 1), "--seeds": (plan.seeds, 1), "--fresh-seeds": (plan.fresh_seeds, 2)}
     for flag, (count, least) in counts.items():
-        if not least <= count <= _MOST_COUNT:
-            raise InputError(f"{flag}: {count} will not do; give {least} to {_MOST_COUNT:,}")
+        if not least <= count <= _MAX_COUNT:
+            raise InputError(f"{flag}: {count} will not do; give {least} to {_MAX_COUNT:,}")
 
 
 def _check_against(scenario: Scenario, model: Model, knobs: list[Knob], plan: Plan) -> None:
