@@ -140,7 +140,10 @@ def test_every_running_policy_is_tuned_and_joins_the_incast():
     assert prepare(incast_on(prepare(fabric.load(mixed)))).mix.name == "dcqcn+timely"
 
 
-def test_ctrl_c_keeps_the_best_so_far():
+def test_ctrl_c_keeps_the_best_so_far(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+
     class Interrupting(Observer):
         title = ""
 
