@@ -1,12 +1,9 @@
 """The keys of a job that say how its collectives run."""
 
-import os
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, PlainValidator, model_validator
-
-from fabric.inputs.errors import suggest
-from fabric.scenario.section import Rate, Section, Size, Time, Whole, refuse, time_ps
+from fabric.scenario.section import Section
+from fabric.scenario.values import Choice, Flag, Rate, Size, one_of, time, whole
 
 ALGORITHMS = (
     "ring",
@@ -19,50 +16,48 @@ ALGORITHMS = (
     "in-network",
     "auto",
 )
-_LONGEST_COST_PS = 10**12
-
-
-def _algorithm(value: Any) -> str:
-    name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(name, str) or not (name in ALGORITHMS or name.endswith(".py")):
-        raise ValueError(f"{name!r} is not offered; {suggest(str(name), ALGORITHMS)} (or name a .py file)")
-    return name
-
-
-def check_costs(section: Section) -> None:
-    for key, value in section:
-        if key.endswith(("_time", "_latency")) and value is not None and time_ps(value) > _LONGEST_COST_PS:
-            raise refuse(key, f"{value!r} is over the limit of 1 s; check its unit")
+Cost = Annotated[str, time("0s", "1s")]
 
 
 class Nccl(Section):
-    """What NCCL's environment variables would pin. Its tuner chooses the rest."""
+    """What NCCL's environment variables would pin, for `algorithm = "auto"` on switches. Its tuner chooses the rest."""
 
-    algorithm: Literal["ring", "tree", "nvls"] | None = None
-    protocol: Literal["ll", "ll128", "simple"] | None = None
-    channels: Annotated[Whole, Field(ge=1, le=64)] | None = None
-    pxn: bool = True
+    algorithm: Choice[Literal["ring", "tree", "nvls"]] | None = None
+    """For the collectives and groups that can use it. Default: tuned."""
+    protocol: Choice[Literal["ll", "ll128", "simple"]] | None = None
+    """As `NCCL_PROTO`. Default: tuned."""
+    channels: Annotated[int, whole(1, 64)] | None = None
+    """The most that a collective uses. Default: found from the NICs."""
+    pxn: Flag = True
+    """A message leaves by the NIC on its target's rail."""
 
 
 class Mpi(Section):
-    """What Fujitsu MPI costs a Fugaku node. docs/collectives.md says where each figure comes from."""
+    """What Fujitsu MPI costs a Fugaku node, for `algorithm = "auto"` on a torus."""
 
-    message_time: Time = "0.28us"
-    fetch_latency: Time = "0.27us"
-    rendezvous_latency: Time = "5.8us"
+    message_time: Cost = "0.28us"
+    """To send a message, or to take one."""
+    fetch_latency: Cost = "0.27us"
+    """More for over 16 bytes, and again for over 128."""
+    rendezvous_latency: Cost = "5.8us"
+    """Of the handshake before a message that is not eager."""
     eager_limit: Size = 38_896
+    """The largest message that is sent with no handshake."""
     copy_rate: Rate = "12.9GB/s"
+    """Of an eager message, at each end."""
     reduce_rate: Rate = "8.5GB/s"
-    step_time: Time = "0.9us"
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        check_costs(self)
-        return self
+    """For each piece that a reduction takes."""
+    step_time: Cost = "0.9us"
+    """For each step of a reduction."""
 
 
 class CollectiveKeys(Section):
-    algorithm: Annotated[str, PlainValidator(_algorithm)] | None = None
-    ranks_per_host: Annotated[Whole, Field(ge=1, le=1024)] = 1
+    algorithm: Annotated[str, one_of(ALGORITHMS, or_file=True)] | None = None
+    """A textbook form, `"auto"` for what the machine's library does, or your own, which is run as Python.
+    Default: ring forms."""
+    ranks_per_host: Annotated[int, whole(1, 1024)] = 1
+    """So many consecutive ranks go on each host. A `shape` still counts hosts, and `hosts` may then repeat one."""
     nccl: Nccl | None = None
+    """NCCL's settings."""
     mpi: Mpi | None = None
+    """MPI's costs."""

@@ -1,20 +1,16 @@
 """The [hybrid] table."""
 
-from typing import Self
+from typing import Annotated
 
-from pydantic import model_validator
-
-from fabric.scenario.section import Section, Time, refuse, time_ps
+from fabric.scenario.section import Section
+from fabric.scenario.values import Flag, time
 
 
 class Hybrid(Section):
     """Settings of the hybrid engine."""
 
-    check: bool = False
-    step: Time | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.step is not None and time_ps(self.step) < 1000:
-            raise refuse("step", "must be at least 1 ns; or leave it out, and it will suit the fabric")
-        return self
+    check: Flag = False
+    """Run a slice again at packet level and report the error, as `--check` does."""
+    step: Annotated[str, time("1ns")] | None = None
+    """The fluid's step, rounded down to 1 us times a power of two. Longer is quicker and coarser.
+    Default: 24 to 48 packets, or 16 us at 100 Gb/s."""

@@ -5,12 +5,13 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from fabric.inputs.bundled import bundled
-from fabric.inputs.errors import suggest
 from fabric.inputs.files import read_text
-from fabric.scenario.section import Count, Named, Number, Size, Whole, refuse
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.section import Section
+from fabric.scenario.values import Choice, Count, Entries, Flag, Size, number, one_of, whole
 
 _TRANSFORMER_NEEDS = ("layers", "hidden", "sequence")
 _TRANSFORMER_KEYS = (
@@ -20,52 +21,81 @@ _TRANSFORMER_KEYS = (
 )
 _LISTS = ("parameters", "flops", "lookups")
 
-_ByLayer = Annotated[list[Annotated[Number, Field(ge=0, le=10**18)]], Field(min_length=1)]
-_Width = Annotated[Number, Field(gt=0, le=16)]
+_ByLayer = Annotated[list[Annotated[float, number(0, 1e18)]], Entries(1, 100_000)]
+_Width = Annotated[float, number(0.01, 16)]
 
 
 def bundled_models() -> dict[str, Path]:
     return bundled("scenarios/models", ".toml")
 
 
-class Model(Named):
+class Model(Section):
     """A model's shape, and how it is trained. What is left out comes from the bundled model that `name` names."""
 
-    name: str | None = None
+    _short_key = "name"
 
-    # A transformer,
-    family: Literal["gpt", "llama"] | None = None
+    name: Annotated[str, one_of(bundled_models(), "model")] | None = None
+    """A bundled model, whose keys replace the defaults below."""
+
+    family: Choice[Literal["gpt", "llama"]] | None = None
+    """Of a transformer. `"gpt"` has two matrices in the feed-forward network, biases, learned positions and a tied
+    output. `"llama"` has three, no biases and an output of its own. Default: `"gpt"`."""
     layers: Count | None = None
+    """A transformer needs this, `hidden` and `sequence`."""
     hidden: Count | None = None
+    """The values in a token's activation."""
     sequence: Count | None = None
+    """The tokens in a sample."""
     vocabulary: Count | None = None
+    """The tokens that the embedding knows. Default: no embedding."""
     feed_forward: Count | None = None
+    """The width of a layer's network. Default: 4 x `hidden`."""
     heads: Count | None = None
+    """Of attention. Only their ratio to `kv_heads` counts."""
     kv_heads: Count | None = None
+    """For grouped-query attention. Default: `heads`."""
     experts: Count | None = None
+    """The networks in each layer of a mixture."""
     top_k: Count | None = None
-    # or any other, layer by layer.
+    """How many of them a token visits. Default: 1."""
+
     parameters: _ByLayer | None = None
+    """In place of a transformer's keys: those of each layer. Such a model is data-parallel only."""
     flops: _ByLayer | None = None
+    """Of each such layer, forward, for one sample. Default: 2 x `parameters`."""
     lookups: _ByLayer | None = None
+    """The values that a sample takes there from embedding tables spread over all ranks, by an all-to-all each way.
+    Default: 0."""
 
     micro_batch: Count | None = None
+    """The samples in one. Default: 1."""
     micro_batches: Count | None = None
+    """In an iteration, on each replica. So the global batch grows with `ranks`.
+    Default: 4 for each stage; 1 with no pipeline."""
     tensor_parallel: Count | None = None
-    sequence_parallel: bool | None = None
+    """The ranks that share each layer. Default: from the model's size."""
+    sequence_parallel: Flag | None = None
+    """An allgather and a reduce-scatter in place of each tensor allreduce. Default: false."""
     pipeline_parallel: Count | None = None
+    """The stages. The ranks that remain make replicas. Default: from the model's size."""
     expert_parallel: Count | None = None
-    zero: Annotated[Whole, Field(ge=0, le=3)] | None = None
+    """The replicas that hold one set of experts between them. Default: as many as fit."""
+    zero: Annotated[int, whole(0, 3)] | None = None
+    """1 shards the optimiser, 2 the gradients too, and 3 the weights too, as FSDP does. Default: 0."""
     bucket: Size | None = None
-    recompute: bool | None = None
+    """Gradients are reduced in buckets of whole layers, while the backward pass goes on. The first closes at 1 MiB.
+    Default: `"25MiB"`."""
+    recompute: Flag | None = None
+    """The backward pass repeats each layer's forward one, communication included. Default: false."""
     value_bytes: _Width | None = None
+    """Of a weight or an activation. Default: 2."""
     gradient_bytes: _Width | None = None
-    teraflops: Annotated[Number, Field(ge=1e-6, le=1e9)] | None = None
+    """Of a gradient. Default: `value_bytes`."""
+    teraflops: Annotated[float, number(1e-6, 1e9)] | None = None
+    """What a rank sustains while it computes, in TFLOP/s. It does not follow the topology's `server`. Default: 150."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.name is not None and self.name not in bundled_models():
-            raise refuse("name", f"there is no model {self.name!r}; {suggest(self.name, bundled_models())}")
         keys = self.in_force
         if "parameters" in keys:
             _check_lists(keys)
@@ -87,25 +117,25 @@ def _read(name: str) -> dict[str, Any]:
 def _check_lists(keys: dict[str, Any]) -> None:
     for key in _TRANSFORMER_KEYS:
         if key in keys:
-            raise refuse(
+            raise Refusal(
                 key, "is for a transformer, and this model lists its layers' parameters; remove one of the two"
             )
     layers = len(keys["parameters"])
     for key in _LISTS:
         if key in keys and len(keys[key]) != layers:
-            raise refuse(key, f"lists {len(keys[key])} layers, and parameters {layers}; give a number for each layer")
+            raise Refusal(key, f"lists {len(keys[key])} layers, and parameters {layers}; give a number for each layer")
 
 
 def _check_transformer(keys: dict[str, Any]) -> None:
     for key in _TRANSFORMER_NEEDS:
         if key not in keys:
             fix = "give a transformer's layers, hidden and sequence; or a list of parameters; or a bundled model's name"
-            raise refuse(key, f"is missing; {fix}")
+            raise Refusal(key, f"is missing; {fix}")
     for key in _LISTS:
         if key in keys:
-            raise refuse(key, "goes with a list of parameters, and this model is a transformer; remove it")
-    for key, whole in (("kv_heads", "heads"), ("top_k", "experts"), ("expert_parallel", "experts")):
-        if key in keys and whole not in keys:
-            raise refuse(whole, f"is missing, and {key} needs it; add it")
-        if key in keys and keys[key] > keys[whole]:
-            raise refuse(key, f"{keys[key]} is more than the {keys[whole]} {whole}; give at most that")
+            raise Refusal(key, "goes with a list of parameters, and this model is a transformer; remove it")
+    for key, total in (("kv_heads", "heads"), ("top_k", "experts"), ("expert_parallel", "experts")):
+        if key in keys and total not in keys:
+            raise Refusal(total, f"is missing, and {key} needs it; add it")
+        if key in keys and keys[key] > keys[total]:
+            raise Refusal(key, f"{keys[key]} is more than the {keys[total]} {total}; give at most that")

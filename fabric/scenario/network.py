@@ -2,167 +2,218 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fabric.scenario.policy import PolicyName
-from fabric.scenario.section import Count, Number, Rate, Section, Size, Time, Whole, refuse, size_bytes, time_ps
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.section import Section, size_bytes
+from fabric.scenario.values import (
+    FLAG,
+    Choice,
+    Count,
+    Entries,
+    Flag,
+    Rate,
+    Share,
+    Size,
+    Text,
+    Time,
+    number,
+    size,
+    time,
+    whole,
+    word_or,
+)
 
 MTU_RANGE_BYTES = 64, 60_000
 MOST_QUEUE_PAIRS = 32
 DEFAULT_CLASS = "default"
 
-
-def _check_time(section: Section, key: str, least: str, most: str) -> None:
-    value = getattr(section, key)
-    if value is not None and not time_ps(least) <= time_ps(value) <= time_ps(most):
-        raise refuse(key, f"{value!r} will not do; give {least} to {most}, or leave it out")
+_Frame = Annotated[str | int, size("1B", "4096B")]
+_Latency = Annotated[str, time("0s", "1ms")]
+_Timeout = Annotated[str, time("1ps", "1h")]
+_Patience = Annotated[str, time("1us", "1h")]
+_NAMES = Entries(0, 10_000)
 
 
 class Ecn(Section):
-    enabled: bool = True
+    """Marking, by the bytes that wait for a port. Giving this table turns it on."""
+
+    _short_key = "enabled"
+
+    enabled: Flag = True
+    """Whether switches mark."""
     kmin: Size | None = None
+    """No packet is marked up to this. Default: a quarter of `kmax`."""
     kmax: Size | None = None
-    pmax: Annotated[Number, Field(ge=0, le=1)] | None = None
+    """Every packet is marked beyond this. Default: derived."""
+    pmax: Share | None = None
+    """The chance of a mark at `kmax`. Default: 0.2, or 1 with trimming."""
 
 
 class Pfc(Section):
-    alpha: Annotated[Number, Field(gt=0, le=1024)] | None = None
+    """When a switch pauses a neighbour, and when it lets it resume."""
+
+    alpha: Annotated[float, number(1e-9, 1024)] | None = None
+    """A lane pauses once it holds this times the free bytes of the shared pool. Default: derived."""
     xoff: Size | None = None
+    """A fixed threshold, in place of `alpha`."""
     xon: Size | None = None
+    """With `xoff`: a lane resumes at this, in place of `resume_offset`."""
     resume_offset: Size | None = None
+    """A lane resumes this far under its threshold. Default: derived."""
     reserve: Size | None = None
+    """For each port and lane, outside the pool. Default: 0."""
     headroom: Size | None = None
-    headroom_delays: Annotated[Number, Field(ge=0, le=1000)] | None = None
+    """Room for what arrives once a lane has paused. Default: enough to lose nothing."""
+    headroom_delays: Annotated[float, number(0, 1000)] | None = None
+    """In place of `headroom`: so many times what the link carries in its delay."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         for one, other in (("xoff", "alpha"), ("resume_offset", "xon"), ("headroom_delays", "headroom")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise refuse(one, f"sets the same threshold as {other}; give just one")
+                raise Refusal(one, f"sets the same threshold as {other}; give just one")
         if self.xon is not None and (self.xoff is None or size_bytes(self.xon) > size_bytes(self.xoff)):
-            raise refuse("xon", "needs an xoff that is at least as large; give one, or leave xon out")
+            raise Refusal("xon", "needs an xoff that is at least as large; give one, or leave xon out")
         return self
 
 
 class PortKeys(Section):
-    """What can be set for all ports, and again for those of one rate or one tier."""
+    """What can be set for all ports, and again for those of one rate."""
 
     ecn: Ecn | None = None
+    """Marking. Default: on if the policy needs marks."""
     pfc: Pfc | None = None
+    """The thresholds of `flow_control = "pfc"`. Default: derived."""
     queue_limit: Size | None = None
-
-    @field_validator("ecn", mode="before")
-    @classmethod
-    def _read_switch(cls, ecn: Any) -> Any:
-        return {"enabled": ecn} if isinstance(ecn, bool) else ecn
+    """With no flow control, the most that waits for one port. Default: none; with trimming, a round trip's worth."""
 
 
 class Tier(PortKeys):
     """What can be set for all switches, and again for those of one tier."""
 
     buffer: Size | None = None
-    switch_latency: Time | None = None
-
-    @model_validator(mode="after")
-    def _check_latency(self) -> Self:
-        _check_time(self, "switch_latency", "0s", "1ms")
-        return self
+    """Of each switch or torus node. Default: derived."""
+    switch_latency: _Latency | None = None
+    """At each node that forwards. Default: `"0s"`."""
 
 
 class Frames(Section):
-    """Bytes on the wire."""
+    """Bytes on the wire. What is left out is the technology's."""
 
-    header: Size | None = None
-    ack: Size | None = None
-    notification: Size | None = None
-    pause: Size | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        for key, value in self:
-            if value is not None and not 1 <= size_bytes(value) <= 4096:
-                raise refuse(key, f"{value!r} will not do; give 1 to 4,096 bytes")
-        return self
+    header: _Frame | None = None
+    """Of a data packet, beside its payload."""
+    ack: _Frame | None = None
+    """An acknowledgement."""
+    notification: _Frame | None = None
+    """A policy's control packet, such as a CNP."""
+    pause: _Frame | None = None
+    """A pause or resume frame."""
 
 
 class TrafficClass(Section):
-    priority: Annotated[Whole, Field(ge=0, le=7)] = 0
-    weight: Annotated[Number, Field(ge=0.001, le=1000)] = 1.0
+    """Traffic with lanes of its own."""
+
+    priority: Annotated[int, whole(0, 7)] = 0
+    """Higher goes first."""
+    weight: Annotated[float, number(0.001, 1000)] = 1.0
+    """Its share among the classes of that priority."""
     policy: PolicyName | None = None
+    """For its traffic that names none. Default: the scenario's."""
 
 
 class Watchdog(Section):
-    detect: Time = "100ms"
-    restore: Time = "200ms"
+    """Ends pauses that last too long. `watchdog = true` will do for the defaults."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        _check_time(self, "detect", "1us", "1h")
-        _check_time(self, "restore", "1us", "1h")
-        return self
+    detect: _Patience = "100ms"
+    """A lane that is paused for this long turns lossy."""
+    restore: _Patience = "200ms"
+    """It is lossless again once it has been unpaused for this long."""
 
 
-def _window(value: Any) -> int | str:
-    if value not in ("bdp", "none") and size_bytes(value) < 1:
-        raise ValueError(f'{value!r} would let nothing out; give a size, "bdp" or "none"')
-    return value if isinstance(value, str) else int(value)
+def _table_if_on(keys: Any) -> Any:
+    is_on = FLAG.read(keys)
+    return keys if is_on is None else {} if is_on else None
 
 
 class Network(Tier):
-    technology: Literal["roce", "infiniband", "tofu"] | None = None
-    mtu: Size | None = None
+    """How switches and connections behave. What is left out comes from the technology, or is derived from each link."""
+
+    technology: Choice[Literal["roce", "infiniband", "tofu"]] | None = None
+    """A set of defaults for the rest, and for the policy. Default: `"roce"`, but for Tofu and presets."""
+    mtu: Annotated[str | int, size(*(f"{limit}B" for limit in MTU_RANGE_BYTES))] | None = None
+    """The payload of a full packet. Default: the technology's."""
     frames: Frames | None = None
-    round_down_to: Time | None = None
+    """The sizes of headers and control packets. Default: the technology's."""
+    round_down_to: Annotated[str, time("1ps", "1ns")] | None = None
+    """To copy ns-3: cuts each packet's time on the wire to the multiple of this that is below it, so that 83.84 ns and
+    84 ns both become 83. Links then run too fast. `"1ps"` is no rounding."""
 
-    flow_control: Literal["pfc", "credit", "none"] | None = None
-    virtual_channels: Annotated[Whole, Field(ge=1, le=7)] | None = None
-    classes: dict[str, TrafficClass] = Field(default_factory=dict)
-    watchdog: Watchdog | None = None
-    switching: Literal["store-and-forward", "cut-through"] | None = None
-    host_latency: Time | None = None
-    nic_latency: Time | None = None
+    flow_control: Choice[Literal["pfc", "credit", "none"]] | None = None
+    """On each link. Links inside a server always have credits, and a separate storage network never does.
+    Default: what the policy needs, or the technology's."""
+    virtual_channels: Annotated[int, whole(1, 7)] | None = None
+    """The most lanes that a route may step through. Default: as many as it needs."""
+    classes: Annotated[dict[Text, TrafficClass], _NAMES] = Field(default_factory=dict)
+    """Traffic classes, by name. Traffic that names none is in `default`. Classes times virtual channels make at most 8
+    lanes."""
+    watchdog: Annotated[Watchdog | None, BeforeValidator(_table_if_on)] = None
+    """PFC's watchdog. Default: off."""
+    switching: Choice[Literal["store-and-forward", "cut-through"]] | None = None
+    """Whether a node waits for a packet's tail before it forwards the head. Default: the technology's."""
+    host_latency: Annotated[str, time("0s", "1s")] | None = None
+    """From posting a message to its first packet. Default: the technology's."""
+    nic_latency: _Latency | None = None
+    """From a packet's last bit to its delivery. Default: the technology's."""
 
-    routing: Literal["ecmp", "flowlet", "spray", "adaptive", "dimension-order"] | None = None
-    queue_pairs: Annotated[Whole, Field(ge=1, le=MOST_QUEUE_PAIRS)] = 1
-    queue_pair_use: Literal["split", "rotate"] = "split"
+    routing: Choice[Literal["ecmp", "flowlet", "spray", "adaptive", "dimension-order"]] | None = None
+    """How a packet's path is chosen. Default: `"ecmp"`; on tori, `"dimension-order"`."""
+    queue_pairs: Annotated[int, whole(1, MOST_QUEUE_PAIRS)] = 1
+    """Of each connection. Each has its own path and policy state."""
+    queue_pair_use: Choice[Literal["split", "rotate"]] = "split"
+    """Every message is divided among them, or whole messages take turns."""
     flowlet_gap: Time = "256us"
-    detours: bool = True
+    """Under `"flowlet"` routing, a connection that has been idle for this long is hashed anew."""
+    detours: Flag = True
+    """Under `"adaptive"` routing, a packet may once step aside to a switch that is no nearer."""
     reroute_delay: Time = "1ms"
+    """Until routes learn that a link is down, or back."""
 
-    recovery: Literal["go-back-n", "selective"] | None = None
-    trimming: bool = False
-    timeout: Time | None = None
-    tail_timeout: Time | None = None
-    loss_rate: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    recovery: Choice[Literal["go-back-n", "selective"]] | None = None
+    """Selective repeat keeps packets that come out of order.
+    Default: `"go-back-n"`; `"selective"` with spraying, adaptive routing or trimming."""
+    trimming: Flag = False
+    """A switch with no room forwards the header, and the sender repeats the packet at once. It turns flow control off.
+    Default: on if the policy needs it."""
+    timeout: _Timeout | None = None
+    """Before a sender that hears nothing sends again. Default: derived."""
+    tail_timeout: _Timeout | None = None
+    """The same, with at most 3 packets in flight. Default: `timeout`."""
+    loss_rate: Annotated[float, number(0, 0.9999)] = 0.0
+    """For each packet and link outside servers."""
     ack_every: Count | None = None
-    ack_priority: Literal["everywhere", "hosts", "none"] = "everywhere"
-    window: Annotated[int | str, PlainValidator(_window)] | None = None
-    window_follows_rate: bool = False
-    pacing: bool = True
-    retiming: bool = True
-    round_robin: bool = False
+    """The packets for each ACK. Default: the technology's."""
+    ack_priority: Choice[Literal["everywhere", "hosts", "none"]] = "everywhere"
+    """To copy ns-3: with the other two, ACKs queue with data in switches. With `"hosts"` a paused host still sends
+    them; with `"none"` it does not."""
+    window: Annotated[int | str, word_or(["bdp", "none"], size("1B"))] | None = None
+    """The most unacknowledged payload, whatever the policy allows. `"bdp"` is each connection's own bandwidth-delay
+    product. Default: `"none"`; twice `"bdp"` for selective repeat on one path."""
+    window_follows_rate: Flag = False
+    """To copy ns-3: `window` shrinks with the policy's rate."""
+    pacing: Flag = True
+    """To copy ns-3: if false, the policy's rate does not space packets."""
+    retiming: Flag = True
+    """To copy ns-3: if false, the gap after a packet is fixed when it is sent, and a new rate does not move it."""
+    round_robin: Flag = False
+    """To copy ns-3: a port takes the flows that may send in turn, by their numbers, rather than in the order that they
+    became ready."""
 
-    tiers: dict[str, Tier] = Field(default_factory=dict)
-    rates: dict[Rate, PortKeys] = Field(default_factory=dict)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_watchdog(cls, keys: Any) -> Any:
-        if isinstance(keys, dict) and isinstance(keys.get("watchdog"), bool):
-            return keys | {"watchdog": {} if keys["watchdog"] else None}
-        return keys
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        least, most = MTU_RANGE_BYTES
-        if self.mtu is not None and not least <= size_bytes(self.mtu) <= most:
-            raise refuse("mtu", f"{self.mtu!r} will not do; give a payload of {least} to {most:,} bytes, such as 4096")
-        for key in ("timeout", "tail_timeout"):
-            _check_time(self, key, "1ps", "1h")
-        _check_time(self, "round_down_to", "1ps", "1ns")
-        _check_time(self, "nic_latency", "0s", "1ms")
-        _check_time(self, "host_latency", "0s", "1s")
-        return self
+    tiers: Annotated[dict[Text, Tier], _NAMES] = Field(default_factory=dict)
+    """Settings for one tier, as in `[network.tiers.spine]`. They beat those of `rates`."""
+    rates: Annotated[dict[Rate, PortKeys], _NAMES] = Field(default_factory=dict)
+    """Settings for the ports of one rate, as in `[network.rates.400Gbps]`."""
 
     @property
     def class_names(self) -> list[str]:

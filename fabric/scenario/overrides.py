@@ -1,16 +1,26 @@
 """Dotted keys, as in --set and in variants."""
 
-import copy
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fabric.inputs.errors import InputError
+from fabric.scenario.refusals import shown
 from fabric.scenario.section import Section
-from fabric.scenario.topologies import KINDS
+from fabric.scenario.spelling import name_among, parts_of, respelled
+from fabric.scenario.topologies import KINDS, bundled_presets, is_graph, keys_of_graph
 
-_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel", "log", "match")
-_NAMED_TABLES = {("topology", "server"), ("jobs", "model")}  # a name alone stands for {name = ...}
+_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel", "log", "match", "traffic_class")
+_LISTS_OF_TABLES = {("jobs",), ("flows",), ("background",), ("faults",), ("scheduler", "traffic")}
+# Tables for which a value alone will do, by the scenario's table that they are in; and the key that it stands for.
+_SHORT_KEYS = {
+    ("policy", "policy"): "name",
+    ("topology", "server"): "name",
+    ("jobs", "model"): "name",
+    ("scheduler", "model"): "name",
+    ("scheduler", "log"): "path",
+    ("network", "ecn"): "enabled",
+}
 _KEYS_OF_ANY_KIND = {"link_rate", "link_delay", "shape", "server", "servers", "oversubscription", "storage", "sites"}
 
 
@@ -19,72 +29,88 @@ def parse_setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise InputError(f"--set {text}: write it as KEY=VALUE, as in jobs.0.size=64MB")
+    parts = parts_of(key)
+    key = ".".join(parts)
     try:
-        parsed = tomllib.loads(f"value = {value}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+        (parsed,) = tomllib.loads(f"value = {value}").values()
+    except (ValueError, RecursionError):
         return key, value
-    name = key.rpartition(".")[2]
-    is_read = isinstance(parsed, str) or (name == "data_parallel" and isinstance(parsed, list))
-    return key, value if name in _TEXT_KEYS and not is_read else parsed
+    is_read = isinstance(parsed, str | dict) or (parts[-1] == "data_parallel" and isinstance(parsed, list))
+    return key, value if parts[-1] in _TEXT_KEYS and not is_read else parsed
 
 
 def as_keys(section: Section) -> dict[str, Any]:
     """The keys that were given, and those without which they cannot be read again."""
-    keys = section.model_dump(exclude_unset=True, exclude_none=True)
-    if "kind" in type(section).model_fields:
-        return {"kind": section.kind} | keys  # type: ignore[attr-defined]
-    return keys | {"topology": as_keys(section.topology)} if hasattr(section, "topology") else keys
+    keys = section.model_dump(exclude_unset=True, exclude_none=True, exclude={"variants", "topology"})
+    fields = vars(section)
+    if "kind" in fields:
+        return {"kind": fields["kind"]} | keys
+    if "topology" in fields:  # a variant may hold typed objects, which replace where their keys would merge
+        return keys | {"topology": as_keys(fields["topology"]), "variants": fields["variants"]}
+    return keys
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """A table of overrides is merged, key by key; a typed object or a list replaces what was there."""
+    if not isinstance(settings, Mapping):
+        raise InputError(f'settings: {shown(settings)} will not do; give a dict, as in {{"network.mtu": 1024}}')
     for key, value in settings.items():
+        dotted = ".".join(parts_of(prefix + (key if isinstance(key, str) else shown(key))))
         if isinstance(value, Mapping) and value:
-            yield from flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{dotted}.")
         else:
-            yield f"{prefix}{key}", value
+            yield dotted, value
 
 
 def overridden(keys: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(keys)
+    result = respelled(keys)
     changes = dict(flattened(settings))
     if "policy" in changes and not isinstance(changes["policy"], Section | Mapping):
-        changes["policy.name"] = changes.pop("policy")
-    if isinstance(result.get("policy"), str):
-        result["policy"] = {"name": result["policy"]}
-    if isinstance(old := _opened(result.get("topology")), dict):
-        result["topology"] = _carried_over(old, changes.get("topology.kind"), changes.get("topology.preset"))
+        changes["policy.name"] = changes.pop("policy")  # so that the tables of parameters stay
+    if any(key in changes for key in ("topology.kind", "topology.preset")):
+        old = _opened(result.get("topology"), ["topology"])
+        result["topology"] = _carried_over(old if isinstance(old, dict) else {}, changes)
     for key, value in changes.items():
         _assign(result, key, value)
     return result
 
 
-def _carried_over(topology: dict[str, Any], kind: Any, preset: Any) -> dict[str, Any]:
+def _carried_over(topology: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """What is left of a topology when the overrides name a kind or a preset."""
-    if preset is not None and preset != topology.get("preset"):
+    preset, kind = changes.get("topology.preset"), name_among(changes.get("topology.kind"), KINDS)
+    old_preset = name_among(topology.get("preset"), bundled_presets())
+    if preset is not None and not (old_preset and name_among(preset, [old_preset])):
         kept = {"nodes"}
-    elif isinstance(kind, str) and kind in KINDS and kind != topology.get("kind"):
+    elif kind and kind != name_among(topology.get("kind"), KINDS):
         kept = _KEYS_OF_ANY_KIND & KINDS[kind].model_fields.keys()
     else:
         return topology
     return {key: value for key, value in topology.items() if key in kept}
 
 
-def _opened(value: Any) -> Any:
-    """A copy that can be changed without touching the original."""
+def _opened(value: Any, path: Sequence[str]) -> Any:
+    """What stands at `path`, as a dict or a list that can be changed without touching the original, if it is one."""
+    if value is None or (tuple(path) == ("network", "watchdog") and isinstance(value, bool)):
+        return [] if tuple(path) in _LISTS_OF_TABLES else {}
     if isinstance(value, Section):
         return as_keys(value)
-    return list(value) if isinstance(value, tuple) else copy.copy(value)
+    if isinstance(value, Mapping):
+        return respelled(value, path)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if is_graph(value):
+        return keys_of_graph(value)
+    return {key: value} if (key := _SHORT_KEYS.get((path[0], path[-1]))) else value
 
 
 def _assign(keys: dict[str, Any], dotted: str, value: Any) -> None:
-    parts = dotted.split(".")
+    parts = parts_of(dotted)
     table: Any = keys
     for depth, part in enumerate(parts):
         parent = ".".join(parts[:depth])
         place: str | int = part
         if isinstance(table, list):
-            if not (part.isdecimal() and int(part) < len(table)):
+            if not (part.isdecimal() and len(part) < 20 and int(part) < len(table)):
                 raise InputError(f"{dotted}: {parent} is a list of {len(table)}; name an entry by its number, from 0")
             place = int(part)
         elif not isinstance(table, dict):
@@ -92,11 +118,5 @@ def _assign(keys: dict[str, Any], dotted: str, value: Any) -> None:
         if depth == len(parts) - 1:
             table[place] = value
         else:
-            if isinstance(table, dict) and table.get(part) is None:
-                table[part] = [] if part in ("jobs", "flows", "background", "faults") and not depth else {}
-            elif (parts[0], part) in _NAMED_TABLES and isinstance(table[place], str):
-                table[place] = {"name": table[place]}
-            elif (parent, part) == ("scheduler", "log") and isinstance(table[place], str):
-                table[place] = {"path": table[place]}
-            table[place] = _opened(table[place])
+            table[place] = _opened(table[place] if isinstance(table, list) else table.get(part), parts[: depth + 1])
             table = table[place]

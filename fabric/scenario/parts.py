@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
-from fabric.scenario.section import refuse
-from fabric.scenario.topologies import TOFU_UNIT, Preset, Tofu
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.topologies import TOFU_UNIT, DragonflyPlus, Tofu, Topology
 
 Keys = dict[str, Any]  # dotted, from the top of a scenario
 SIZE_KEYS = ("topology.servers", "topology.leaves", "topology.shape", "topology.cluster.hosts")
@@ -23,10 +23,20 @@ def part_of(whole: Keys, nodes: int, job_shapes: Sequence[list[int]]) -> Keys:
         return {"topology.shape": _box_of_units(whole["topology.shape"], nodes, job_shapes)}
     if "topology.cluster.hosts" in whole:
         if nodes < 2:
-            raise refuse("topology.nodes", "the machine has two modules, so give at least 2")
+            raise Refusal("topology.nodes", "the machine has two modules, so give at least 2")
         servers = max(round(nodes * whole["topology.servers"] / count_nodes(whole)), 1)
         return {"topology.servers": servers, "topology.cluster.hosts": nodes - servers}
     return {"topology.servers": nodes}
+
+
+def is_part(keys: Keys, whole: Keys, nodes: int) -> bool:
+    """Whether a topology is of the size that `nodes` gives, which it may no longer be if its keys were changed."""
+    sizes = [key for key in SIZE_KEYS if key in whole]
+    if keys["topology.kind"] != whole["topology.kind"] or not all(key in keys for key in sizes):
+        return False
+    if "topology.shape" in whole and nodes <= count_nodes(whole):
+        nodes = count_nodes(part_of(whole, nodes, ()))  # rounded up to a box
+    return count_nodes(keys) == nodes
 
 
 def _box_of_units(full: list[int], nodes: int, job_shapes: Sequence[list[int]]) -> list[int]:
@@ -50,15 +60,12 @@ def _box_of_units(full: list[int], nodes: int, job_shapes: Sequence[list[int]]) 
     )
 
 
-def part_note(preset: Preset, topology: Any) -> str | None:
-    if preset.nodes is None:
-        return None
+def part_note(nodes: int, topology: Topology) -> str | None:
     if isinstance(topology, Tofu):
-        nodes, box = math.prod([*topology.shape, *TOFU_UNIT]), "x".join(map(str, topology.shape))
-        rounded = f"are rounded up to {nodes:,}," if nodes > preset.nodes else "are"
-        box_note = f"{preset.nodes:,} nodes {rounded} a box of {box} units"
-        return f"Preset {preset.preset}: {box_note}; a partial axis does not wrap."
-    if getattr(topology, "cluster", None):
+        held, box = math.prod([*topology.shape, *TOFU_UNIT]), "x".join(map(str, topology.shape))
+        rounded = f"are rounded up to {held:,}," if held > nodes else "are"
+        return f"{nodes:,} nodes {rounded} a box of {box} units; a partial axis does not wrap"
+    if isinstance(topology, DragonflyPlus) and topology.cluster:
         shares = f"servers = {topology.servers}, cluster.hosts = {topology.cluster.hosts}"
-        return f"Preset {preset.preset}: the nodes are taken from both modules, in proportion ({shares})."
+        return f"the nodes are taken from both modules, in proportion ({shares})"
     return None

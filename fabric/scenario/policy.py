@@ -1,50 +1,57 @@
 """The [policy] table."""
 
 import os
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, PlainValidator, model_validator
+from pydantic import ConfigDict
 
-from fabric.scenario.section import Section, refuse, without_numpy
+from fabric.scenario.refusals import Refusal, shown
+from fabric.scenario.section import Section
+from fabric.scenario.values import PATH, Entries, Flag, Takes, plain
+
+_MAX_CELL_CHARACTERS = 10**8
 
 
 def _name_or_file(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise ValueError(
-            f"{value!r} will not do; give a policy's name or file, and its parameters in a table such as [policy.dcqcn]"
-        )
-    return os.fspath(value)
+    if not isinstance(value, str | os.PathLike) or PATH.read(value) is None:
+        fix = "give a policy's name or file, and its parameters in a table such as [policy.dcqcn]"
+        raise ValueError(f"{shown(value)} will not do; {fix}")
+    name = os.fspath(value)
+    return name if "." in name else name.lower()
 
 
-PolicyName = Annotated[str, PlainValidator(_name_or_file)]  # for traffic that does not run the scenario's own
+def _cell(value: Any) -> str | None:
+    is_text = isinstance(value, str) and len(value) <= _MAX_CELL_CHARACTERS
+    return value.encode(errors="replace").decode() if is_text else None
+
+
+_WORDS = "a built-in policy's name, or a .py file"
+PolicyName = Annotated[str, Takes(_WORDS, _name_or_file)]
 
 
 class Policy(Section):
-    """The policy's name or file, and a table of parameters for any policy, under that policy's name."""
+    """The congestion policy. Its parameters go in a table of its name, so that `--policy` can switch among several."""
 
     model_config = ConfigDict(extra="allow")
+    _short_key = "name"
+    _parents = ("policy",)
 
-    name: Annotated[
-        str, PlainValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else str(name))
-    ] = ""  # the technology's own
-    debug: bool = False
-    cells: list[str] | None = None  # the text of each policy that came from a notebook
+    name: Annotated[str, Takes(_WORDS, lambda name: name if name == "" else _name_or_file(name))] = ""
+    """What traffic runs, unless it or its class names another. A file is run as Python. Default: the technology's."""
+    debug: Flag = False
+    """Call the hooks of every policy as plain Python, where prints and breakpoints work."""
+    cells: Annotated[list[Annotated[str, Takes("Python source", _cell)]], Entries(0, 1000)] | None = None
+    """In a stored scenario, the text of each policy that came from a notebook. It is run as a policy's file is."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _read_numpy(cls, keys: Any) -> Any:
-        return without_numpy(keys)
+    def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        tables = plain({key: table for key, table in keys.items() if key not in cls.model_fields})
+        for key, table in tables.items():
+            if not isinstance(table, dict):
+                fix = "[policy] takes name and debug; parameters go in a table such as [policy.dcqcn]"
+                raise Refusal(key, f"unknown key; {fix}")
+        return {key: value for key, value in keys.items() if key in cls.model_fields} | tables
 
     @property
     def tables(self) -> dict[str, dict[str, Any]]:
         return self.model_extra or {}
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        for key, table in self.tables.items():
-            if not isinstance(table, dict):
-                raise refuse(
-                    key,
-                    "unknown key; [policy] takes name and debug; parameters go in a table such as [policy.dcqcn]",
-                )
-        return self

@@ -8,73 +8,75 @@ import json
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
-from fabric.inputs.bundled import bundled
-from fabric.inputs.errors import suggest
 from fabric.scenario.network import Network
 from fabric.scenario.overrides import as_keys, flattened, overridden
-from fabric.scenario.parts import SIZE_KEYS, Keys, count_nodes, part_note, part_of
-from fabric.scenario.section import explain, refuse
-from fabric.scenario.topologies import KINDS, Preset, Tofu, Topology
+from fabric.scenario.parts import SIZE_KEYS, Keys, count_nodes, is_part, part_note, part_of
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.section import Section, checked, refuse_unknown
+from fabric.scenario.topologies import KINDS, Preset, PresetName, Tofu, Topology, bundled_presets
+from fabric.scenario.values import Count
 
 if TYPE_CHECKING:
     from fabric.scenario.scenario import Scenario
 
 
-def bundled_presets() -> dict[str, Path]:
-    return bundled("scenarios/presets", ".toml")
+class FromPreset(Section):
+    """The preset that a stored scenario spells out. It sets nothing: the summary repeats those of its assumptions that
+    the scenario's keys still hold to."""
+
+    name: PresetName
+    """The machine."""
+    nodes: Count | None = None
+    """How many of its nodes were asked for."""
 
 
 def apply_preset(scenario: "Scenario") -> "Scenario":
     """The scenario with its preset spelled out under its own keys, and the preset's assumptions among its notes."""
-    preset = scenario.topology
-    if not isinstance(preset, Preset):
+    if isinstance(scenario.topology, Preset):
+        scenario = _spelled_out(scenario, scenario.topology)
+    if scenario.from_preset is None:
         return scenario
+    noted = scenario.model_copy()
+    noted._notes = tuple(dict.fromkeys([*scenario._notes, *_notes(scenario, scenario.from_preset)]))
+    return noted
+
+
+def _spelled_out(scenario: "Scenario", preset: Preset) -> "Scenario":
     topology = topology_of(preset, [job.shape for job in scenario.jobs if job.shape])
-    given = _given(preset) | dict(flattened(as_keys(scenario.network), "network."))
-    given |= dict.fromkeys(SIZE_KEYS if preset.nodes else ())
-    machine = _read(preset.preset)
-    technology = scenario.network.technology or _keys_of(_entries(machine))["network.technology"]
-    entries = [entry for entry in _entries(machine) if entry.get("under", technology) == technology]
-    defaults = {key: value for key, value in _keys_of(entries).items() if not _is_replaced(key, given)}
-    network = Network.model_validate(overridden({"network": as_keys(scenario.network)}, defaults)["network"])
-    notes = [_note(preset.preset, entry, given) for entry in machine["assumed"] if entry in entries]
-    applied = scenario.model_copy(update={"topology": topology, "network": network})
-    applied._notes = (*scenario._notes, *filter(None, [part_note(preset, topology), *notes]))
-    return applied
+    own = {"network": as_keys(scenario.network)}
+    given, machine = dict(flattened(own)), _read(preset.preset)
+    keys = _keys_of(_in_force(machine, _entries(machine), scenario))
+    defaults = {key: value for key, value in keys.items() if not _is_replaced(key, given)}
+    network = checked(Network, overridden(own, defaults)["network"], "network")
+    origin = FromPreset(name=preset.preset, nodes=preset.nodes)
+    return scenario.model_copy(update={"topology": topology, "network": network, "from_preset": origin})
 
 
 def topology_of(preset: Preset, job_shapes: Sequence[list[int]] = ()) -> Topology:
     """A part of a Tofu machine takes the shape of a job that fills it."""
-    if preset.preset not in bundled_presets():
-        raise refuse(
-            "topology.preset", f"there is no preset {preset.preset!r}; {suggest(preset.preset, bundled_presets())}"
-        )
     machine, given = _read(preset.preset), _given(preset)
     whole = _keys_of(_entries(machine))
     keys = {key: value for key, value in whole.items() if not _is_replaced(key, given)}
     if preset.nodes is not None:
-        for key in given.keys() & SIZE_KEYS:
-            raise refuse(key, "sets the size, as nodes does; keep just one of the two")
+        for key in sorted(given.keys() & SIZE_KEYS):
+            raise Refusal(key, "sets the size, as nodes does; keep just one of the two")
         if preset.nodes > (nodes := count_nodes(whole)) and not machine.get("grows"):
-            raise refuse("topology.nodes", f"{preset.preset} has {nodes:,} nodes; give at most that, or leave it out")
+            raise Refusal("topology.nodes", f"{preset.preset} has {nodes:,} nodes; give at most that, or leave it out")
         keys |= part_of(whole, preset.nodes, job_shapes)
     kind = KINDS[whole["topology.kind"]]
-    for key in (preset.model_extra or {}).keys() - kind.model_fields.keys():
-        raise refuse(f"topology.{key}", f"unknown key; {suggest(key, ['nodes', *kind.model_fields])}")
-    try:
-        topology: Any = kind.model_validate(overridden({}, keys | given)["topology"])
-    except ValidationError as error:
-        key, _, message = explain(error).partition(": ")
-        raise refuse(f"topology.{key}", message) from None
+    refuse_unknown(preset.model_extra or {}, ["nodes", *kind.model_fields], "topology.")
+    topology: Any = checked(kind, overridden({}, keys | given)["topology"], "topology")
     if isinstance(topology, Tofu) and "topology.wrap" not in given:
-        axes = zip(whole["topology.wrap"], topology.shape, whole["topology.shape"], strict=True)
-        return topology.model_copy(update={"wrap": [wraps and size >= full for wraps, size, full in axes]})
+        return topology.model_copy(update={"wrap": _wrap_of(whole, topology.shape)})
     return topology
+
+
+def _wrap_of(whole: Keys, shape: Sequence[int]) -> list[bool]:
+    """An axis wraps only if it spans the machine."""
+    axes = zip(whole["topology.wrap"], shape, whole["topology.shape"], strict=True)
+    return [wraps and size >= full for wraps, size, full in axes]
 
 
 @cache
@@ -89,12 +91,17 @@ def _entries(machine: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [*machine["published"], *machine["assumed"]]
 
 
+def _in_force(machine: Mapping[str, Any], entries: list[dict[str, Any]], scenario: "Scenario") -> list[dict[str, Any]]:
+    technology = scenario.network.technology or _keys_of(_entries(machine))["network.technology"]
+    return [entry for entry in entries if entry.get("under", technology) == technology]
+
+
 def _keys_of(entries: Iterable[Mapping[str, Any]]) -> Keys:
     return {key: value for entry in entries for key, value in flattened(entry) if "." in key}
 
 
 def _given(preset: Preset) -> Keys:
-    keys = preset.model_dump(exclude=set(Preset.model_fields), exclude_unset=True, exclude_none=True)
+    keys = dict(preset.model_extra or {})
     if isinstance(keys.get("server"), str):
         keys["server"] = {"name": keys["server"]}
     return dict(flattened(keys, "topology."))
@@ -111,10 +118,19 @@ def _is_replaced(key: str, given: Keys) -> bool:
     )
 
 
-def _note(name: str, assumption: Mapping[str, Any], given: Keys) -> str | None:
-    """The assumption with those of its keys that still hold; nothing if the user has replaced them all."""
-    keys = _keys_of([assumption])
-    held = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if not _is_replaced(key, given)]
-    if keys and not held:
-        return None
-    return f"Preset {name}: {assumption['says']}{' (' + ', '.join(held) + ')' if held else ''}."
+def _notes(scenario: "Scenario", origin: FromPreset) -> list[str]:
+    """Each assumption with those of its keys that the scenario holds to; and none of which it has changed them all."""
+    machine, topology = _read(origin.name), scenario.topology
+    whole = _keys_of(_entries(machine))
+    actual = dict(flattened({"topology": as_keys(topology), "network": as_keys(scenario.network)}))
+    if "topology.wrap" in whole and isinstance(topology, Tofu) and topology.wrap == _wrap_of(whole, topology.shape):
+        actual["topology.wrap"] = whole["topology.wrap"]
+    notes = []
+    if origin.nodes and is_part(actual, whole, origin.nodes):
+        notes.append(part_note(origin.nodes, topology))
+    for assumption in _in_force(machine, machine["assumed"], scenario):
+        keys = _keys_of([assumption])
+        held = ", ".join(f"{key} = {json.dumps(value)}" for key, value in keys.items() if actual.get(key) == value)
+        if held or not keys:
+            notes.append(f"{assumption['says']} ({held})" if held else assumption["says"])
+    return [f"Preset {origin.name}: {note}." for note in notes if note]

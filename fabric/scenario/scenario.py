@@ -1,6 +1,6 @@
 """The keys at the top of a scenario."""
 
-import os
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
@@ -11,86 +11,118 @@ from fabric.scenario.hybrid import Hybrid
 from fabric.scenario.network import Network
 from fabric.scenario.output import Output
 from fabric.scenario.policy import Policy
-from fabric.scenario.presets import topology_of
+from fabric.scenario.presets import FromPreset, topology_of
+from fabric.scenario.refusals import Refusal
 from fabric.scenario.scheduler import Scheduler
-from fabric.scenario.section import Section, Time, Whole, refuse, time_ps
-from fabric.scenario.topologies import Preset, Topology, keys_of_graph
+from fabric.scenario.section import Section, time_ps
+from fabric.scenario.topologies import Preset, Topology
 from fabric.scenario.traffic import Flow, Job
+from fabric.scenario.values import COUNT, Choice, Entries, Takes, Text, Time, whole
 
 FORMAT_VERSION = 1
+_MAX_FAULTS = 100_000  # counting every flap
+
+
+def _overrides(value: Any) -> dict[str, Any] | None:
+    """They are checked when the variant is run."""
+    return dict(value) if isinstance(value, Mapping) else None
+
+
+_Overrides = Annotated[dict[str, Any], Takes('a table of dotted keys, such as "network.mtu" = 1024', _overrides)]
 
 
 class Scenario(Section):
     """A fabric, its settings and its traffic."""
 
-    format_version: Whole = FORMAT_VERSION
-    name: str | None = None
-    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 1
-    engine: Literal["packet", "flow", "hybrid"] = "packet"
+    format_version: Annotated[int, Takes(str(FORMAT_VERSION), whole(1, FORMAT_VERSION).read)] = FORMAT_VERSION
+    """The version of these keys that the scenario is written in. A later one is refused."""
+    name: Text | None = None
+    """Labels results. Default: the file's."""
+    seed: Annotated[int, whole(0, 2**63 - 1)] = 1
+    """Seeds ECMP, marks, losses, ties, placement, jitter and background traffic."""
+    engine: Choice[Literal["packet", "flow", "hybrid"]] = "packet"
+    """Simulate every packet, or only the rates of flows, or each where it is needed."""
     duration: Time | None = None
+    """Ends the run there, as planned. Work that could never have finished still makes it `stuck` or a `deadlock`."""
     warmup: Time = "0s"
+    """Messages, collectives and iterations that start earlier are left out of the percentiles and means. Counters
+    include them."""
     topology: Topology
+    """The fabric."""
+    from_preset: FromPreset | None = None
+    """Written by fabricsim, in a scenario that it stores."""
     network: Network = Field(default_factory=Network)
+    """Switches, routing and connections."""
     policy: Policy = Field(default_factory=Policy)
-    flows: list[Flow] = Field(default_factory=list)
-    jobs: list[Job] = Field(default_factory=list)
-    background: list[Background] = Field(default_factory=list)
-    faults: list[Fault] = Field(default_factory=list)
+    """Congestion control."""
+    flows: Annotated[list[Flow], Entries(0, 10**8)] = Field(default_factory=list)
+    """Single messages."""
+    jobs: Annotated[list[Job], Entries(0, 10**6)] = Field(default_factory=list)
+    """Ranks that compute and communicate."""
+    background: Annotated[list[Background], Entries(0, 10_000)] = Field(default_factory=list)
+    """Open-loop traffic."""
+    faults: Annotated[list[Fault], Entries(0, _MAX_FAULTS)] = Field(default_factory=list)
+    """What goes wrong, and when."""
     scheduler: Scheduler | None = None
-    variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """A shared cluster, in which jobs queue."""
+    variants: Annotated[dict[Text, _Overrides], Entries(0, 10_000)] = Field(default_factory=dict)
+    """Named sets of overrides, which `compare` runs side by side."""
     hybrid: Hybrid = Field(default_factory=Hybrid)
+    """The hybrid engine's settings."""
     output: Output = Field(default_factory=Output)
+    """What a result holds."""
 
     _source: str = PrivateAttr("")  # the file that errors should name
     _notes: tuple[str, ...] = PrivateAttr(())  # what reading it assumed or ignored, for the summary
 
-    @model_validator(mode="before")
     @classmethod
-    def _read_short_forms(cls, keys: Any) -> Any:
-        if not isinstance(keys, dict):
-            return keys
-        if keys.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise refuse("format_version", f"this fabricsim reads version {FORMAT_VERSION}; upgrade it")
-        if isinstance(keys.get("policy"), str | os.PathLike):
-            keys = keys | {"policy": {"name": keys["policy"]}}
-        if isinstance(keys.get("topology"), dict) and "preset" in keys["topology"]:
-            if keys["topology"].get("kind", "preset") != "preset":
-                raise refuse("topology.kind", "a preset has a kind of its own; keep just one of kind and preset")
-            keys = keys | {"topology": keys["topology"] | {"kind": "preset"}}
-        if hasattr(keys.get("topology"), "is_directed"):
-            keys = keys | {"topology": keys_of_graph(keys["topology"])}
+    def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """A later version is refused first, as it may have keys that this one lacks."""
+        version = keys.get("format_version")
+        if not isinstance(version, bool) and (COUNT.read(version) or 0) > FORMAT_VERSION:
+            raise Refusal("format_version", f"is {version}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")
         return keys
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if isinstance(self.topology, Preset):
             topology_of(self.topology)  # so that loading finds the faults in its keys
-        has_arrivals = self.scheduler and (self.scheduler.arrivals or self.scheduler.log)
-        if not (self.flows or self.jobs or self.background or has_arrivals):
-            raise refuse("jobs", "there is no traffic; add [[jobs]] or [[flows]], or [[background]]")
-        if self.duration is not None and time_ps(self.duration) <= time_ps(self.warmup):
-            raise refuse("duration", f"must be longer than the warmup, {self.warmup!r}")
-        for index, flow in enumerate(self.flows):
-            if flow.size is None and flow.stop is None and self.duration is None:
-                raise refuse(f"flows.{index}.size", 'is missing; add it, as in size = "10MB", or give a stop')
-        for index, table in enumerate(self.background):
-            if table.load is not None and table.stop is None and self.duration is None:
-                raise refuse(f"background.{index}.stop", "is missing; say when arrivals end, or give a duration")
+        if not (self.flows or self.jobs or self.background or self._has_arrivals):
+            raise Refusal("jobs", "there is no traffic; add [[jobs]] or [[flows]], or [[background]]")
+        taken: set[str] = set()
+        for index, name in enumerate(self.job_names):
+            if name in taken:
+                raise Refusal(f"jobs.{index}.name", f"{name!r} is taken; give each job its own")
+            taken.add(name)
+        if (faults := sum(fault.times or 1 for fault in self.faults)) > _MAX_FAULTS:
+            raise Refusal("faults", f"happen {faults:,} times in all, over the limit of {_MAX_FAULTS:,}; lower times")
+        return self
+
+    @model_validator(mode="after")
+    def _check_ending(self) -> Self:
+        if self.duration is None:
+            for index, flow in enumerate(self.flows):
+                if flow.size is None and flow.stop is None:
+                    raise Refusal(f"flows.{index}.size", 'is missing; add it, as in size = "10MB", or give a stop')
+            for index, table in enumerate(self.background):
+                if table.load is not None and table.stop is None:
+                    raise Refusal(f"background.{index}.stop", "is missing; say when arrivals end, or give a duration")
+            return self
+        if time_ps(self.duration) <= time_ps(self.warmup):
+            raise Refusal("duration", f"must be longer than the warmup, {self.warmup!r}")
         starts = [flow.start for flow in self.flows] + [table.start for table in self.background]
         starts += [job.arrival for job in self.jobs]
-        if self.duration is not None and not has_arrivals and time_ps(self.duration) <= min(map(time_ps, starts)):
-            raise refuse("duration", "ends before any traffic starts; it counts from time zero, so lengthen it")
-        names = self.job_names
-        if len(set(names)) < len(names):
-            index = next(index for index, name in enumerate(names) if name in names[:index])
-            raise refuse(f"jobs.{index}.name", f"{names[index]!r} is taken; give each job its own")
+        if not self._has_arrivals and time_ps(self.duration) <= min(map(time_ps, starts)):
+            raise Refusal("duration", "ends before any traffic starts; it counts from time zero, so lengthen it")
         return self
 
     @model_validator(mode="after")
     def _check_explaining(self) -> Self:
         if self.output.explain_tail and self.engine != "packet":
             fix = 'use engine = "packet", with a duration if the run is long'
-            raise refuse("output.explain_tail", f"follows every packet, which the {self.engine} engine does not; {fix}")
+            raise Refusal(
+                "output.explain_tail", f"follows every packet, which the {self.engine} engine does not; {fix}"
+            )
         return self
 
     @model_validator(mode="after")
@@ -99,23 +131,27 @@ class Scenario(Section):
             for index, job in enumerate(self.jobs):
                 for key in ("checkpoint", "data_rate", "estimate"):
                     if getattr(job, key):
-                        raise refuse(
+                        raise Refusal(
                             f"jobs.{index}.{key}", "needs the scheduler; add a [scheduler] table, or remove it"
                         )
             return self
         for key in ("flows", "background"):
             if getattr(self, key):
-                raise refuse(key, "the scheduler runs only jobs; remove these, or remove [scheduler]")
+                raise Refusal(key, "the scheduler runs only jobs; remove these, or remove [scheduler]")
         for key in ("fct_file", "pfc_file", "record", "explain_tail"):
             if getattr(self.output, key):
-                raise refuse(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
+                raise Refusal(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
         if self.hybrid.check:
-            raise refuse("hybrid.check", "checks one whole run, and the scheduler has many samples; leave it out")
+            raise Refusal("hybrid.check", "checks one whole run, and the scheduler has many samples; leave it out")
         for index, fault in enumerate(self.faults):
             if time_ps(fault.at) or fault.until or fault.up:
                 fix = "remove at, until and up, or give scheduler.failures"
-                raise refuse(f"faults.{index}", f"under the scheduler, a fault lasts the whole run; {fix}")
+                raise Refusal(f"faults.{index}", f"under the scheduler, a fault lasts the whole run; {fix}")
         return self
+
+    @property
+    def _has_arrivals(self) -> bool:
+        return bool(self.scheduler and (self.scheduler.arrivals or self.scheduler.log))
 
     @property
     def job_names(self) -> list[str]:

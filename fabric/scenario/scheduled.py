@@ -1,51 +1,44 @@
 """The keys that a job shares with the scheduler."""
 
-import os
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import PlainValidator, model_validator
-
-from fabric.inputs.errors import suggest
 from fabric.inputs.units import PS_PER_S
-from fabric.scenario.section import Rate, Section, Size, Time, refuse, size_bytes, time_ps
+from fabric.scenario.section import Section, size_bytes, time_ps
+from fabric.scenario.values import NUMERAL, Rate, Size, Takes, one_of, quantity, time
 
 PLACEMENTS = ("packed", "spread", "random", "compact")
-_IN_LONG_UNITS = re.compile(r"\s*(\d[\d_]*\.?\d*(?:[eE]\+?\d{1,2})?)\s*(s|sec|min|h|d)\s*")
+_MAX_LONG_TIME = "1e9d"
 
 
 def long_time_s(value: Any) -> float:
     """A time on the scheduler's clock, which has no limit of 30 days."""
-    if match := _IN_LONG_UNITS.fullmatch(str(value)):
-        return float(match[1].replace("_", "")) * time_ps(f"1{match[2]}") / PS_PER_S
+    match = re.fullmatch(rf"({NUMERAL})\s*([^\W\d]+)", str(value).strip())
+    if match and float(match[1]) > 0:
+        try:
+            unit_ps = time_ps(f"1{match[2]}")
+        except ValueError:
+            unit_ps = 0  # the error below quotes the whole value
+        if unit_ps >= PS_PER_S:
+            return float(match[1]) * unit_ps / PS_PER_S
     return time_ps(str(value)) / PS_PER_S
 
 
-def _long_time(value: Any) -> str:
-    long_time_s(value)
-    return str(value)
+def long_time(least: str) -> Takes:
+    return quantity("time", long_time_s, least, _MAX_LONG_TIME)
 
 
-def _placement(value: Any) -> str:
-    name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(name, str) or not (name in PLACEMENTS or name.endswith(".py")):
-        raise ValueError(f"{name!r} is not offered; {suggest(str(name), PLACEMENTS)} (or name a .py file)")
-    return name
-
-
-LongTime = Annotated[str, PlainValidator(_long_time)]
-Placement = Annotated[str, PlainValidator(_placement)]
+LongTime = Annotated[str, long_time("0s")]
+Placement = Annotated[str, one_of(PLACEMENTS, or_file=True)]
 
 
 class Checkpoint(Section):
-    every: Time
-    size: Size  # of each rank
+    """A job finishes its iteration, stops, and writes its state to storage."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not time_ps(self.every):
-            raise refuse("every", 'is zero; give the time between checkpoints, as in "30min"')
-        return self
+    every: Annotated[str, time("1ps")]
+    """How much training lies between two checkpoints."""
+    size: Size
+    """What each rank writes."""
 
     @property
     def size_bytes(self) -> int:
@@ -54,4 +47,6 @@ class Checkpoint(Section):
 
 class ScheduledKeys(Section):
     checkpoint: Checkpoint | None = None
-    data_rate: Rate | None = None  # of each rank
+    """How often and how much a job writes. It needs `[scheduler]` and `topology.storage`."""
+    data_rate: Rate | None = None
+    """What each rank reads from storage while its job holds hosts. It needs the same."""

@@ -1,16 +1,18 @@
 """The [scheduler] table, which makes jobs queue for hosts, and last for days."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys, long_time_s
-from fabric.scenario.section import Count, Number, Section, Time, explain, refuse, without_numpy
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys, long_time
+from fabric.scenario.section import Section, checked, refuse_unknown
 from fabric.scenario.traffic import Job
+from fabric.scenario.values import Choice, Count, Entries, File, Text, Time, number, plain
 
 LogColumn = Literal["name", "submit", "duration", "start", "end", "gpus", "nodes", "processors", "estimate", "label"]
-_Weight = Annotated[Number, Field(ge=0)]
+_LongSpan = Annotated[str, long_time("1ps")]
+_MAX_CHOICES = 10_000
 _FROM_THE_ARRIVAL = ("name", "ranks", "hosts", "shape", "arrival", "iterations", "estimate")
 
 
@@ -18,97 +20,111 @@ class Arrivals(Section):
     """Jobs that arrive at random."""
 
     jobs: Count
+    """How many arrive, as a Poisson process."""
     over: LongTime
-    ranks: Annotated[list[Count], Field(min_length=1)]
-    weights: list[_Weight] | None = None
-    duration: LongTime
-    spread: Annotated[Number, Field(ge=0, le=4)] = 1.0
+    """In how long."""
+    ranks: Annotated[list[Count], Entries(1, _MAX_CHOICES)]
+    """The sizes that jobs have."""
+    weights: Annotated[list[Annotated[float, number(0, 1e12)]], Entries(1, _MAX_CHOICES)] | None = None
+    """How often each size comes. Default: equally."""
+    duration: _LongSpan
+    """The mean run time. Run times are log-normal."""
+    spread: Annotated[float, number(0, 4)] = 1.0
+    """The standard deviation of a run time's logarithm."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.weights is not None and (len(self.weights) != len(self.ranks) or not any(self.weights)):
-            raise refuse("weights", f"give one for each of the {len(self.ranks)} sizes in ranks, and not all zero")
-        if not long_time_s(self.duration):
-            raise refuse("duration", 'is zero; give the mean run time, as in "2h"')
+            raise Refusal("weights", f"give one for each of the {len(self.ranks)} sizes in ranks, and not all zero")
         return self
 
 
 class JobLog(Section):
     """Jobs that arrive as they did on a real machine."""
 
-    path: Path
-    columns: dict[LogColumn, str] = Field(default_factory=dict)
+    _short_key = "path"
+
+    path: File
+    """SWF, the output of `sacct`, or CSV; gzipped or not."""
+    columns: dict[Choice[LogColumn], Text] = Field(default_factory=dict)
+    """A table's heading for any of these. Default: the usual headings."""
     jobs: Count | None = None
+    """Only the earliest so many. Default: all."""
     max_ranks: Count | None = None
+    """Leaves out larger jobs."""
     ranks_per_node: Count | None = None
-    speedup: Annotated[Number, Field(gt=0)] = 1.0
+    """For jobs that are counted in nodes. Default: a server's hosts."""
+    speedup: Annotated[float, number(1e-6, 1e12)] = 1.0
+    """Divides the times between arrivals."""
 
 
 class Traffic(Section):
-    """What generated and logged jobs do: a job's keys, and which jobs get them."""
+    """What generated and logged jobs do. Beside these keys, which say which jobs it is for, a rule has those of a job:
+    all but `name`, `ranks`, `hosts`, `shape`, `arrival`, `iterations` and `estimate`."""
 
     model_config = ConfigDict(extra="allow")
 
     min_ranks: Count = 1
+    """The smallest job that it suits."""
     max_ranks: Count | None = None
-    match: str | None = None
-    weight: Annotated[Number, Field(gt=0)] = 1.0
+    """The largest. Default: any."""
+    match: Text | None = None
+    """A pattern such as `"bert*"`, for the job's model or name in the log. Rules that match come first."""
+    weight: Annotated[float, number(1e-12, 1e12)] = 1.0
+    """Among the rules that suit a job, one is drawn by weight."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _read_numpy(cls, keys: Any) -> Any:
-        return without_numpy(keys)
+    def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        refuse_unknown(keys, [*cls.model_fields, *Job.model_fields])
+        return plain(keys)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.max_ranks is not None and self.max_ranks < self.min_ranks:
-            raise refuse("max_ranks", f"is under min_ranks, {self.min_ranks}; give at least that")
+            raise Refusal("max_ranks", f"is under min_ranks, {self.min_ranks}; give at least that")
         for key in _FROM_THE_ARRIVAL:
             if key in (self.model_extra or {}):
-                raise refuse(key, "comes from the log or the generator; remove it")
-        try:
-            self.job(self.min_ranks)
-        except ValidationError as error:
-            key, _, message = explain(error).partition(": ")
-            raise refuse(key, message) from None
+                raise Refusal(key, "comes from the log or the generator; remove it")
+        self.job(self.min_ranks)
         return self
 
     def job(self, ranks: int) -> Job:
-        return Job.model_validate((self.model_extra or {}) | {"ranks": ranks})
+        return checked(Job, (self.model_extra or {}) | {"ranks": ranks})
 
 
 class Failures(Section):
-    host_mtbf: LongTime
-    restart_time: Time = "0s"
-    repair_time: LongTime = "0s"
+    """Hosts that run a job fail at random. The job loses its work since its last checkpoint, and queues again."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not long_time_s(self.host_mtbf):
-            raise refuse("host_mtbf", 'is zero; give the mean time between the failures of one host, as in "50000h"')
-        return self
+    host_mtbf: _LongSpan
+    """The mean time between the failures of one host."""
+    restart_time: Time = "0s"
+    """What a job waits once it has hosts again, before it reads its checkpoint."""
+    repair_time: LongTime = "0s"
+    """How long the host is out."""
 
 
 class Scheduler(ScheduledKeys):
-    """Its `placement`, `checkpoint` and `data_rate` hold for the jobs that have none of their own."""
+    """Makes jobs queue for hosts. Its `placement`, `checkpoint` and `data_rate` are for jobs that have none."""
 
-    queue: Literal["fifo", "backfill"] = "fifo"
+    queue: Choice[Literal["fifo", "backfill"]] = "fifo"
+    """Jobs start strictly in order of arrival; or may pass the first that waits, if they do not delay it."""
     placement: Placement = "packed"
+    """How free hosts are chosen. A file is run as Python."""
     arrivals: Arrivals | None = None
+    """Generated jobs, beside any `[[jobs]]`."""
     log: JobLog | None = None
-    traffic: list[Traffic] = Field(default_factory=list)
+    """Logged jobs, likewise."""
+    traffic: Annotated[list[Traffic], Entries(0, _MAX_CHOICES)] = Field(default_factory=list)
+    """Rules for what those jobs do. Default: 200 ms of compute and an allreduce of 100 MB."""
     failures: Failures | None = None
-    precision: Annotated[Number, Field(gt=0, le=1)] = 0.01
-    sample_hops: Annotated[Number, Field(ge=0)] = 5e8
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_path(cls, keys: Any) -> Any:
-        is_path = isinstance(keys, dict) and isinstance(keys.get("log"), str | Path)
-        return keys | {"log": {"path": keys["log"]}} if is_path else keys
+    """Of hosts."""
+    precision: Annotated[float, number(1e-12, 1)] = 0.01
+    """A sample is lengthened until its 95% confidence interval is within this share of its mean."""
+    sample_hops: Annotated[float, number(0, 1e18)] = 5e8
+    """The packet hops that samples of whole jobs may take in all. The default is about three CPU minutes."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.traffic and not (self.arrivals or self.log):
-            raise refuse("traffic", "is for generated or logged jobs; add [scheduler.arrivals] or a log, or remove it")
+            raise Refusal("traffic", "is for generated or logged jobs; add [scheduler.arrivals] or a log, or remove it")
         return self

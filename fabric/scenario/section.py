@@ -1,67 +1,21 @@
-"""What every table of a scenario shares: quantities, refusal of unknown keys, and errors in plain words."""
+"""What every table of a scenario shares: it is frozen, knows its keys, and keeps quantities as they were written."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, model_validator
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fabric.inputs.errors import InputError, suggest
 from fabric.inputs.units import parse_rate_bps, parse_size_bytes, parse_time_ps
+from fabric.scenario.refusals import Refusal, explain, first_refusal
+from fabric.scenario.spelling import respelled
 
-# A scenario keeps quantities as they were written, so that it can be written out again as it was.
 size_bytes = lru_cache(maxsize=1024, typed=True)(parse_size_bytes)
 time_ps = lru_cache(maxsize=1024, typed=True)(parse_time_ps)
 rate_bps = lru_cache(maxsize=1024, typed=True)(parse_rate_bps)
 
-
-def without_numpy(value: Any) -> Any:
-    if type(value) in (int, str):
-        return value
-    if isinstance(value, dict):
-        return {key: without_numpy(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_numpy(item) for item in value]
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def _quantity(parse: Callable[[Any], float], keep_number: bool = False) -> PlainValidator:
-    def check(value: Any) -> str | int:
-        value = without_numpy(value)
-        number = parse(value if isinstance(value, str | int | float) else str(value))
-        return int(number) if keep_number and not isinstance(value, str) else str(value)
-
-    return PlainValidator(check)
-
-
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"{str(value).lower()} is not a number; give one")
-    return value
-
-
-def _host(value: Any) -> int | str:
-    value = without_numpy(value)
-    if isinstance(value, bool) or not isinstance(value, int | str):
-        raise ValueError(f"{value!r} is not a host; give its number, from 0, or its name")
-    return value
-
-
-Size = Annotated[str | int, _quantity(size_bytes, keep_number=True)]
-Time = Annotated[str, _quantity(time_ps)]
-Rate = Annotated[str, _quantity(rate_bps)]
-Whole = Annotated[int, BeforeValidator(_not_bool)]
-Number = Annotated[float, BeforeValidator(_not_bool), Field(allow_inf_nan=False)]
-Count = Annotated[Whole, Field(ge=1, le=10**7)]
-Host = Annotated[int | str, PlainValidator(_host)]
-
-
-def refuse(key: str, message: str) -> PydanticCustomError:
-    """An error about one key of the table that is being checked."""
-    return PydanticCustomError("key", "{message}", {"key": key, "message": message})
-
+_Section = TypeVar("_Section", bound="Section")
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -70,71 +24,60 @@ else:
 
 
 class _RaisesInputError(ModelMetaclass):
-    def __call__(cls, /, *args: Any, **keys: Any) -> Any:
+    def __call__(cls, /, *values: Any, **keys: Any) -> Any:
+        if values:
+            raise InputError(f"{cls.__name__}: takes no value without its key; write each as key=value")
         try:
-            return super().__call__(*args, **keys)
+            return super().__call__(**keys)
         except ValidationError as error:
             raise InputError(f"{cls.__name__}: {explain(error)}") from None
 
 
 class Section(BaseModel, metaclass=_RaisesInputError):
+    """A table. The text under each key describes it in docs/keys.md; a closing "Default: ..." fills that column."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    _short_key: ClassVar[str] = ""  # a value alone, in place of the table, is this key's
+    _parents: ClassVar[tuple[str, ...]] = ()  # where it stands, if users name some of its keys
+
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, keys: Any) -> Any:
-        if isinstance(keys, dict) and cls.model_config["extra"] == "forbid":
-            known = cls.model_fields
-            for key in keys:
-                if key not in known:
-                    raise refuse(str(key), f"unknown key; {suggest(key, known)}")
+    def _read(cls, keys: Any) -> Any:
+        if type(keys) is not dict:
+            if not isinstance(keys, Mapping):
+                return {cls._short_key: keys} if cls._short_key else keys
+            keys = dict(keys)
+        known = cls.model_fields
+        if keys.keys() <= known.keys():
+            return cls._prepared(keys)
+        keys = cls._prepared(respelled(keys, cls._parents))
+        if cls.model_config["extra"] == "forbid":
+            refuse_unknown(keys, known)
         return keys
 
-
-class Named(Section):
-    """A table for which its `name` alone will do."""
-
-    @model_validator(mode="before")
     @classmethod
-    def _read_name(cls, keys: Any) -> Any:
-        return {"name": keys} if isinstance(keys, str) else keys
+    def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """What a table does with its keys before they are checked."""
+        return keys
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        if not key.startswith("_"):
+            fix = "make a new one, or override the key with settings="
+            raise InputError(f"{type(self).__name__}: {key}: cannot be changed; {fix}")
+        super().__setattr__(key, value)
 
 
-def explain(error: ValidationError) -> str:
-    """The first fault, as "dotted.key: what is wrong; the fix"."""
-    fault = error.errors()[0]
-    path = list(fault["loc"])
-    if path[:1] == ["topology"]:
-        del path[1:2]  # pydantic puts the kind there
-    if fault["type"] == "key":
-        path.append(fault["ctx"]["key"])
-    elif fault["type"].startswith("union_tag"):
-        path.append("kind")
-    key = ".".join(str(part) for part in path)
-    return f"{key}: {_in_words(fault)}" if key else _in_words(fault)
+def checked(section: type[_Section], keys: Mapping[str, Any], *parents: str) -> _Section:
+    """For keys that another table holds without a type, at `parents` within it."""
+    try:
+        return section.model_validate(keys)
+    except ValidationError as error:
+        raise first_refusal(error, *parents) from None
 
 
-def _in_words(fault: ErrorDetails) -> str:
-    kind, context, given = fault["type"], fault.get("ctx", {}), fault["input"]
-    if kind == "key":
-        return fault["msg"]
-    if kind == "value_error":
-        return str(context["error"])
-    if kind == "missing":
-        return "is missing; add it"
-    if kind == "union_tag_not_found":
-        return 'is missing; add it, as in kind = "spine-leaf"'
-    if kind in ("literal_error", "union_tag_invalid"):
-        given = context.get("tag", given)
-        choices = str(context.get("expected") or context["expected_tags"]).replace(" or ", ", ").replace("'", "")
-        return f"{given!r} is not offered; {suggest(given, choices.split(', '))}"
-    if kind in ("model_type", "dict_type", "model_attributes_type"):
-        return f"must be a table of keys, not {_shown(given)}"
-    if kind == "list_type" and isinstance(given, dict):
-        return "must be a list of tables; write its heading with double brackets, as in [[jobs]]"
-    return f"{_shown(given)} will not do; {fault['msg'].replace('Input should', 'it should', 1)}"
-
-
-def _shown(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
+def refuse_unknown(keys: Iterable[str], known: Iterable[str], prefix: str = "") -> None:
+    names = list(known)
+    for key in keys:
+        if key not in names:
+            raise Refusal(prefix + key, f"unknown key; {suggest(key[:100], names)}")

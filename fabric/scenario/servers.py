@@ -3,11 +3,12 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from fabric.inputs.errors import suggest
-from fabric.scenario.collectives import check_costs
-from fabric.scenario.section import Named, Number, Rate, Time, Whole, rate_bps, refuse
+from fabric.scenario.collectives import Cost
+from fabric.scenario.refusals import Refusal
+from fabric.scenario.section import Section, rate_bps
+from fabric.scenario.values import Choice, Delay, Flag, Rate, number, one_of, whole
 
 _A100 = {"gpus": 8, "storage_nics": 2, "nic_rate": "200Gbps", "pcie_rate": "31GB/s"}
 _H100 = _A100 | {"nic_rate": "400Gbps", "pcie_rate": "63GB/s"}
@@ -29,45 +30,65 @@ GPUS: dict[str, dict[str, Any]] = {
 }
 _FASTEST_A100_NIC_BPS = 200e9
 
-_Share = Annotated[Number, Field(ge=0.01, le=1)]
-_Few = Annotated[Whole, Field(ge=1, le=1024)]
+_Efficiency = Annotated[float, number(0.01, 1)]
+_Few = Annotated[int, whole(1, 1024)]
 
 
-class Server(Named):
+class Server(Section):
     """GPUs, each a host, and their NICs. What is left out comes from the server that `name` names."""
 
-    name: str | None = None
-    gpus: _Few | None = None
-    nics: _Few | None = None
-    storage_nics: _Few | None = None
-    nic_rate: Rate | None = None
-    pcie_rate: Rate | None = None
-    nvlink_rate: Rate | None = None  # all of one GPU's links, one way
-    nvswitch: bool | None = None
-    link_delay: Time | None = None
+    _short_key = "name"
 
-    gpu: Literal["v100", "a100", "h100", "b200"] | None = None
-    launch_time: Time | None = None
-    step_time: Time | None = None
-    proxy_latency: Time | None = None
+    name: Annotated[str, one_of(SERVERS, "server")] | None = None
+    """A known server, whose keys replace the defaults below."""
+    gpus: _Few | None = None
+    """So many consecutive hosts make a server."""
+    nics: _Few | None = None
+    """A factor or a multiple of `gpus`. Default: one for each GPU."""
+    storage_nics: _Few | None = None
+    """On a separate storage network, if there is one. Default: 1."""
+    nic_rate: Rate | None = None
+    """The whole fabric's rate, unless `topology.link_rate` is given. Default: `"100Gbps"`."""
+    pcie_rate: Rate | None = None
+    """Of a GPU's or a NIC's slot. Default: no limit."""
+    nvlink_rate: Rate | None = None
+    """All of one GPU's links, one way. A server of several GPUs needs it."""
+    nvswitch: Flag | None = None
+    """If false, every two GPUs have a link, with an equal share of that rate. Default: true."""
+    link_delay: Delay | None = None
+    """Of NVLink and PCIe. Default: `"100ns"`."""
+
+    gpu: Choice[Literal["v100", "a100", "h100", "b200"]] | None = None
+    """The generation, which sets NCCL's costs below. Only `algorithm = "auto"` pays them.
+    Default: by the rate of NVLink, or of the NIC."""
+    launch_time: Cost | None = None
+    """Of a collective. Default: the `gpu`'s."""
+    step_time: Cost | None = None
+    """For a channel to pass on a piece. Default: the `gpu`'s."""
+    proxy_latency: Cost | None = None
+    """Before a piece reaches the NIC. Default: the `gpu`'s."""
     copy_rate: Rate | None = None
-    nvlink_efficiency: _Share | None = None
-    nvls_efficiency: _Share | None = None
+    """Of one channel. Default: the `gpu`'s."""
+    nvlink_efficiency: _Efficiency | None = None
+    """The share of NVLink that data gets. Default: the `gpu`'s."""
+    nvls_efficiency: _Efficiency | None = None
+    """The share of that which NVLS gets. Default: the `gpu`'s."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.name is not None and self.name not in SERVERS:
-            raise refuse("name", f"there is no server {self.name!r}; {suggest(self.name, SERVERS)}")
-        check_costs(self)
         keys = self.in_force
         if "gpus" not in keys:
-            raise refuse("gpus", 'is missing; add it, or start from a known server, as in name = "dgx-h100"')
+            raise Refusal("gpus", 'is missing; add it, or start from a known server, as in name = "dgx-h100"')
         gpus = keys["gpus"]
         if gpus > 1 and "nvlink_rate" not in keys:
-            raise refuse("nvlink_rate", "is missing; give the rate at which a GPU can send to the others of its server")
+            raise Refusal(
+                "nvlink_rate", "is missing; give the rate at which a GPU can send to the others of its server"
+            )
         for key in ("nics", "storage_nics"):
             if gpus % keys[key] and keys[key] % gpus:
-                raise refuse(key, f"{gpus} GPUs cannot share {keys[key]} evenly; give a factor or a multiple of {gpus}")
+                raise Refusal(
+                    key, f"{gpus} GPUs cannot share {keys[key]} evenly; give a factor or a multiple of {gpus}"
+                )
         return self
 
     @property

@@ -1,12 +1,14 @@
 """Each technology is a coherent set of defaults for [network] and the policy."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fabric.scenario.network import Network
 from fabric.scenario.overrides import as_keys
 from fabric.scenario.scenario import Scenario
+from fabric.scenario.section import size_bytes
 from fabric.scenario.topologies import Tofu, Torus
+from fabric.scenario.unused import unused
 
 _POLICIES = {"roce": "dcqcn", "infiniband": "none", "tofu": "none"}
 _NO_LATENCY = {"switch_latency": "0s", "host_latency": "0s", "nic_latency": "0s"}
@@ -60,20 +62,38 @@ def with_defaults(scenario: Scenario, needs: Collection[str]) -> Scenario:
     has_one_path = isinstance(scenario.topology, Torus)
     is_out_of_order = wants_trimming or (given.routing in ("spray", "adaptive") and not has_one_path)
     defaults["recovery"] = "selective" if is_out_of_order else "go-back-n"
-    network = Network.model_validate(merged(defaults, as_keys(given)))
+    network = Network.model_validate(_merged(defaults, as_keys(given)))
     policy = scenario.policy.model_copy(update={"name": policy_name(scenario)})
     resolved = scenario.model_copy(update={"network": network, "policy": policy})
-    for other, keys in _NETWORKS.items():  # as when a stored scenario, which spells them out, is given a new technology
-        if other != technology and given.frames and as_keys(given.frames) == keys["frames"]:
-            fix = f"remove frames, flow_control, switching and the policy's name to get {technology}'s"
-            resolved._notes = (*resolved._notes, f"The scenario spells out {other}'s settings, which hold; {fix}.")
+    notes = [*scenario._notes, *_other_technologies(given, technology), *_storage_frames(resolved), *unused(resolved)]
+    resolved._notes = tuple(dict.fromkeys(notes))
     return resolved
 
 
-def merged(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _other_technologies(given: Network, technology: str) -> Iterator[str]:
+    """As when a stored scenario, which spells out its technology's settings, is given a new one."""
+    for other, keys in _NETWORKS.items():
+        if other != technology and given.frames and as_keys(given.frames) == keys["frames"]:
+            fix = f"remove frames, flow_control, switching and the policy's name to get {technology}'s"
+            yield f"The scenario spells out {other}'s settings, which hold; {fix}."
+
+
+def _storage_frames(scenario: Scenario) -> Iterator[str]:
+    """A run has one size of header, so a separate Ethernet cannot have its own."""
+    storage, network = getattr(scenario.topology, "storage", None), scenario.network
+    if storage and storage.network == "separate" and network.technology != "roce" and network.frames:
+        own, ethernet = size_bytes(network.frames.header), _NETWORKS["roce"]["frames"]["header"]
+        error = (ethernet - own) / (size_bytes(network.mtu) + own)
+        yield (
+            f"The storage network is Ethernet, but has the fabric's latencies and its headers of {own} bytes, not "
+            f"{ethernet}; that changes the data that its links carry by {error:+.1%}."
+        )
+
+
+def _merged(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Tables merge key by key."""
     both = {key for key in given if isinstance(given[key], dict) and isinstance(defaults.get(key), dict)}
-    return {**defaults, **given} | {key: merged(defaults[key], given[key]) for key in both}
+    return {**defaults, **given} | {key: _merged(defaults[key], given[key]) for key in both}
 
 
 def _technology(scenario: Scenario) -> str:

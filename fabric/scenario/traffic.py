@@ -1,59 +1,94 @@
 """The keys of [[flows]] and [[jobs]]."""
 
 import math
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import model_validator
 
 from fabric.scenario.collectives import CollectiveKeys
 from fabric.scenario.models import Model
 from fabric.scenario.policy import PolicyName
+from fabric.scenario.refusals import Refusal
 from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys
-from fabric.scenario.section import Count, Host, Number, Section, Size, Time, refuse, time_ps, without_numpy
+from fabric.scenario.section import Section, time_ps
+from fabric.scenario.values import (
+    INDEX,
+    MAX_COUNT,
+    TEXT,
+    Choice,
+    Count,
+    Entries,
+    File,
+    Host,
+    Share,
+    Size,
+    Takes,
+    Text,
+    Time,
+    listed,
+    number,
+)
 
 Collective = Literal[
     "allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "barrier"
 ]
+_Route = Annotated[list[Host], Entries(0, 10_000)]
 
 
-def _is_ranks(value: Any) -> bool:
-    are_numbers = isinstance(value, list) and all(type(rank) is int and rank >= 0 for rank in value)
-    return are_numbers and len(set(value)) == len(value)
+def _ranks(value: Any) -> list[int] | None:
+    ranks = listed(INDEX, value, MAX_COUNT)
+    return ranks if ranks is not None and len(set(ranks)) == len(ranks) else None
 
 
-def _group(value: Any) -> str | list[int]:
-    value = without_numpy(value)
-    if not value or not (isinstance(value, str) or _is_ranks(value)):
-        raise ValueError(f"{value!r} will not do; give a group's name in quotes, or its ranks, as in [0, 8, 16, 24]")
-    return value
+def _group(value: Any) -> str | list[int] | None:
+    return (TEXT.read(value) if isinstance(value, str) else _ranks(value)) or None
 
 
-def _stragglers(value: Any) -> int | list[int]:
-    value = without_numpy(value)
-    if not (_is_ranks([value]) or _is_ranks(value)):
-        raise ValueError(f"{value!r} will not do; give a number of ranks, or list them, as in [0, 5]")
-    return value
+def _stragglers(value: Any) -> int | list[int] | None:
+    return _ranks(value) if isinstance(value, list | tuple | range) else INDEX.read(value)
 
 
-class Flow(Section):
+_GROUP = Takes("a group's name in quotes, or its ranks, as in [0, 8, 16, 24]", _group)
+_STRAGGLERS = Takes("a number of ranks, or a list of different ones, as in [0, 5]", _stragglers)
+
+
+def check_stop(start: str, stop: str | None) -> None:
+    if stop is not None and time_ps(stop) <= time_ps(start):
+        raise Refusal("stop", f"{stop!r} is not after the start, {start!r}; both count from time zero")
+
+
+class CarriedKeys(Section):
+    """How the network carries a flow's, a job's or the background's packets."""
+
+    traffic_class: Text | None = None
+    """One of `network.classes`. Default: `"default"`."""
+    policy: PolicyName | None = None
+    """Its own congestion policy. Default: its class's, or the scenario's."""
+
+
+class Flow(CarriedKeys):
     """One message on a connection of its own."""
 
     src: Host
+    """The sender."""
     dst: Host
+    """The receiver, which is another host."""
     size: Size | None = None
+    """It may be left out if there is a `stop` or a `duration`."""
     start: Time = "0s"
+    """When it is posted."""
     stop: Time | None = None
-    tag: str | None = None
-    traffic_class: str | None = None
-    policy: PolicyName | None = None
-    route: list[Host] | None = None
-    ack_route: list[Host] | None = None
+    """The first new packet from this time on is the flow's last."""
+    tag: Text | None = None
+    """Groups flows in the results."""
+    route: _Route | None = None
+    """Pins its path: the nodes between its two hosts."""
+    ack_route: _Route | None = None
+    """The same, for the way back."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.stop is not None and time_ps(self.stop) <= time_ps(self.start):
-            raise refuse("stop", f"{self.stop!r} is not after the start, {self.start!r}; both count from time zero")
+        check_stop(self.start, self.stop)
         return self
 
     @property
@@ -61,58 +96,79 @@ class Flow(Section):
         return time_ps(self.start)
 
 
-class Job(CollectiveKeys, ScheduledKeys):
+class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
     """Ranks that repeat compute and a collective, replay a trace, or train a model."""
 
-    name: str | None = None
+    name: Text | None = None
+    """Labels it in the results. Default: `job0` and so on."""
     ranks: Count | None = None
-    hosts: Annotated[list[Host], Field(min_length=1)] | None = None
+    """How many it has. A trace is scaled to this. Default: from `hosts`, `shape` or the trace."""
+    hosts: Annotated[list[Host], Entries(1, MAX_COUNT)] | None = None
+    """A host for each rank. Jobs may share hosts, unless there is a scheduler."""
     placement: Placement | None = None
-    shape: Annotated[list[Count], Field(min_length=1, max_length=3)] | None = None
+    """In place of `hosts`: how free hosts are chosen. A file is run as Python.
+    Default: the scheduler's, or `"packed"`."""
+    shape: Annotated[list[Count], Entries(1, 3)] | None = None
+    """In place of `hosts` and `placement`: a logical torus, folded onto a torus or Tofu."""
     arrival: Time = "0s"
+    """With no scheduler, a job starts when it arrives, and its hosts are not reused."""
     estimate: LongTime | None = None
+    """The run time that the scheduler's backfilling expects. Default: its time alone."""
     iterations: Count = 1
+    """Each is compute and then the collective, one pass over the trace, or one training step of the model."""
     compute: Time | None = None
-    collective: Collective | None = None
+    """In each iteration. Default: `"0s"`."""
+    collective: Choice[Collective] | None = None
+    """In each iteration. Default: `"allreduce"`."""
     size: Size | None = None
-    trace: Path | None = None
-    data_parallel: Annotated[str | list[int], PlainValidator(_group)] | None = None
+    """The whole buffer, as nccl-tests counts it; 0 is legal. A barrier needs none."""
+    trace: File | None = None
+    """A file or folder, in place of `compute`, `collective` and `size`."""
+    data_parallel: Annotated[str | list[int], _GROUP] | None = None
+    """Which of the trace's groups is data-parallel, if scaling needs to be told."""
     model: Model | None = None
-    jitter: Annotated[Number, Field(ge=0, le=1)] | None = None
-    stragglers: Annotated[int | list[int], PlainValidator(_stragglers)] | None = None
-    straggler_slowdown: Annotated[Number, Field(ge=1, le=1000)] | None = None
-    traffic_class: str | None = None
-    policy: PolicyName | None = None
+    """In place of a trace: a model to train."""
+    jitter: Share | None = None
+    """The standard deviation of a rank's compute time, as a share of it. One log-normal factor, with a mean of 1, is
+    drawn for each rank and iteration. Default: 0."""
+    stragglers: Annotated[int | list[int], _STRAGGLERS] | None = None
+    """So many ranks, drawn anew in each iteration, are slow; or the listed ones always are."""
+    straggler_slowdown: Annotated[float, number(1, 1000)] | None = None
+    """How many times as long they compute. Default: 2."""
 
     @model_validator(mode="after")
     def _count_ranks(self) -> Self:
         if self.shape is not None:
             for key in ("hosts", "placement"):
                 if getattr(self, key) is not None:
-                    raise refuse("shape", f"chooses the hosts, and so does {key}; keep just one of the two")
-            if self.ranks not in (None, ranks := math.prod(self.shape) * self.ranks_per_host):
-                raise refuse("shape", f"makes {ranks:,} ranks, not {self.ranks:,}; match them, or leave ranks out")
+                    raise Refusal("shape", f"chooses the hosts, and so does {key}; keep just one of the two")
+            if (ranks := math.prod(self.shape) * self.ranks_per_host) > MAX_COUNT:
+                raise Refusal("shape", f"makes {ranks:,} ranks, over the limit of {MAX_COUNT:,}; give a smaller one")
+            if self.ranks not in (None, ranks):
+                raise Refusal("shape", f"makes {ranks:,} ranks, not {self.ranks:,}; match them, or leave ranks out")
             self.__dict__["ranks"] = ranks  # not marked as given, so that an override of the shape counts them anew
         return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.hosts is not None and self.placement is not None:
-            raise refuse("placement", "chooses hosts, but hosts are given; keep just one of the two")
+            raise Refusal("placement", "chooses hosts, but hosts are given; keep just one of the two")
         if self.hosts is not None and self.ranks not in (None, len(self.hosts)):
-            raise refuse("hosts", f"names {len(self.hosts)} hosts for {self.ranks} ranks; give one for each rank")
+            raise Refusal("hosts", f"names {len(self.hosts)} hosts for {self.ranks} ranks; give one for each rank")
         if self.trace is not None and self.model is not None:
-            raise refuse("model", "makes the job's work, and so does trace; keep just one of the two")
+            raise Refusal("model", "makes the job's work, and so does trace; keep just one of the two")
         if self.data_parallel is not None and self.trace is None:
-            raise refuse("data_parallel", "names a group of a trace; remove it (a model's replicas follow from ranks)")
+            raise Refusal("data_parallel", "names a group of a trace; remove it (a model's replicas follow from ranks)")
         if self.straggler_slowdown is not None and self.stragglers is None:
-            raise refuse("stragglers", "is missing, and straggler_slowdown needs it; give their number, or their ranks")
+            raise Refusal(
+                "stragglers", "is missing, and straggler_slowdown needs it; give their number, or their ranks"
+            )
         if source := "trace" if self.trace is not None else "model" if self.model is not None else None:
             for key in ("compute", "collective", "size"):
                 if getattr(self, key) is not None:
-                    raise refuse(key, f"comes from the {source}; remove it, or remove {source}")
+                    raise Refusal(key, f"comes from the {source}; remove it, or remove {source}")
         elif self.size is None and self.collective != "barrier":
-            raise refuse("size", 'is missing; add it, as in size = "64MB", or give a trace or a model')
+            raise Refusal("size", 'is missing; add it, as in size = "64MB", or give a trace or a model')
         if self.trace is None and self.ranks is None and self.hosts is None:
-            raise refuse("ranks", "is missing; add it, or list the hosts")
+            raise Refusal("ranks", "is missing; add it, or list the hosts")
         return self

@@ -9,6 +9,7 @@ import fabric
 from fabric.cli.catalog import catalog
 from fabric.scenario.files import as_toml, load_scenario
 from fabric.scenario.presets import apply_preset, bundled_presets
+from fabric.scenario.technologies import with_defaults
 from tests.support import star
 from tests.topology.support import applied
 
@@ -129,3 +130,26 @@ def test_a_part_of_fugaku_is_the_smallest_box_that_holds_it(nodes):
 def test_bad_keys_are_found_on_loading(topology, message):
     with pytest.raises(fabric.InputError, match=message):
         fabric.load({"topology": topology, "jobs": JOBS})
+
+
+def stored(topology):
+    return tomllib.loads(as_toml(with_defaults(applied(topology), ())))
+
+
+def notes_again(keys, settings=None):
+    return apply_preset(apply_preset(load_scenario(keys, settings)))._notes
+
+
+@pytest.mark.parametrize("name", bundled_presets())
+def test_a_stored_scenario_keeps_its_presets_assumptions(name):
+    part = {"preset": name, "nodes": 14}
+    assert notes_again(stored(part)) == applied(part)._notes != ()
+
+
+def test_but_not_those_that_are_then_changed():
+    nec, fugaku = stored({"preset": "nec"}), stored({"preset": "fugaku", "nodes": 14})
+    changed = " ".join(notes_again(nec, {"topology.server.nics": 2}))
+    assert "topology.server.nics" not in changed and "topology.server.nvswitch = true" in changed
+    assert "14 nodes are rounded up to 24" in " ".join(notes_again(fugaku))
+    assert "14 nodes" not in " ".join(notes_again(fugaku, {"topology.shape": [3, 3, 3]}))
+    assert "Y does not" not in " ".join(notes_again(fugaku, {"topology.wrap": True}))
