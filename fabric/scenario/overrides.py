@@ -108,7 +108,7 @@ def _assign(keys: dict[str, Any], dotted: str, value: Any) -> None:
     table: Any = keys
     for depth, part in enumerate(parts):
         parent = ".".join(parts[:depth])
-        place: str | int = part
+        place: Any = part
         if isinstance(table, list):
             if not (part.isdecimal() and len(part) < 20 and int(part) < len(table)):
                 raise InputError(f"{dotted}: {parent} is a list of {len(table)}; name an entry by its number, from 0")

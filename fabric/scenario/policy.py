@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict
 
+from fabric.inputs.bundled import bundled
 from fabric.scenario.refusals import Refusal, shown
 from fabric.scenario.section import Section
+from fabric.scenario.spelling import name_among
 from fabric.scenario.values import PATH, Entries, Flag, Takes, plain
 
 _MAX_CELL_CHARACTERS = 10**8
@@ -16,8 +18,7 @@ def _name_or_file(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or PATH.read(value) is None:
         fix = "give a policy's name or file, and its parameters in a table such as [policy.dcqcn]"
         raise ValueError(f"{shown(value)} will not do; {fix}")
-    name = os.fspath(value)
-    return name if "." in name else name.lower()
+    return name_among(value, bundled("policies", ".py")) or os.fspath(value)
 
 
 def _cell(value: Any) -> str | None:

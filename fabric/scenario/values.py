@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -78,7 +77,7 @@ def _number_in(value: Any) -> Any:
         raise ValueError(f"{shown(value)} is not a number; give one")
     if isinstance(value, Decimal):
         return value if value.is_finite() else None
-    return value if isinstance(value, Real) and abs(value) < math.inf else None
+    return value if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
 
 
 def whole(least: int, most: int) -> Takes:
@@ -215,7 +214,7 @@ PATH = Takes("a path", _path)
 
 Choice = Annotated[_Names, Chosen()]
 Count = Annotated[int, COUNT]
-Share = Annotated[float, number(0, 1)]
+Share = Annotated[float, Takes("a share from 0 to 1", number(0, 1).read)]
 Flag = Annotated[bool, FLAG]
 Text = Annotated[str, TEXT]
 File = Annotated[Path, PATH]

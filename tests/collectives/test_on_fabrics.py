@@ -176,7 +176,7 @@ def test_an_algorithm_that_waits_on_itself_is_stuck(tmp_path):
         (SPINE_LEAF, {"algorithm": "tre"}, "did you mean 'tree'|did you mean tree"),
         (SPINE_LEAF, {"algorithm": "auto", "nccl": {"algorithm": "nvls", "protocol": "ll"}}, "only the protocol"),
         (SPINE_LEAF, {"hosts": [0, 0, 0, 1], "ranks_per_host": 2}, "host 0 is there 3 times"),
-        (RAILS | {"server": {"name": "dgx-a100", "step_time": "2s"}}, {}, "step_time: .*check its unit"),
+        (RAILS | {"server": {"name": "dgx-a100", "step_time": "2s"}}, {}, "step_time: .*from 0s to 1s"),
     ],
 )
 def test_refusals(topology, keys, message):

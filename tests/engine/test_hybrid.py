@@ -247,5 +247,5 @@ def test_the_command_checks_a_slice_of_a_long_run(tmp_path, monkeypatch):
 def test_the_step_can_be_set():
     result = hybrid(star(3), flows=incast(2, "500MB"), hybrid={"step": "40us"})
     assert "steps of 32 us" in result.summary["assumptions"][-1]
-    with pytest.raises(fabric.InputError, match=r"hybrid\.step: must be at least"):
+    with pytest.raises(fabric.InputError, match=r"hybrid\.step: .* at least 1ns"):
         hybrid(star(3), flows=incast(2, "1MB"), hybrid={"step": "0us"})

@@ -133,7 +133,7 @@ def test_a_window_allows_so_much_each_round_trip(window, share):
         ({"flows": [flow(0, 1, 1, traffic_class="bluk")], "network": {"classes": {"bulk": {}}}}, "did you mean 'bulk'"),
         ({"network": {"trimming": True, "flow_control": "pfc"}}, r"network\.trimming: needs flow_control"),
         ({"network": {"flow_control": "none", "queue_limit": 100}}, r"queue_limit: cannot hold one packet"),
-        ({"network": {"window": 0}}, r"network\.window: 0 would let nothing out"),
+        ({"network": {"window": 0}}, r"network\.window: 0 will not do"),
         ({"network": {"pfc": {"headroom": 1, "headroom_delays": 3}}}, r"pfc\.headroom_delays: .* give just one"),
     ],
 )

@@ -13,7 +13,7 @@ import numpy as np
 import fabric
 from docs.generate_keys import tables, types_of, words_for
 from fabric.scenario.topologies import KINDS, bundled_presets
-from fabric.scenario.values import Takes
+from fabric.scenario.values import Share, Takes
 
 _JOB = {"ranks": 2, "size": "1kB"}
 _TOPOLOGIES = [
@@ -164,4 +164,4 @@ def takes(mark, value):
 
 _TYPES = {section: types_of(section) for section in tables()}
 _TYPES[next(section for section in _TYPES if section.__name__ == "Traffic")] |= _TYPES[fabric.Job]
-_TYPES[fabric.Policy] |= {"dcqcn": dict[str, _TYPES[fabric.Job]["jitter"]]}
+_TYPES[fabric.Policy] |= {"dcqcn": dict[str, Share]}

@@ -61,7 +61,7 @@ def test_random_changes():
 
 @pytest.mark.parametrize("section", tables(), ids=lambda section: section.__name__)
 def test_no_number_or_quantity_takes_what_is_not_one(section):
-    numeric = ("a count", "a whole number", "a number", "a size", "a time", "a rate")
+    numeric = ("a count", "a whole number", "a number", "a share", "a size", "a time", "a rate")
     for key, hint in types_of(section).items():
         for value in NEVER_NUMBERS if words_for(hint).startswith(numeric) else ():
             with pytest.raises(ValueError) as caught:

@@ -19,14 +19,15 @@ from fabric.scenario.topologies import bundled_presets
 PAGE = generate_keys.PAGE.read_text(encoding="utf-8")
 
 
+class Bare(Section):
+    count: int
+
+
 def test_the_page_is_up_to_date():
     assert generate_keys.page() == PAGE, "run: python -m docs.generate_keys"
 
 
 def test_a_key_needs_a_description_and_limits():
-    class Bare(Section):
-        count: int
-
     with pytest.raises(LookupError, match=r"Bare\.count has no description"):
         generate_keys.meaning_of(Bare, "count")
     with pytest.raises(LookupError, match="has no limits"):

@@ -120,7 +120,7 @@ def test_refusals(keys, message):
         (lambda: fabric.Star(8), r"^Star: takes no value without its key"),
         (lambda: fabric.Preset(preset="neck"), r"^Preset: preset: there is no preset 'neck'; did you mean 'nec'"),
         (lambda: fabric.Job(ranks=2, size="1Mb"), r"^Job: size: '1Mb' is in bits"),
-        (lambda: fabric.Network(ecn={"pmax": 20}), r"^Network: ecn\.pmax: 20 will not do; give a number from 0 to 1"),
+        (lambda: fabric.Network(ecn={"pmax": 20}), r"^Network: ecn\.pmax: 20 will not do; give a share from 0 to 1"),
         (lambda: setattr(fabric.Star(hosts=2), "hosts", 3), r"^Star: hosts: cannot be changed"),
     ],
 )

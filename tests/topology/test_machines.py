@@ -150,7 +150,7 @@ def test_an_incast_over_a_long_link_loses_nothing():
         (rail(2, server={"nics": 2}), r"topology\.server\.gpus: is missing"),
         (rail(2, server={"gpus": 2}), r"topology\.server\.nvlink_rate: is missing"),
         (rail(2, server={"name": "dgx-h100", "nics": 3}), r"topology\.server\.nics: 8 GPUs cannot share 3"),
-        (rail(2, oversubscription="2:0"), r"topology\.oversubscription: '2:0' is not a ratio"),
+        (rail(2, oversubscription="2:0"), r"topology\.oversubscription: '2:0' will not do; .* a ratio"),
         (rail(8193), r"three tiers of 64-port switches cannot join 2,056 leaves"),
         (rail(10**7), r"over the limit"),
         (rail(2, storage={"targets": 2, "read_rate": "1Tbps"}), r"storage\.read_rate .* at least 3 targets"),

@@ -112,7 +112,7 @@ def test_a_class_puts_the_background_behind_other_traffic():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"load": 30}, r"load: 30 is not a share"),
+        ({"load": 30}, r"load: 30 will not do; give a share"),
         ({"load": None}, "load: is missing"),
         ({"load": 1e-9}, "load: no flow arrives"),
         ({"stop": None}, "stop: is missing"),
