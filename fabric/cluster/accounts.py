@@ -30,7 +30,7 @@ class Allocation(NamedTuple):
 class Account:
     submission: Submission
     iterations: int
-    estimate_s: float  # of its whole run, for backfilling
+    iteration_s: float  # alone, well placed and with no queues
     work: Work = field(default_factory=Work)
     saved: Work = field(default_factory=Work)
     allocations: list[Allocation] = field(default_factory=list)
@@ -41,6 +41,11 @@ class Account:
     modelled_s: float = 0.0
     delays_s: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # by the job at fault
     paces: list[tuple[Pace, float]] = field(default_factory=list)  # with the iterations that it did at each
+
+    @property
+    def estimate_s(self) -> float:
+        """Of its whole run, for backfilling."""
+        return self.submission.estimate_s or self.iterations * self.iteration_s
 
     def charge(self, pace: Pace, time_s: float) -> None:
         """Any time on the fabric. Errors add up as if they all leaned the same way."""

@@ -1,5 +1,6 @@
 """Before the run: refuses a job that could never start, and works out how many iterations each has."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -8,10 +9,15 @@ from fabric.cluster.accounts import Account
 from fabric.cluster.footprints import Footprints
 from fabric.cluster.runner import Placed
 from fabric.cluster.submissions import Submission
-from fabric.inputs.errors import InputError
-from fabric.scenario.scheduled import PLACEMENTS
+from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import MAX_CHECKPOINTS, MAX_CLUSTER_YEARS, check_items
+from fabric.inputs.memory import CHECKPOINT_BYTES
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.scheduled import PLACEMENTS, long_time_s
 from fabric.topology.fabric import Fabric
 from fabric.workload.placement import Placer
+
+_LAST_S = MAX_CLUSTER_YEARS * 365.25 * 86_400
 
 
 def place(placer: Placer, job: Submission, is_free: np.ndarray) -> np.ndarray | None:
@@ -58,6 +64,32 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
             assert best is not None
             best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
         iteration_s = best_s[kind]
+        length_s = job.job.iterations * iteration_s if job.duration_s is None else job.duration_s
+        if not job.arrival_s + length_s <= _LAST_S:
+            raise InputError(
+                f"{job.source}: job {job.name} would end past the limit of {MAX_CLUSTER_YEARS} years; "
+                "check the units of its arrival and its length"
+            )
         iterations = job.job.iterations if job.duration_s is None else max(round(job.duration_s / iteration_s), 1)
-        accounts.append(Account(job, iterations, job.estimate_s or iterations * iteration_s))
+        accounts.append(Account(job, iterations, iteration_s))
     return accounts
+
+
+def check_events(accounts: list[Account], scenario: Scenario) -> None:
+    """Each checkpoint is a change, to be simulated and kept."""
+    failures = scenario.scheduler and scenario.scheduler.failures
+    if failures and long_time_s(failures.repair_time) > _LAST_S:
+        raise InputError(
+            f"scheduler.failures.repair_time: is over the limit of {MAX_CLUSTER_YEARS} years; check its unit"
+        )
+    until_s, counts = long_time_s(scenario.duration) if scenario.duration else math.inf, {}
+    for account in accounts:
+        if checkpoint := (job := account.submission).job.checkpoint:
+            length_s = min(account.iterations * account.iteration_s, max(until_s - job.arrival_s, 0))
+            counts[job] = length_s / max(long_time_s(checkpoint.every), account.iteration_s)
+    if counts:
+        most = max(counts, key=counts.__getitem__)
+        with located(f"{most.source}: job {most.name} and the others"):
+            check_items(
+                sum(counts.values()), MAX_CHECKPOINTS, CHECKPOINT_BYTES, "checkpoints", "lengthen checkpoint.every"
+            )

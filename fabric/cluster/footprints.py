@@ -13,7 +13,7 @@ from fabric.scenario.section import size_bytes
 from fabric.scenario.traffic import Flow
 from fabric.topology.fabric import Fabric, Ports
 
-SHORTEST_ITERATION_S = 1e-9
+_SHORTEST_ITERATION_S = 1e-9
 _UNEVEN_ITERATIONS = 8  # of a job with jitter or stragglers
 _PROBE_BYTES = 10**6
 _ACK_SHARE = 0.1  # a port that carries less than this of what comes the other way is taken to carry only ACKs
@@ -81,6 +81,8 @@ class Footprints:
     def of_storage(self, hosts: np.ndarray, rank_bytes: float, is_read: bool) -> Footprint:
         """Each rank has one target, and reads by the path that it writes by."""
         if (key := hosts.tobytes()) not in self._writes:
+            if len(self._writes) > _MOST_KEPT:
+                self._writes.clear()
             first, targets = self._fabric.compute_hosts, self._fabric.storage_hosts
             flows = [
                 Flow(src=host, dst=first + (int(hosts[0]) + rank) % targets, size=_PROBE_BYTES)
@@ -103,7 +105,7 @@ class Footprints:
         hops = _HOPS_PER_MESSAGE * record.summary["messages"]["count"] + packets * (scenario.engine != "flow")
         return replace(
             self._footprint(ports, bits / iterations),
-            time_s=max(record.makespan_ps / PS_PER_S / iterations, SHORTEST_ITERATION_S),
+            time_s=max(record.makespan_ps / PS_PER_S / iterations, _SHORTEST_ITERATION_S),
             exposed_s=record.summary["jobs"][0]["exposed_comm_s"] / iterations,
             hops=float(hops / iterations),
         )

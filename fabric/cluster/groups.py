@@ -20,6 +20,7 @@ _BATCHES = 10
 _WARMUP_SHARE = 1 / 8
 _SAME_PERIOD = 1e-3
 _PHASES = 32  # that are told apart, in jobs of the same period
+_MOST_ITERATIONS = 10**6  # of the quickest job, each of which the results keep
 _LONGEST_S = MAX_TIME_PS / PS_PER_S / 2
 
 
@@ -88,14 +89,15 @@ class Groups:
         return [sample.jobs[at] for at in np.argsort(order)]
 
     def _longest_s(self, members: Sequence[Member]) -> float:
-        return min(self._budget.allowance_hops / _hops_per_s(members), _LONGEST_S)
+        quickest_s = min(min(member.period_s, member.footprint.time_s) for member in members)
+        return min(self._budget.allowance_hops / _hops_per_s(members), _MOST_ITERATIONS * quickest_s, _LONGEST_S)
 
     def _next_span_s(self, sample: _Sample, members: Sequence[Member], life_s: float) -> float:
         """Zero if the sample is good enough, or cannot be made much longer."""
         wanted_s = _first_span_s(members)
         if sample.span_s >= wanted_s and sample.jobs and sample.entry["error"] <= self._precision:
             return 0.0
-        growth = float(np.clip((sample.entry["error"] / self._precision) ** 2, *_GROWTH))
+        growth = float(np.clip(min(sample.entry["error"] / self._precision, _GROWTH[1]) ** 2, *_GROWTH))
         span_s = min(max(wanted_s, growth * sample.span_s), self._longest_s(members))
         if sample.jobs or not sample.span_s:  # or else it was too short to measure anything
             span_s = min(span_s, life_s)

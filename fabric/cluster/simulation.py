@@ -50,6 +50,7 @@ class Simulation:
         )
         self._place = partial(admission.place, placer)
         self._accounts = admission.open_accounts(jobs, placer, self._footprints, fabric.compute_hosts)
+        admission.check_events(self._accounts, scenario)
 
     def run(self, on_progress: Callable[[float, float], None]) -> Result:
         scenario, accounts, hosts = self._scenario, self._accounts, self._blank.fabric.compute_hosts

@@ -1,13 +1,17 @@
 """The jobs that come to the scheduler: those listed, those of a log, and those generated."""
 
+from bisect import bisect_left
+from collections import Counter
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from fabric.cluster.logs import read_log
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import MAX_CLUSTER_JOBS, check_items
+from fabric.inputs.memory import CLUSTER_JOB_BYTES
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.scheduled import long_time_s
 from fabric.scenario.scheduler import Arrivals, JobLog, Scheduler, Traffic
@@ -65,15 +69,23 @@ def submissions_of(scenario: Scenario, scheduler: Scheduler, server_hosts: int, 
         job = _completed(job, name, scheduler)
         found.append(Submission(index, job, ranks, long_time_s(job.arrival), None, estimate_s, key, key))
     arrivals = _logged(scheduler.log, server_hosts, notes) if scheduler.log else []
+    generated = scheduler.arrivals.jobs if scheduler.arrivals else 0
+    with located("scheduler.arrivals.jobs" if generated > len(arrivals) else "scheduler.log.jobs"):
+        count = len(found) + len(arrivals) + generated
+        check_items(count, MAX_CLUSTER_JOBS, CLUSTER_JOB_BYTES, "jobs", "give fewer")
     arrivals += _generated(scheduler.arrivals, scenario.seed, len(found)) if scheduler.arrivals else []
     rules = scheduler.traffic or [Traffic.model_validate(_USUAL_TRAFFIC)]
     if arrivals and not scheduler.traffic:
         notes.append("With no [[scheduler.traffic]], each job computes for 200 ms and then allreduces 100 MB.")
     draws = np.random.default_rng([scenario.seed, _TRAFFIC_STREAM]).random(len(arrivals))
-    taken = set(scenario.job_names)
+    taken, job_of = Counter(scenario.job_names), cache(lambda number, ranks: rules[number].job(ranks))
+    suited: dict[tuple[int, str], tuple[list[int], list[float]]] = {}
     for each, draw in zip(arrivals, draws.tolist(), strict=True):
-        number = _rule_for(each, rules, draw)
-        job = _completed(rules[number].job(each.ranks), _free_name(each.name, taken), scheduler)
+        if (each.ranks, each.label) not in suited:
+            suited[each.ranks, each.label] = _rules_for(each, rules)
+        numbers, ends = suited[each.ranks, each.label]
+        number = numbers[bisect_left(ends, draw * ends[-1])]
+        job = _completed(job_of(number, each.ranks), _free_name(each.name, taken), scheduler)
         times = each.arrival_s, each.duration_s, each.estimate_s
         found.append(Submission(len(found), job, each.ranks, *times, each.source, f"scheduler.traffic.{number}"))
     return found
@@ -84,17 +96,18 @@ def _completed(job: Job, name: str, scheduler: Scheduler) -> Job:
     return job.model_copy(update={"name": name} | {key: getattr(job, key) or getattr(scheduler, key) for key in keys})
 
 
-def _free_name(stem: str, taken: set[str]) -> str:
-    name, copies = stem, 1
+def _free_name(stem: str, taken: Counter[str]) -> str:
+    """`taken` has each name in use, with its last copy's number."""
+    name = stem
     while name in taken:
-        copies += 1
-        name = f"{stem} ({copies})"
-    taken.add(name)
+        taken[stem] += 1
+        name = f"{stem} ({taken[stem]})"
+    taken[name] = 1
     return name
 
 
-def _rule_for(arrival: _Arrival, rules: list[Traffic], draw: float) -> int:
-    """Among those that suit it, by weight. One that matches its label comes before any that does not ask."""
+def _rules_for(arrival: _Arrival, rules: list[Traffic]) -> tuple[list[int], list[float]]:
+    """Those that suit it, and their running weights. One that matches its label comes before any that does not ask."""
     suited = [
         number
         for number, rule in enumerate(rules)
@@ -108,14 +121,15 @@ def _rule_for(arrival: _Arrival, rules: list[Traffic], draw: float) -> int:
             "add one, or widen min_ranks, max_ranks or match"
         )
     suited = [number for number in suited if rules[number].match] or suited
-    ends = np.cumsum([rules[number].weight for number in suited])
-    return suited[int(np.searchsorted(ends, draw * ends[-1]))]
+    weights = np.array([rules[number].weight for number in suited])
+    return suited, np.cumsum(weights / weights.max()).tolist()
 
 
 def _generated(keys: Arrivals, seed: int, first_number: int) -> list[_Arrival]:
     """A Poisson process with a given count is that many uniform times. Durations are log-normal."""
     times, sizes, lengths = np.random.default_rng([seed, _ARRIVALS_STREAM]).spawn(3)
     weights = np.array(keys.weights or np.ones(len(keys.ranks)), float)
+    weights /= weights.max()  # or their sum might overflow
     columns = (
         sizes.choice(keys.ranks, keys.jobs, p=weights / weights.sum()),
         np.sort(times.uniform(0, long_time_s(keys.over), keys.jobs)),

@@ -12,17 +12,18 @@ from fabric.cluster.simulation import Simulation
 from fabric.engine.packet.plan.model import Model, plan_model
 from fabric.engine.packet.simulation import Tuning
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.memory import find_room
 from fabric.policy.mix import Mix
 from fabric.results.record import Recorder, RunRecord
 from fabric.results.result import Result
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
+from fabric.study.capacity import check_capacity
 from fabric.study.execute import Observer, peak_rss_bytes
 from fabric.study.policies import Choices
 from fabric.study.prepare import assumptions_of, prepare
 from fabric.workload.build import build_program
-from fabric.workload.jitter import set_pace
 
 _POOL_SLOTS = 1024  # samples are many, and most are small
 
@@ -73,12 +74,15 @@ class ClusterRun:
         fabric = self._fabric
         if sample.engine == "flow" != self._engine:
             sample, fabric = _without_losses(sample), self._lossless_fabric
+        room = find_room()
         program = build_program(sample, fabric)
-        set_pace(program, sample)
         kinds = tuple(tuple((each.policy, each.traffic_class) for each in part) for part in (sample.jobs, sample.flows))
         if kinds not in self._mixes:
             self._mixes[kinds] = Choices(sample).mix([])
-        return self._execute(plan_model(sample, fabric, program, self._mixes[kinds]), numbers)
+        model = plan_model(sample, fabric, program, self._mixes[kinds])
+        if sample.jobs:  # the scheduler's own flows are few and short
+            check_capacity(model, room)
+        return self._execute(model, numbers)
 
     def _execute(self, model: Model, numbers: Sequence[int]) -> RunRecord:
         engine, recorder = import_module(f"fabric.engine.{model.scenario.engine}.simulation"), Recorder(model)

@@ -8,35 +8,34 @@ import numpy as np
 from fabric.engine.packet.plan.model import Model, plan_model
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.garbage import collector_paused
+from fabric.inputs.memory import find_room
 from fabric.policy.definition import builtin_policies
 from fabric.scenario.cells import version_of
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import with_defaults
-from fabric.study.cost import check_volume
+from fabric.study.capacity import check_capacity
 from fabric.study.policies import Choices
 from fabric.topology.build import build_fabric
 from fabric.topology.fabric import Fabric
 from fabric.workload.background import background_flows
 from fabric.workload.build import build_program
-from fabric.workload.jitter import set_pace
 
 
 def prepare(scenario: Scenario) -> Model:
     with located(scenario._source), collector_paused():
         if scenario.scheduler:
             raise InputError("scheduler: only run, compare and sweep can queue jobs; remove it, and list some [[jobs]]")
-        scenario = apply_preset(scenario)
+        scenario, room = apply_preset(scenario), find_room()
         choices = Choices(scenario)
         scenario = with_defaults(scenario, choices.needs)
         fabric = build_fabric(scenario.topology)
         expanded, background_firsts = _with_background(scenario, fabric)
         program = build_program(expanded, fabric)
-        set_pace(program, scenario)
         mix = choices.mix(np.diff([*background_firsts, len(expanded.flows)]).tolist())
         # Results keep the [[background]] tables, and not the flows that they made.
         model = replace(plan_model(expanded, fabric, program, mix), scenario=scenario)
-        check_volume(model, background_firsts)
+        check_capacity(model, room, background_firsts)
     return model
 
 
@@ -67,9 +66,9 @@ def _with_background(scenario: Scenario, fabric: Fabric) -> tuple[Scenario, list
     """With the background's flows after its own; and the number of the first flow of each table."""
     flows: list[Any] = list(scenario.flows)
     firsts = []
-    for index in range(len(scenario.background)):
+    for arrivals in background_flows(scenario, fabric):
         firsts.append(len(flows))
-        flows += background_flows(index, scenario, fabric)
+        flows += arrivals
     if not flows and not scenario.jobs:
         raise InputError(
             "background.0.load: no flow arrives in that time, so there is no traffic; raise it, or run longer"

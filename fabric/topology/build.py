@@ -1,6 +1,8 @@
 """From a scenario's [topology] to a fabric."""
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import MAX_LINK_DELAY_PS
+from fabric.inputs.units import PS_PER_S, format_time
 from fabric.scenario.presets import topology_of
 from fabric.scenario.topologies import (
     DragonflyPlus,
@@ -23,14 +25,13 @@ from fabric.topology.machines.dragonfly import dragonfly_plus
 from fabric.topology.torus import tofu, torus
 from fabric.topology.trees import fat_tree, spine_leaf, star
 
-_LONGEST_DELAY_PS = 10**13
-
 
 def build_fabric(spec: Topology) -> Fabric:
     with located("topology.path" if isinstance(spec, TopologyFile) else "topology"):
         fabric = _build(spec)
-        if fabric.ports.delay_ps.max(initial=0) > _LONGEST_DELAY_PS:
-            raise InputError("a link's delay is over the limit of 10 s; check the unit of link_delay")
+        if fabric.ports.delay_ps.max(initial=0) > MAX_LINK_DELAY_PS:
+            limit = format_time(MAX_LINK_DELAY_PS / PS_PER_S)
+            raise InputError(f"a link's delay is over the limit of {limit}; check the unit of link_delay")
     return fabric
 
 

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import MAX_PORT_CHANGES, check_count, check_items
+from fabric.inputs.memory import PORT_CHANGE_BYTES
 from fabric.inputs.units import MAX_TIME_PS, format_rate
 from fabric.scenario.faults import Fault
 from fabric.scenario.section import rate_bps, time_ps
 from fabric.topology.fabric import Fabric, Medium
 
 _END, _START = range(2)  # at one instant, in this order
+_FEWER = "give fewer faults, or lower times"
 
 
 class Condition(NamedTuple):
@@ -39,16 +42,20 @@ def plan_faults(faults: list[Fault], fabric: Fabric, reroute_delay_ps: int) -> T
     timeline: Timeline = defaultdict(Change)
     for now_ps, port, condition in _conditions(faults, fabric):
         timeline[now_ps].conditions[port] = condition
-    down: frozenset[int] = frozenset()
+    down, listed = frozenset[int](), 0
     for now_ps, change in list(timeline.items()):
         before = down
         down = down.difference(change.conditions).union(p for p, c in change.conditions.items() if c.is_down)
         if down != before:  # what is down from time zero was routed round long ago
             timeline[now_ps and now_ps + reroute_delay_ps].withdrawn = down
+            listed += len(down)  # each change lists all that are down
+            with located("faults"):
+                check_count(listed, MAX_PORT_CHANGES, "changes to ports", _FEWER)
     return dict(sorted(timeline.items()))
 
 
 def _conditions(faults: list[Fault], fabric: Fabric) -> Iterator[tuple[int, int, Condition]]:
+    _check_changes(faults, fabric)
     touched, events = [], []
     for index, fault in enumerate(faults):
         with located(f"faults.{index}"):
@@ -63,6 +70,14 @@ def _conditions(faults: list[Fault], fabric: Fabric) -> Iterator[tuple[int, int,
                 kept = {old: its for old, its in active[port].items() if not _ends(faults[index], faults[old])}
                 active[port] = kept | {index: effect}
             yield now_ps, port, _combined(list(active[port].values()))
+
+
+def _check_changes(faults: list[Fault], fabric: Fabric) -> None:
+    changes = 0
+    for index, fault in enumerate(faults):
+        with located(f"faults.{index}"):
+            changes += 2 * len(_own_ports(fault, fabric)) * (fault.times or 1) * (2 if fault.until else 1)
+            check_items(changes, MAX_PORT_CHANGES, PORT_CHANGE_BYTES, "changes to ports", _FEWER)
 
 
 def _ends(new: Fault, old: Fault) -> bool:

@@ -15,10 +15,10 @@ from fabric.inputs.errors import InputError
 from fabric.scenario.topologies import TOFU_UNIT
 from fabric.topology.fabric import Fabric
 from fabric.topology.routes import Method
+from fabric.topology.torus import SHORTEST_RING
 
-_MOST_AXES = 8  # every way to share them out is tried
+MAX_FOLDED_AXES = 8  # every way to share them out is tried
 _BOXES_PER_SHARING, _MOST_BOXES_TRIED = 64, 200
-_SHORTEST_RING = 3
 
 
 class _Axis(NamedTuple):
@@ -35,11 +35,11 @@ def fold(shape: Sequence[int], fabric: Fabric, is_free: np.ndarray) -> np.ndarra
         raise InputError("is for a torus, a mesh or Tofu; give ranks in its place")
     axes = [_Axis(int(axis["size"]), bool(axis["wraps"])) for axis in fabric.routes.axes]
     sizes = [axis.size for axis in axes]
-    if sum(size > 1 for size in sizes) > _MOST_AXES:
-        raise InputError(f"is for a torus of at most {_MOST_AXES} axes; give ranks or hosts in its place")
+    if sum(size > 1 for size in sizes) > MAX_FOLDED_AXES:
+        raise InputError(f"is for a torus of at most {MAX_FOLDED_AXES} axes; give ranks or hosts in its place")
     plans = _plans(shape, axes, fabric.routes.method is Method.TOFU)
     for box, shares in islice(plans.items(), _MOST_BOXES_TRIED):
-        if (corner := _free_corner(is_free.reshape(sizes), box)) is not None:
+        if (corner := free_corner(is_free.reshape(sizes), box)) is not None:
             places = np.zeros((*shape, len(axes)), np.int64) + corner
             for logical, (length, share) in enumerate(zip(shape, shares, strict=True)):
                 cycle = _cycle(length, [box[axis] for axis in share], [axes[axis] for axis in share])
@@ -93,7 +93,7 @@ def _boxes(length: int, axes: tuple[_Axis, ...]) -> list[Box]:
         least = -(-length // math.prod(others))
         for extent in {least, axes[longest].size} if least <= axes[longest].size else ():
             box = (*others[:longest], extent, *others[longest:])
-            if length < _SHORTEST_RING or _spine(length, box, axes) is not None:
+            if length < SHORTEST_RING or _spine(length, box, axes) is not None:
                 found.append((math.prod(box), _diameter(box, axes), box))
     return [box for *_, box in sorted(found)[:_BOXES_PER_SHARING]]
 
@@ -119,7 +119,7 @@ def _spine(length: int, box: Sequence[int], axes: Sequence[_Axis]) -> tuple[int,
 
 def _cycle(length: int, box: Sequence[int], axes: Sequence[_Axis]) -> np.ndarray:
     """Places in the box, each next to the one before, and the last next to the first."""
-    if length < _SHORTEST_RING or not (found := _spine(length, box, axes)):
+    if length < SHORTEST_RING or not (found := _spine(length, box, axes)):
         return _snake(box)[:length]
     spine, wraps = found
     width, rows = box[spine], _snake([*box[:spine], *box[spine + 1 :]])
@@ -158,7 +158,9 @@ def _snake(box: Sequence[int]) -> np.ndarray:
     return places
 
 
-def _free_corner(is_free: np.ndarray, box: Box) -> np.ndarray | None:
+def free_corner(is_free: np.ndarray, box: Box) -> np.ndarray | None:
+    """The first place in the grid from which the box is all free."""
     for axis, extent in enumerate(box):
-        is_free = np.asarray(np.lib.stride_tricks.sliding_window_view(is_free, extent, axis).all(axis=-1))
+        taken = np.insert(np.cumsum(~np.moveaxis(is_free, axis, 0), axis=0), 0, 0, axis=0)
+        is_free = np.moveaxis(taken[extent:] == taken[:-extent], 0, axis)
     return np.array(np.unravel_index(is_free.argmax(), is_free.shape)) if is_free.any() else None

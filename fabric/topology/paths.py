@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import check_memory
 from fabric.native.records import NONE
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import time_ps
@@ -39,10 +40,15 @@ def plan_paths(scenario: Scenario, fabric: Fabric) -> Paths:
 
     timeline = plan_faults(scenario.faults, fabric, time_ps(network.reroute_delay))
     rerouted = {change.withdrawn: routes for change in timeline.values() if change.withdrawn is not None}
-    for withdrawn in filter(None, () if fabric.hosts_forward else rerouted):  # a torus goes round them as it routes
+    outages = [] if fabric.hosts_forward else list(filter(None, rerouted))  # a torus goes round them as it routes
+    for withdrawn in outages:
         is_down = np.isin(np.arange(len(ports)), list(withdrawn))
         with located("faults"):
             rerouted[withdrawn] = replace(table_routes(hosts, ports, is_down), turns=routes.turns)
+            if withdrawn is outages[0]:
+                table_bytes = sum(table.nbytes for table in rerouted[withdrawn].tables.values()) - routes.turns.nbytes
+                what = f"the routes round {len(outages):,} different sets of failed links"
+                check_memory((len(outages) - 1) * table_bytes, what, "give fewer, or let them fail at one time")
         lanes.append(count_lanes(hosts, ports, rerouted[withdrawn], is_down, sidesteps))
 
     pins, pins_at, pinned = _pin(scenario, fabric)

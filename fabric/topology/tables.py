@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from fabric.inputs.errors import InputError
+from fabric.inputs.limits import MAX_ROUTED_SWITCHES, check_count, check_items
+from fabric.inputs.memory import ROUTE_CELL_BUILDING_BYTES, ROUTE_CELL_BYTES
 from fabric.native.records import NONE, new_table
 from fabric.topology.fabric import Medium, Ports
 from fabric.topology.routes import UNREACHABLE, Attachment, Forwarder, Method, Routes, Turn
 
-_MOST_TABLE_CELLS = 10**8
+_FEWER_SWITCHES = "make it smaller, or use a fat-tree, or a spine-leaf with no server, and no fault that cuts a link"
 
 
 def table_routes(hosts: int, ports: Ports, is_down: np.ndarray | None = None) -> Routes:
@@ -17,9 +18,10 @@ def table_routes(hosts: int, ports: Ports, is_down: np.ndarray | None = None) ->
     attachments = _attachments(hosts, ports, forwarders, is_down)
     column = columns_by_node(hosts, forwarders)
     switches = int((column != NONE).sum())
+    check_count(switches, MAX_ROUTED_SWITCHES, "switches to route by table", _FEWER_SWITCHES)
     host_groups, groups = _group_hosts(hosts, ports, attachments, column)
-    if switches * max(len(groups), switches) > _MOST_TABLE_CELLS:
-        raise InputError(f"{switches:,} switches are too many to route by table; use a built-in kind of topology")
+    cell_bytes = ROUTE_CELL_BYTES + ROUTE_CELL_BUILDING_BYTES
+    check_items(switches * len(groups), MAX_ROUTED_SWITCHES**2, cell_bytes, "entries of route tables", _FEWER_SWITCHES)
     inner = np.flatnonzero((column[ports.node] != NONE) & (column[ports.peer_node] != NONE) & ~is_down)
     here, there = column[ports.node[inner]], column[ports.peer_node[inner]]
     distances = _distances(switches, here, there, groups)

@@ -8,10 +8,11 @@ import numpy as np
 from fabric.native.records import NONE, new_table
 from fabric.scenario.section import rate_bps, time_ps
 from fabric.scenario.topologies import TOFU_UNIT, Tofu, Torus
-from fabric.topology.fabric import HOST_TIER, Fabric, check_size, join
+from fabric.topology.fabric import HOST_TIER, Fabric, join
+from fabric.topology.room import check_room
 from fabric.topology.routes import Axis, Method, Routes, Turn
 
-_SHORTEST_RING = 3  # an axis of 2 has a single link
+SHORTEST_RING = 3  # an axis of 2 has a single link
 _SHORTEST_RING_WITH_TRANSIT = 4
 _X, _Y, _Z, _A, _B, _C = range(6)
 
@@ -29,12 +30,13 @@ def tofu(spec: Tofu) -> Fabric:
 
 def torus(spec: Torus) -> Fabric:
     hosts = math.prod(spec.shape)
-    check_size(hosts, hosts * sum(size > 1 for size in spec.shape))
     axes = new_table(Axis, len(spec.shape))
     axes["size"] = spec.shape
     axes["wraps"] = np.logical_and(
-        spec.kind == "torus" if spec.wrap is None else spec.wrap, axes["size"] >= _SHORTEST_RING
+        spec.kind == "torus" if spec.wrap is None else spec.wrap, axes["size"] >= SHORTEST_RING
     )
+    lengths = zip(spec.shape, axes["wraps"].tolist(), strict=True)
+    check_room(hosts, sum(hosts // size * (size - 1 + wraps) for size, wraps in lengths))
     coordinates = np.stack(np.unravel_index(np.arange(hosts), spec.shape), axis=1)
     grid = np.arange(hosts).reshape(spec.shape)
     upwards = np.stack([np.roll(grid, -1, axis).ravel() for axis in range(len(axes))], axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.garbage import collector_paused
+from fabric.inputs.limits import check_operations
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.native.records import NONE, concatenate, new_table
 from fabric.scenario.scenario import Scenario
@@ -18,36 +19,40 @@ from fabric.workload.collectives.planning import JobPlanner
 from fabric.workload.collectives.tables import Tables
 from fabric.workload.flows import flow_ranks
 from fabric.workload.graphs import Graphs, repeated_collective
+from fabric.workload.jitter import is_unrolled, with_jitter
 from fabric.workload.matching import match_trace
-from fabric.workload.placement import count_ranks, place_jobs
+from fabric.workload.placement import check_ranks, count_ranks, place_jobs
 from fabric.workload.program import JobPlan, Program, Rank
 from fabric.workload.schedule import Schedules
 from fabric.workload.sources import trace_of
+from fabric.workload.trace import Trace
 
 
 def build_program(scenario: Scenario, fabric: Fabric) -> Program:
-    traces = [trace_of(index, scenario) for index in range(len(scenario.jobs))]
+    check_ranks(scenario.jobs, fabric)
+    traces = _traces_of(scenario)
     counts = [trace.world_size if trace else count_ranks(job) for job, trace in zip(scenario.jobs, traces, strict=True)]
     placements = place_jobs(scenario.jobs, counts, fabric, scenario.seed)
     parts: list[tuple[np.ndarray, Graphs]] = []
     plans: list[JobPlan] = []
     assumptions: list[str] = []
-    machine, tables, folder = Machine(scenario, fabric), Tables(), Path(scenario._source).parent
+    machine, tables, folder, first_rank = Machine(scenario, fabric), Tables(), Path(scenario._source).parent, 0
     for index, (job, name, trace, hosts) in enumerate(
         zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)
     ):
-        with located(f"jobs.{index}.trace"), collector_paused():
-            graphs = match_trace(trace) if trace else repeated_collective(job, len(hosts))
+        graphs = _graphs_of(index, job, trace, len(hosts), scenario.seed)
         with located(f"jobs.{index}.algorithm"):
             planner = JobPlanner(job, hosts, machine, tables, folder)
             graphs = planner.plan(graphs)
-        first_rank = sum(len(ranks) for ranks, _ in parts)
         plan = JobPlan(name, first_rank, len(hosts), time_ps(job.arrival), job.iterations, picks=tuple(planner.picks))
-        parts.append((_job_ranks(index, job, hosts, planner.reducer_hosts, graphs), graphs))
+        parts.append((_job_ranks(index, job, hosts, planner.reducer_hosts), graphs))
+        first_rank += len(parts[-1][0])
         if trace:
             plan = replace(plan, op_names=graphs.op_names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
             assumptions += [f"Job {name}: {sentence}" for sentence in trace.assumptions]
         assumptions += [f"Job {name}: {sentence}" for sentence in planner.notes()]
+        if (job.jitter or job.stragglers) and not graphs.ops["duration_ps"].any():
+            assumptions.append(f"Job {name} has no compute, so jitter and stragglers change nothing.")
         plans.append(plan)
     if placements and np.bincount(np.concatenate([np.unique(hosts) for hosts in placements])).max() > 1:
         assumptions.append("Jobs that share a host share its ports, but do not slow each other's compute.")
@@ -64,14 +69,38 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     )
 
 
-def _job_ranks(index: int, job: Job, hosts: np.ndarray, reducer_hosts: list[int], graphs: Graphs) -> np.ndarray:
-    ops = graphs.ops
-    longest_ps = np.bincount(ops["rank"], ops["duration_ps"]).max()
-    if time_ps(job.arrival) + job.iterations * longest_ps > MAX_TIME_PS:
+def _traces_of(scenario: Scenario) -> list[Trace | None]:
+    """Of one iteration of each job."""
+    once = scenario.model_copy(update={"jobs": [job.model_copy(update={"iterations": 1}) for job in scenario.jobs]})
+    traces, operations = [], 0
+    for index in range(len(scenario.jobs)):
+        traces.append(trace := trace_of(index, once))
+        operations += sum(map(len, trace.ranks.values())) if trace else 0
+        with located(f"jobs.{index}"):
+            check_operations(operations, "use fewer jobs or ranks")
+    return traces
+
+
+def _graphs_of(index: int, job: Job, trace: Trace | None, ranks: int, seed: int) -> Graphs:
+    with located(f"jobs.{index}.trace"), collector_paused():
+        graphs = match_trace(trace) if trace else repeated_collective(job, ranks)
+    if job.jitter or job.stragglers:
+        graphs = with_jitter(graphs, index, job, seed)
+    longest_ps = np.bincount(graphs.ops["rank"], graphs.ops["duration_ps"]).max()
+    if time_ps(job.arrival) + _count_repeats(job) * longest_ps > MAX_TIME_PS:
         raise InputError(f"jobs.{index}.iterations: the job would compute past the limit of 30 days; give fewer")
+    return graphs
+
+
+def _count_repeats(job: Job) -> int:
+    """Of its graphs."""
+    return 1 if is_unrolled(job) else job.iterations
+
+
+def _job_ranks(index: int, job: Job, hosts: np.ndarray, reducer_hosts: list[int]) -> np.ndarray:
     ranks = new_table(Rank, len(hosts) + len(reducer_hosts))
     ranks["host"], ranks["job"] = np.append(hosts, reducer_hosts), index
-    ranks["start_ps"], ranks["iterations"] = time_ps(job.arrival), job.iterations
+    ranks["start_ps"], ranks["iterations"] = time_ps(job.arrival), _count_repeats(job)
     ranks["is_reducer"][len(hosts) :] = True
     order = np.argsort(hosts, kind="stable")
     ranks["place_on_host"][order] = np.arange(len(hosts)) - np.searchsorted(hosts[order], hosts[order])

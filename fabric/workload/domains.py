@@ -7,6 +7,7 @@ from itertools import islice, product
 import numpy as np
 
 from fabric.topology.fabric import Fabric, Medium
+from fabric.topology.folding import free_corner
 
 _MOST_BOXES = 64
 _SLACK = 1.5  # a box may have this many times the hosts that are needed
@@ -105,11 +106,7 @@ def _box(count: int, is_free: np.ndarray) -> np.ndarray | None:
     for box in islice(ordered, _MOST_BOXES):
         if math.prod(box) > _SLACK * math.prod(ordered[0]):
             break
-        fits = is_free
-        for axis, extent in enumerate(box):
-            fits = np.asarray(np.lib.stride_tricks.sliding_window_view(fits, extent, axis).all(axis=-1))
-        if fits.any():
-            corner = np.array(np.unravel_index(fits.argmax(), fits.shape))
+        if (corner := free_corner(is_free, box)) is not None:
             places = np.indices(box).reshape(len(box), -1)[:, :count] + corner[:, None]
             return np.asarray(np.ravel_multi_index(tuple(places), is_free.shape))
     return None

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.limits import MAX_RUN_RANKS, check_items
+from fabric.inputs.memory import OPERATION_BYTES, RANK_BYTES
 from fabric.policy.source import blamed_on, run_file
 from fabric.scenario.traffic import Job
 from fabric.topology.fabric import Fabric
@@ -86,6 +88,16 @@ class Placer:
                 f"return {request.count:,} different numbers from request.free, or None to make it wait"
             )
         return hosts.astype(np.int64)
+
+
+def check_ranks(jobs: list[Job], fabric: Fabric) -> None:
+    """Before any trace is read or model made, which may take minutes."""
+    total, hosts = 0, fabric.compute_hosts
+    for index, job in enumerate(jobs):
+        if (ranks := count_ranks(job)) > hosts * job.ranks_per_host and not job.hosts:
+            raise _no_room(index, job, ranks, hosts, hosts)
+        with located(f"jobs.{index}.ranks"):
+            check_items(total := total + ranks, MAX_RUN_RANKS, RANK_BYTES + 2 * OPERATION_BYTES, "ranks", "use fewer")
 
 
 def place_jobs(jobs: list[Job], rank_counts: list[int], fabric: Fabric, seed: int) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fabric.inputs.units import PS_PER_S
+from fabric.native.records import NONE
 from fabric.topology.fabric import Fabric
 from fabric.workload.program import UNBOUNDED_BYTES, Program
 from fabric.workload.schedule import Schedules
@@ -22,13 +23,14 @@ class Volume(NamedTuple):
     fan_out: np.ndarray  # connections
 
 
-def estimate_volume(program: Program, fabric: Fabric) -> Volume:
+def estimate_volume(program: Program, fabric: Fabric, counted: np.ndarray | None = None) -> Volume:
+    """`counted` is the share of each meeting's messages to count, by `members_at`."""
     ranks = program.ranks
     volume = Volume(np.zeros(len(ranks)), np.zeros(len(ranks)), np.zeros(len(ranks)), np.ones(len(ranks)))
     for first in range(0, len(program.ops), _OPS_IN_CACHE):
-        _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program.schedules)
+        _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program.schedules, counted)
     size_bytes, messages, meetings = (each * ranks["iterations"] for each in volume[:3])
-    line_bps = np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)[ranks["host"]]
+    line_bps = total_rates_bps(fabric)[ranks["host"]]
     until_stop_bytes = np.where(
         ranks["stop_ps"], (ranks["stop_ps"] - ranks["start_ps"]) / PS_PER_S * line_bps / 8, np.inf
     )
@@ -36,13 +38,20 @@ def estimate_volume(program: Program, fabric: Fabric) -> Volume:
     return Volume(np.where(sent_bytes < UNBOUNDED_BYTES, sent_bytes, np.inf), messages, meetings, volume.fan_out)
 
 
-def _add_pass(volume: Volume, ops: np.ndarray, schedules: Schedules) -> None:
+def total_rates_bps(fabric: Fabric) -> np.ndarray:
+    """By node: of all its links together."""
+    return np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)
+
+
+def _add_pass(volume: Volume, ops: np.ndarray, schedules: Schedules, counted: np.ndarray | None) -> None:
     """One iteration of these ops."""
     seats, protocols, ops = schedules.seats, schedules.protocols, ops.compress(ops["kind"] >= Kind.SEND)
     rank, seat, protocol = (ops[name].astype(np.int64) for name in ("rank", "seat", "protocol"))
     size_bytes, whole = seats["sent_share"][seat] * ops["size_bytes"], seats["messages"][seat]
     piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])[protocol]
     messages = np.clip(size_bytes / piece_bytes, whole, whole * protocols["most_pieces"][protocol])
+    if counted is not None:
+        messages *= np.where(ops["members_at"] == NONE, 1, counted[ops["members_at"]])
     meetings, first = (ops["kind"] >= Kind.ALLREDUCE) / ops["members"], rank.min(initial=len(volume.fan_out))
     for totals, by_op in zip(
         volume, (size_bytes * (1 + protocols["framing"][protocol]), messages, meetings), strict=False

@@ -15,7 +15,7 @@ MEAN_BYTES = 500 * 0.5 + 5500 * 0.4 + 105_000 * 0.1
 
 def made(topology, seed=1, **table):
     scenario = fabric.load({"topology": topology, "seed": seed, "background": [table]})
-    flows = background_flows(0, scenario, build_fabric(scenario.topology))
+    flows = background_flows(scenario, build_fabric(scenario.topology))[0]
     return [np.array([getattr(each, key) for each in flows]) for key in ("src", "dst", "size", "start_ps")]
 
 

@@ -189,7 +189,7 @@ def test_every_model_runs_on_any_number_of_ranks(name, ranks):
         ({"model": SMALL | {"tensor_parallel": 3}}, r"jobs\.0\.model: tensor_parallel = 3 does not divide the job's 8"),
         ({"model": SMALL | {"pipeline_parallel": 8}}, "more than the 4 layers"),
         ({"model": SMALL | {"experts": 6, "expert_parallel": 4}}, "does not divide the 6 experts"),
-        ({"model": SMALL | {"layers": 10**6, "micro_batches": 10**7}}, "more than this machine's memory"),
+        ({"model": SMALL | {"layers": 10**6, "micro_batches": 10**7}}, "operations are over the limit"),
         ({"model": SMALL | {"hidden": 10**7, "sequence": 10**7, "teraflops": 1e9}}, "over the limit"),
         ({"model": "dlrm", "size": "1MB"}, "size: comes from the model"),
         ({"model": "dlrm", "trace": "t.csv"}, "keep just one"),

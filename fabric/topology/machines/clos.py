@@ -55,9 +55,8 @@ def _rails(wiring: Wiring, spec: Rail, storage: Storage | None) -> Top:
     if storage:
         leaves = np.append(leaves, add_storage(wiring, storage, servers, down))
     count, uplink_bps = uplinks(down, servers.link_bps, spec.oversubscription)
-    return UpperTiers(spec.switch_ports, count, uplink_bps, leaves_together=rails).add_above(
-        wiring, leaves
-    ), servers.link_bps
+    upper = UpperTiers(spec.switch_ports, count, uplink_bps, leaves_together=rails)
+    return upper.add_above(wiring, leaves), servers.link_bps
 
 
 def _join_sites(wiring: Wiring, spec: Sites, tops: list[Top]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fabric.scenario.section import rate_bps, time_ps
 from fabric.scenario.topologies import Cluster, DragonflyPlus
-from fabric.topology.fabric import HOST_TIER, Fabric, check_size
+from fabric.topology.fabric import HOST_TIER, Fabric
 from fabric.topology.machines.servers import Servers
 from fabric.topology.machines.tiers import UpperTiers, leaf_of_each
 from fabric.topology.machines.wiring import Wiring
@@ -26,7 +26,7 @@ def dragonfly_plus(spec: DragonflyPlus) -> Fabric:
     non_blocking = -(-per_leaf * servers.nics // spec.spines_per_cell)
     wiring.link(leaves[:, :, None], spines[:filled, None, :], servers.link_bps, parallel=non_blocking)
 
-    check_size(servers.count * servers.gpus, cells * (cells - 1) // 2 * between)
+    wiring.expect(cells * (cells - 1) // 2 * between)
     one, other = (side[:, None] for side in np.triu_indices(cells, 1))
     plane = ((one + other) * between + np.arange(between)) % spec.spines_per_cell  # spreads few links over all spines
     wiring.link(spines[one, plane], spines[other, plane], servers.link_bps)
@@ -44,8 +44,7 @@ def _add_cluster(wiring: Wiring, spec: Cluster, spines: np.ndarray, joining_bps:
     wiring.link(hosts, leaf_of, link_bps)
     joining = len(spines) * spec.links_per_cell
     count, uplink_bps = uplinks(down, link_bps, spec.oversubscription)
-    top = UpperTiers(spec.switch_ports, count, uplink_bps, prefix="cluster-", spare_ports=joining).add_above(
-        wiring, leaves
-    )
+    upper = UpperTiers(spec.switch_ports, count, uplink_bps, prefix="cluster-", spare_ports=joining)
+    top = upper.add_above(wiring, leaves)
     from_cells = spines[:, np.arange(spec.links_per_cell) % spines.shape[1]].ravel()
     wiring.link(from_cells, top[np.arange(joining) % len(top)], joining_bps)

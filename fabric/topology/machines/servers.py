@@ -19,6 +19,8 @@ class Servers:
         self._pcie_bps = rate_bps(keys["pcie_rate"]) if "pcie_rate" in keys else None
         self.count, self.gpus, self.nics, self.storage_nics = count, keys["gpus"], keys["nics"], keys["storage_nics"]
         self.link_bps = rate_bps(link_rate or keys.get("nic_rate", DEFAULT_LINK_RATE))
+        meshed = 0 if keys["nvswitch"] else self.gpus * (self.gpus - 1) // 2
+        wiring.expect(count * (max(self.nics, self.gpus) + meshed), hosts=count * self.gpus)
         self._hosts = wiring.add(HOST_TIER, count * self.gpus).reshape(count, self.gpus)
         if self.gpus > 1:
             self._add_nvlink(rate_bps(keys["nvlink_rate"]), keys["nvswitch"])

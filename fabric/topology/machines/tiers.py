@@ -34,6 +34,7 @@ class UpperTiers:
                 f"three tiers of {self.switch_ports}-port switches cannot join {len(leaves):,} {self.prefix}leaves; "
                 "make it smaller, or raise switch_ports"
             )
+        wiring.expect(2 * len(leaves) * self.uplinks)
         spines = wiring.add(f"{self.prefix}spine", pods * self.uplinks).reshape(pods, self.uplinks)
         cores = wiring.add(f"{self.prefix}core", self.uplinks * per_plane).reshape(self.uplinks, per_plane)
         wiring.link(leaves[:, None], spines[np.arange(len(leaves)) // per_pod], self.link_bps, self.medium)
@@ -51,5 +52,6 @@ class UpperTiers:
 
 def leaf_of_each(wiring: Wiring, name: str, links: int, per_leaf: int) -> tuple[np.ndarray, np.ndarray]:
     """New leaves that the links fill in order, and each link's leaf."""
+    wiring.expect(links)
     leaves = wiring.add(name, -(-links // per_leaf))
     return leaves, leaves[np.arange(links) // per_leaf]

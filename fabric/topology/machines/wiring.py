@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fabric.topology.fabric import HOST_TIER, Fabric, Medium, check_size, join
+from fabric.topology.fabric import HOST_TIER, Fabric, Medium, join
 from fabric.topology.graphs import any_graph
+from fabric.topology.room import check_room
 
 STORAGE = "storage"
 _TIER_OF_NAME = {STORAGE: HOST_TIER, "storage-nic": "nic"}
@@ -21,9 +22,13 @@ class Wiring:
         self._nodes = self._links = 0
         self._columns: list[list[np.ndarray]] = []
 
+    def expect(self, links: int, hosts: int = 0) -> None:
+        """Refuses that many more, if they would be too many."""
+        check_room(self._count(HOST_TIER) + self._count(STORAGE) + hosts, self._links + links)
+
     def add(self, name: str, count: int) -> np.ndarray:
         """New nodes, to be called name0, name1 and so on. Their name is also their tier."""
-        check_size(self._count(HOST_TIER) + self._count(STORAGE) + count * (name in (HOST_TIER, STORAGE)), count)
+        self.expect(count, hosts=count * (name in (HOST_TIER, STORAGE)))
         nodes = np.arange(self._nodes, self._nodes + count)
         self._nodes += count
         self._named.setdefault(name, []).append(nodes)
@@ -42,8 +47,8 @@ class Wiring:
     ) -> None:
         """Links between the two arrays, broadcast against each other. `down_bps` is the way back, if it differs."""
         count = np.broadcast(lower, upper).size * parallel
+        self.expect(count)
         self._links += count
-        check_size(self._count(HOST_TIER), self._links)
         ends = np.stack(np.broadcast_arrays(lower, upper), axis=-1).reshape(-1, 2).repeat(parallel, axis=0)
         values = rate_bps, down_bps or rate_bps, self.delay_ps if delay_ps is None else delay_ps, medium
         self._columns.append([ends, *(np.full(count, value) for value in values)])

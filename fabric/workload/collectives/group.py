@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -79,12 +80,14 @@ class Group:
 
     def exchange(self, transfers: Iterable[tuple[Place, Place, Part]], channel: int = 0) -> None:
         """One step of (source, target, part): each member posts its sends whole, and then waits for its receives."""
-        formed = [(source, target, _form(part, channel, False)) for source, target, part in transfers]
-        sends = [self._add([source], form)[0] for source, _, form in formed]
-        receives: dict[Place, int] = {}
-        for send, (_, target, form) in zip(sends, formed, strict=True):
-            if target not in receives:
-                receives[target] = self._add([target], form)[0]
+        form_of = cache(lambda index, count: _form((index, count), channel, False))
+        formed = [(source, target, form_of(*part)) for source, target, part in transfers]
+        sends = self._add([source for source, _, _ in formed], [form for _, _, form in formed])
+        targets: dict[Place, Form] = {}
+        for _, target, form in formed:
+            targets.setdefault(target, form)
+        receives = dict(zip(targets, self._add(targets, list(targets.values())), strict=True))
+        for send, (_, target, _) in zip(sends, formed, strict=True):
             self._feeds += send, receives[target]
 
     def _all_to_all(self, channels: int = 0) -> None:
@@ -98,17 +101,18 @@ class Group:
         """The member that does sums in that switch."""
         return self._reducers.setdefault(switch, self.size + len(self._reducers))
 
-    def _add(self, places: Iterable[Place], form: Form) -> range:
-        """Returns the new legs' numbers."""
+    def _add(self, places: Iterable[Place], form: Form | list[Form]) -> range:
+        """One form for all, or one for each. Returns the new legs' numbers."""
         pairs = [place if isinstance(place, tuple) else (place, None) for place in places]
-        keys = [(operator.index(member), form.channel, name) for member, name in pairs]
+        forms = form if isinstance(form, list) else [form] * len(pairs)
+        keys = [(operator.index(member), own.channel, name) for (member, name), own in zip(pairs, forms, strict=True)]
         members, legs, strands = [key[0] for key in keys], self._legs, self._strands
         for member in (min(members), max(members)) if members else ():
             if not 0 <= member < self.size + len(self._reducers):
                 raise ValueError(f"there is no member {member}; they are 0 to {self.size - 1}")
         legs["member"] += members
         legs["strand"] += [strands.setdefault(key, len(strands)) for key in keys]
-        legs["form"] += [self._forms.setdefault(form, len(self._forms))] * len(keys)
+        legs["form"] += [self._forms.setdefault(own, len(self._forms)) for own in forms]
         legs["first_chunk"] += [0] * len(keys)
         return range(len(legs["member"]) - len(keys), len(legs["member"]))
 

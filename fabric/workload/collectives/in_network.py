@@ -46,7 +46,8 @@ def _switch_tree(machine: Machine, leaves: list[int]) -> dict[int, int]:
     is_inner[machine.ports_down_at_start] = False
     ends = ports.node[is_inner], ports.peer_node[is_inner]
     graph = csr_array((np.ones(is_inner.sum()), ends), shape=(fabric.nodes,) * 2)
-    furthest = csgraph.dijkstra(graph, indices=leaves, unweighted=True).max(axis=0)
+    inner, furthest = graph[fabric.hosts :, fabric.hosts :], np.full(fabric.nodes, np.inf)
+    furthest[fabric.hosts :] = csgraph.dijkstra(inner, indices=np.array(leaves) - fabric.hosts, unweighted=True).max(0)
     if np.isinf(furthest.min()):
         raise InputError('"in-network" needs the hosts\' switches to be joined, and these are not; choose another')
     central = np.flatnonzero(furthest == furthest.min())

@@ -44,6 +44,7 @@ class Choice:
     key: Hashable
     costs: Costs
     note: str = ""  # for the summary
+    passes: int = 1  # about how many it writes, one by one, for each member
     pins: dict[str, str] = field(default_factory=dict)
 
 

@@ -1,12 +1,14 @@
 """Fujitsu MPI on Tofu: which algorithm it picks, and what messages cost the processor."""
 
+from functools import partial
+
 from fabric.inputs.units import PS_PER_S
 from fabric.scenario.collectives import Mpi
 from fabric.scenario.section import rate_bps, size_bytes, time_ps
-from fabric.workload.collectives import textbook, tori
+from fabric.workload.collectives import textbook
 from fabric.workload.collectives.group import WHOLE, Group
 from fabric.workload.collectives.library import Choice, Library, Team
-from fabric.workload.collectives.named import default_choice
+from fabric.workload.collectives.named import default_choice, trinary_choice
 from fabric.workload.collectives.tables import Costs
 from fabric.workload.trace import Kind
 
@@ -19,29 +21,31 @@ _SEGMENT_BYTES = {384 * _KIB: 4 * _KIB, 6144 * _KIB: 16 * _KIB}  # by the larges
 
 class FujitsuMpi(Library):
     def __init__(self, keys: Mpi) -> None:
-        self._keys = keys
+        self._keys, self._eager_bytes = keys, size_bytes(keys.eager_limit)
 
     def choose(self, team: Team, kind: Kind, size_bytes: int) -> Choice:
         if kind is Kind.ALLREDUCE and size_bytes <= _GATE_BYTES:
-            return Choice(_through_gates, "gates", {}, "Tofu's barrier gates")
+            passes = _doubling_passes(len(team.servers)) // team.job.ranks_per_host
+            return Choice(_through_gates, "gates", {}, "Tofu's barrier gates", passes)
         is_small = size_bytes <= (96 if len(team.hosts) <= _MANY_RANKS else 48) * _KIB
         if kind is Kind.ALLREDUCE and is_small:
             costs = self.send_costs(size_bytes) | self._summing()
-            return Choice(lambda group: textbook.recursive_doubling(group, kind), "pairs", costs, "recursive doubling")
+            write = partial(textbook.recursive_doubling, kind=kind)
+            return Choice(write, "pairs", costs, "recursive doubling", _doubling_passes(len(team.hosts)))
         if kind in (Kind.ALLREDUCE, Kind.BROADCAST, Kind.REDUCE):
             piece_bytes = next((piece for most, piece in _SEGMENT_BYTES.items() if size_bytes <= most), 64 * _KIB)
             costs = self._summing() if kind is not Kind.BROADCAST else {}
             costs |= {"piece_bytes": piece_bytes, "message_ps": time_ps(self._keys.message_time), "is_serial": True}
-            return Choice(lambda group: tori.trinary(group, kind, team.grid), team.grid_key, costs, "trinary trees")
+            return trinary_choice(team, kind, costs, "trinary trees")
         costs = self.send_costs(size_bytes // len(team.hosts)) | (self._summing() if kind is Kind.REDUCESCATTER else {})
         return Choice(default_choice(kind).write, "ring", costs, "its default form")
 
-    def send_costs(self, size: int) -> Costs:
+    def send_costs(self, size_bytes: int) -> Costs:
         """Each end pays for a message. Small ones are copied at both; large ones first shake hands."""
         keys = self._keys
-        fetches = (size > _INLINE_BYTES) + (size > _ONE_LINE_BYTES)
+        fetches = (size_bytes > _INLINE_BYTES) + (size_bytes > _ONE_LINE_BYTES)
         costs: Costs = {"message_ps": time_ps(keys.message_time), "is_serial": True}
-        if size > size_bytes(keys.eager_limit):
+        if size_bytes > self._eager_bytes:
             return costs | {"network_delay_ps": time_ps(keys.rendezvous_latency)}
         costs["network_delay_ps"] = fetches * time_ps(keys.fetch_latency)
         return costs | {"copy_ps_per_byte": 8 * PS_PER_S / rate_bps(keys.copy_rate)}
@@ -49,6 +53,10 @@ class FujitsuMpi(Library):
     def _summing(self) -> Costs:
         keys = self._keys
         return {"step_ps": time_ps(keys.step_time), "take_ps_per_byte": 8 * PS_PER_S / rate_bps(keys.reduce_rate)}
+
+
+def _doubling_passes(members: int) -> int:
+    return 2 * (members.bit_length() - 1)
 
 
 def _through_gates(group: Group) -> None:

@@ -16,16 +16,22 @@ from fabric.workload.trace import Kind
 _PIPELINE: Costs = {"piece_bytes": 128 * 1024, "most_pieces": 4096}
 _FINE_PIPELINE: Costs = {"piece_bytes": 16 * 1024, "most_pieces": 4096}  # for deep trees, and for switches
 _ALSO_ROOTED = ("tree", "trinary")
-_ON_ANY_FABRIC: dict[str, Callable[[Group, Kind], None]] = {
-    "tree": textbook.tree,
-    "halving-doubling": textbook.halving_doubling,
-    "recursive-doubling": textbook.recursive_doubling,
+# Each with a member's passes, given how often the group can be halved.
+_ON_ANY_FABRIC: dict[str, tuple[Callable[[Group, Kind], None], Callable[[int], int]]] = {
+    "tree": (textbook.tree, lambda _: 4),
+    "halving-doubling": (textbook.halving_doubling, lambda halvings: 4 * halvings),
+    "recursive-doubling": (textbook.recursive_doubling, lambda halvings: 2 * halvings),
 }
 
 
 def default_choice(kind: Kind, note: str = "") -> Choice:
     costs = _PIPELINE if kind in (Kind.BROADCAST, Kind.REDUCE) else {}
     return Choice(lambda group: textbook.ring(group, kind), "ring", costs, note)
+
+
+def trinary_choice(team: Team, kind: Kind, costs: Costs, note: str) -> Choice:
+    passes = (team.grid.ndim - 1) * (2 if kind is Kind.ALLREDUCE else 1)
+    return Choice(lambda group: tori.trinary(group, kind, team.grid), team.grid_key, costs, note, passes)
 
 
 class Textbook(Library):
@@ -41,13 +47,13 @@ class Textbook(Library):
         if name == "torus":
             return Choice(lambda group: tori.torus(group, kind, team.grid), team.grid_key, {}, _on_grid(team))
         if name == "trinary":
-            costs = _FINE_PIPELINE
-            return Choice(lambda group: tori.trinary(group, kind, team.grid), team.grid_key, costs, _on_grid(team))
+            return trinary_choice(team, kind, _FINE_PIPELINE, _on_grid(team))
         if name == "in-network":
             return Choice(lambda group: in_network(group, team.machine, team.hosts), team, _FINE_PIPELINE)
         if name == "hierarchical":
             return _hierarchical(team)
-        return Choice(lambda group: _ON_ANY_FABRIC[name](group, kind), name, _PIPELINE)
+        (write, count_passes), halvings = _ON_ANY_FABRIC[name], len(team.hosts).bit_length() - 1
+        return Choice(lambda group: write(group, kind), name, _PIPELINE, passes=count_passes(halvings))
 
 
 def _on_grid(team: Team) -> str:

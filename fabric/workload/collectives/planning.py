@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.garbage import collector_paused
+from fabric.inputs.memory import WRITTEN_PASS_BYTES
 from fabric.inputs.units import format_size
 from fabric.native.records import concatenate, new_table
 from fabric.scenario.collectives import Mpi, Nccl
@@ -18,7 +19,7 @@ from fabric.workload.collectives.machine import Machine
 from fabric.workload.collectives.mpi import FujitsuMpi
 from fabric.workload.collectives.named import Textbook, UsersFile
 from fabric.workload.collectives.nccl.library import NcclLibrary
-from fabric.workload.collectives.tables import Costs, Tables
+from fabric.workload.collectives.tables import Costs, Tables, check_passes
 from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import Graphs
 from fabric.workload.program import Op
@@ -111,6 +112,7 @@ class JobPlanner:
             self.picks.append(choice.pins)
         key = runs_as, root, team.servers, choice.key
         if key not in self._written:
+            check_passes(len(hosts) * choice.passes, WRITTEN_PASS_BYTES)
             group = Group(len(hosts), root, team.servers)
             with collector_paused():
                 choice.write(group)

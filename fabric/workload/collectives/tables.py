@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import MAX_PASSES, check_items
+from fabric.inputs.memory import PASS_BYTES
 from fabric.native.records import NONE, concatenate, new_table
 from fabric.workload.collectives.group import WHOLE, Form, Group
+from fabric.workload.columns import distinct_rows
 from fabric.workload.schedule import CLEARANCE_CHANNEL, Pass, Peer, Protocol, Schedules, Seat
 
 Costs = dict[str, Any]  # fields of a `Protocol`
 _UNCUT = 2**62
-_MOST_UNITS = 2**40
+_MAX_UNITS = 2**40
+
+
+def check_passes(passes: int, each_bytes: int) -> None:
+    check_items(passes, MAX_PASSES, each_bytes, "steps of the algorithm", "use fewer ranks, or another algorithm")
 
 
 class Tables:
@@ -39,6 +46,7 @@ class Tables:
     def _of_rings(self, group: Group) -> tuple[np.ndarray, ...]:
         """Every member has a pass for each of them, so the tables are written a column at a time."""
         rings, members = group._rings, np.arange(group.size)
+        check_passes(group.size * len(rings), PASS_BYTES)
         all_units = _count_units({each.all_parts * each.lines.shape[1] for each in rings})
         passes, peers = new_table(Pass, group.size * len(rings)), new_table(Peer, 2 * group.size * len(rings))
         seats, numbers = new_table(Seat, group.size), self._counts["passes"] + len(rings) * members
@@ -61,7 +69,7 @@ class Tables:
             seats["messages"] += turns
             seats["sent_share"] += units / all_units / length * turns
         seats["strands_at"] = self._counts["first_passes"] + len(starts) * members
-        seats["strands"], seats["peers"] = len(starts), len(rings)
+        seats["strands"], seats["peers"] = len(starts), len({(each.channel, id(each.lines)) for each in rings})
         return seats, (numbers[:, None] + starts).astype(np.int32).ravel(), passes, peers
 
     def _of_legs(self, group: Group) -> tuple[np.ndarray, ...]:
@@ -74,7 +82,12 @@ class Tables:
         peers = new_table(Peer, len(listed))
         peers["member"], peers["meets"] = legs["member"][listed], self._counts["passes"] + listed
         first_passes = self._counts["passes"] + np.flatnonzero(np.diff(legs["strand"], prepend=-1))
-        return self._seats(group, legs["member"], passes), first_passes.astype(np.int32), passes, peers
+        seats = self._seats(group, legs["member"], passes)
+        if not passes["shift"].any():  # a later pass uses an earlier one's connection again
+            sources, targets = legs["member"][feeds]
+            connections, _ = distinct_rows(sources, targets, passes["channel"][feeds[0]])
+            seats["peers"] = np.bincount(sources[connections], minlength=len(seats))
+        return seats, first_passes.astype(np.int32), passes, peers
 
     def schedules(self, homes: np.ndarray) -> Schedules:
         protocols = new_table(Protocol, len(self._protocols))
@@ -113,12 +126,12 @@ class Tables:
         strands = np.bincount(members[passes["next"] == NONE], minlength=len(seats))
         seats["strands_at"], seats["strands"] = self._counts["first_passes"] + np.cumsum(strands) - strands, strands
         shares = passes["units"] / passes["all_units"] / passes["chunks"] * messages
-        for name, by_leg in (("peers", passes["targets"]), ("messages", messages), ("sent_share", shares)):
+        for name, by_leg in (("messages", messages), ("sent_share", shares)):
             seats[name] = np.bincount(members, by_leg, len(seats))
         return seats
 
 
 def _count_units(cuts: set[int]) -> int:
-    if (units := math.lcm(*cuts)) > _MOST_UNITS:
+    if (units := math.lcm(*cuts)) > _MAX_UNITS:
         raise InputError("the algorithm cuts the buffer in too many different ways; use part counts that divide")
     return units

@@ -5,17 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fabric.inputs.limits import check_operations
+from fabric.inputs.limits import MAX_RUN_OPERATIONS, check_items, check_operations
+from fabric.inputs.memory import OPERATION_BYTES, WRITTEN_OPERATION_BYTES
 from fabric.scenario.models import Model
 from fabric.scenario.section import size_bytes
 from fabric.workload.copies import Change, Original
 from fabric.workload.models.layers import Layer, layers_of
 from fabric.workload.models.layout import Layout, lay_out
-from fabric.workload.models.stage import Stage, Training
+from fabric.workload.models.stage import Stage, Training, count_operations
 from fabric.workload.scaling.grid import origin_of
 from fabric.workload.trace import Operation, Trace
 
-_FEWER = "use fewer ranks or micro_batches"
+_FEWER = "use fewer ranks, layers or micro_batches"
 
 
 def model_trace(model: Model, ranks: int) -> Trace:
@@ -23,7 +24,9 @@ def model_trace(model: Model, ranks: int) -> Trace:
     layers = layers_of(keys)
     layout = lay_out(keys, set(model.model_dump(exclude_none=True)), layers, ranks)
     training, stage_ranks, axes = _training(keys, layout), layout.tensor * layout.data, layout.axes
-    check_operations(2 * len(layers[0].parts) * len(layers) * training.micro_batches * stage_ranks, _FEWER)
+    written = count_operations(layers[0], layout, training) * len(layers)
+    each_bytes = OPERATION_BYTES + WRITTEN_OPERATION_BYTES / stage_ranks
+    check_items(written * stage_ranks, MAX_RUN_OPERATIONS, each_bytes, "operations", _FEWER)
     operations: dict[int, list[Operation]] = {}
     groups: dict[str, tuple[int, ...]] = {}
     for stage in range(layout.pipeline):

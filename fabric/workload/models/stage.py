@@ -40,6 +40,13 @@ def one_forward_one_backward(stage: int, stages: int, micro_batches: int) -> Ite
             yield False, turn - ahead
 
 
+def count_operations(layer: Layer, layout: Layout, training: Training) -> int:
+    """Those of the main stream that a layer makes on a rank."""
+    waits = (layout.tensor > 1) * (1 + training.sequence_parallel)
+    in_a_pass = sum(1 + waits + 2 * (part.is_routed and layout.expert > 1) for part in layer.parts)
+    return in_a_pass * (2 + training.recompute) * training.micro_batches
+
+
 class Stage:
     """The main stream computes, and waits for tensor and expert traffic. The replicas' traffic runs beside it."""
 

@@ -64,9 +64,9 @@ class NcclLibrary(Library):
         if algorithm == "ring":
             return choice(lambda group: rings(group, kind, channels, count), ("ring", channels, count))
         if algorithm == "tree":
-            return choice(lambda group: trees(group, channels, count), ("tree", channels, count))
+            return choice(lambda group: trees(group, channels, count), ("tree", channels, count), passes=2 * count)
         nvswitches = [int(self._machine.nvswitch[team.hosts[server[0]]]) for server in team.servers]
-        return choice(lambda group: nvls(group, channels, count, nvswitches), (team, count))
+        return choice(lambda group: nvls(group, channels, count, nvswitches), (team, count), passes=2 * count)
 
     def send_costs(self, size_bytes: int) -> Costs:
         """A send does not wait for its receive, as a trace cannot show which of them NCCL was given together."""
