@@ -57,7 +57,7 @@ class Account:
 
     def train(self, pace: Pace, time_s: float) -> None:
         amount, (iterations, run_s, alone_s, compute_s) = time_s / pace.mean_s, self.work
-        exposed_s = amount * pace.exposed_s
+        exposed_s = min(amount * pace.exposed_s, time_s)
         self.work = Work(
             iterations + amount, run_s + time_s, alone_s + amount * pace.alone_s, compute_s + time_s - exposed_s
         )

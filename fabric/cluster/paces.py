@@ -176,7 +176,8 @@ class Paces:
         # An episode spreads a job's delay over the rest of its life, so also over when the culprits have gone.
         blame = activity.blame = blame or (activity.blame if together else {})
         is_modelled = bool(is_modelled or mean_s > unfed_s)
-        return Pace(times_s, chances, mean_s, mean_s - hidden_s, alone_s, error_s, blame, is_modelled)
+        exposed_s = min(max(mean_s - hidden_s, 0), mean_s)  # a rank that runs ahead waits into the next iteration
+        return Pace(times_s, chances, mean_s, exposed_s, alone_s, error_s, blame, is_modelled)
 
     def _blame(
         self, activity: Activity, others: list[Activity], modelled: Estimate, hungry_s: float

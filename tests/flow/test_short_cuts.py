@@ -122,5 +122,7 @@ def test_what_is_too_much_depends_on_the_engine():
     with pytest.raises(InputError, match=r'packets, which would take days.* engine = "flow"'):
         forecast_of(jobs=jobs)
     assert forecast_of(jobs=jobs, engine="flow") is None
+    ring = {"ranks": 512, "size": 1, "iterations": 10**6}
     with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* messages, which would take days on any engine"):
-        forecast_of(topology=star(512), jobs=[{"ranks": 512, "size": 1, "iterations": 10**6}], engine="flow")
+        forecast_of(topology=star(512), jobs=[ring | {"collective": "alltoall"}], engine="flow")
+    assert "minutes" in forecast_of(topology=star(512), jobs=[ring], engine="flow")  # its time is found once

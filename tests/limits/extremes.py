@@ -9,6 +9,7 @@ from fabric.scenario.traffic import Collective
 
 RATES = ["1kbps", "1Mbps", "10G", "100G", "100G", "400G", "100Tbps"]
 DELAYS = ["0s", "1ps", "100ns", "1us", "1us", "1ms", "10s"]
+TORI = ("torus", "mesh", "tofu")
 SIZES = [0, 1, 7, 4096, 4097, 30_000]
 TIMES = ["0s", "1ps", "3us", "1ms", "1h", "29d"]
 
@@ -70,7 +71,7 @@ def model(draw):
         keys = lists if draw.random() < 0.5 else {"parameters": lists["parameters"]}
     else:
         keys = {"layers": draw.pick(1, 2), "hidden": draw.pick(1, 8), "sequence": draw.pick(1, 4)}
-        keys |= draw.some(tensor_parallel=[1, 2], pipeline_parallel=[1, 2], sequence_parallel=[True], family=["llama"])
+        keys |= draw.some(0.15, tensor_parallel=[2], pipeline_parallel=[2], sequence_parallel=[True], family=["llama"])
         keys |= draw.pick({}, {}, {"experts": 2}, {"experts": 4, "top_k": 4, "expert_parallel": 2})
     keys |= draw.some(zero=[1, 2, 3], bucket=[0, 1, "10TB"], recompute=[True], micro_batches=[1, 3])
     return keys | draw.some(0.1, teraflops=[1e-6, 1e9], value_bytes=[1e-9, 16], gradient_bytes=[1e-9, 16])
@@ -86,7 +87,7 @@ def work(draw, sizes):
     if draw.random() < 0.2:
         return keys | {"model": model(draw)}
     keys |= draw.some(0.5, collective=get_args(Collective), compute=TIMES[:5])
-    return keys | {"size": draw.choice(sizes)}
+    return keys | {"size": draw.choice(SIZES if keys.get("algorithm") == "auto" else sizes)}  # which cuts it finely
 
 
 def job(draw, hosts, sizes, is_torus):
@@ -105,9 +106,12 @@ def background(draw, hosts):
     return table | draw.some(hosts=[[0, hosts - 1]], tag=["", "x"])
 
 
-def fault(draw, hosts, is_lasting):
+def fault(draw, kind, hosts, is_lasting):
     host = draw.randrange(hosts)
-    place = draw.pick(*[{"host": host}] * 4, {"switch": draw.pick("spine0", "leaf0", "host0")}, {"link": [0, 1]})
+    switches = {"star": "switch0", "fat-tree": "core0", "graph": "s0"}
+    places = [{"link": [0, 1]}] if kind in TORI else [{"switch": switches.get(kind, "spine0")}]
+    places += [{"link": ["leaf0", "spine0"]}] * (kind in ("spine-leaf", "rail", "dragonfly-plus"))
+    place = draw.pick({"host": host}, {"host": host}, *places)
     effects = [{"rate": "1kbps"}, {"rate": "1Gbps"}, {"loss_rate": draw.pick(0, 1e-300, 0.05)}, {"pause_storm": True}]
     effect = draw.pick({}, {}, {"host": host, "receive_rate": draw.choice(RATES)}, *effects)
     flaps = {"at": "1ps", "until": "2ps", "every": draw.pick("2ps", "1us", "9d"), "times": 3}
@@ -117,7 +121,7 @@ def fault(draw, hosts, is_lasting):
 
 def scheduler(draw, hosts, has_storage):
     keys = draw.some(0.5, queue=["backfill"], placement=PLACEMENTS, precision=[1e-300, 1])
-    keys["sample_hops"] = draw.pick(0, 1, 5000)
+    keys["sample_hops"] = draw.pick(0, 1, 100_000)
     if has_storage:
         checkpoint = {"every": draw.pick("20min", "30d"), "size": draw.pick(0, 1, "10TB")}
         keys |= draw.some(0.6, checkpoint=[checkpoint], data_rate=RATES)
@@ -133,21 +137,24 @@ def extreme_scenario(seed):
     engine, is_scheduled = draw.pick("packet", "packet", "flow", "flow", "hybrid"), draw.random() < 0.2
     has_storage = is_scheduled and draw.random() < 0.4
     fabric, hosts = topology(draw, has_storage)
-    sizes, is_torus = SIZES + ["1GB", "10TB"] * (engine == "flow"), fabric["kind"] in ("torus", "mesh", "tofu")
+    sizes, is_torus = SIZES + ["1GB", "10TB"] * (engine == "flow"), fabric["kind"] in TORI
     routings = ["ecmp", "flowlet", "spray"] + ["adaptive"] * (not is_torus)
     network = draw.some(0.15, mtu=[64, 60_000], routing=routings, queue_pairs=[2, 32], reroute_delay=TIMES)
     network |= draw.some(0.1, technology=["roce", "infiniband", "tofu"], flow_control=["none"], virtual_channels=[1])
+    jobs = [job(draw, hosts, sizes, is_torus) for _ in range(draw.pick(1, 2, 4) if is_scheduled else 1)]
+    jobs += [jobs[0] | {"arrival": "1ps"}] * ("hosts" in jobs[0])
     scenario = {
         "seed": draw.pick(0, seed, 2**63 - 1),
         "engine": engine,
         "topology": fabric,
         "network": network,
-        "jobs": [job(draw, hosts, sizes, is_torus) for _ in range(draw.pick(1, 1, 1, 2))],
-        "faults": [fault(draw, hosts, is_scheduled) for _ in range(draw.pick(0, 0, 0, 1, 2))],
+        "jobs": jobs,
+        "faults": [fault(draw, fabric["kind"], hosts, is_scheduled) for _ in range(draw.pick(0, 0, 0, 1, 2))],
         "output": draw.some(0.15, max_rows=[0, 1, "all"], series_interval=["1h", "30d"]),
     }
     scenario |= draw.some(0.15, duration=TIMES[1:], warmup=["1ps", "1us"]) | draw.some(0.5, policy=["none"])
     if is_scheduled:
+        scenario["jobs"] = [each | draw.some(0.6, iterations=[50, 1000], estimate=["0s", "1e99d"]) for each in jobs]
         return scenario | {"scheduler": scheduler(draw, min(hosts, 4), has_storage)}
     if hosts > 1:
         flow = {"src": 0, "dst": hosts - 1} | draw.pick({"stop": "1ns"}, {"size": draw.choice(sizes)})

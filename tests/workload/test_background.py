@@ -125,7 +125,7 @@ def test_a_class_puts_the_background_behind_other_traffic():
         ({"hosts": [0, "host0"]}, "hosts: host 0 is there twice"),
         ({"hosts": [0, 9]}, "hosts: there is no host 9"),
         ({"traffic_class": "bulk"}, "traffic_class: there is no class 'bulk'"),
-        ({"stop": "1d"}, "load: .* flows need about"),
+        ({"stop": "1d"}, "load: .* flows are over the limit"),
     ],
 )
 def test_mistakes_are_named(keys, message):

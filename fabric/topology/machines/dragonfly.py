@@ -22,11 +22,11 @@ def dragonfly_plus(spec: DragonflyPlus) -> Fabric:
 
     # A cell with no servers keeps its spines, as detours lead through them.
     cells, between = spec.cells or filled, spec.links_between_cells or spec.spines_per_cell
+    wiring.expect(cells * (cells - 1) // 2 * between)
     spines = wiring.add("spine", cells * spec.spines_per_cell).reshape(cells, -1)
     non_blocking = -(-per_leaf * servers.nics // spec.spines_per_cell)
     wiring.link(leaves[:, :, None], spines[:filled, None, :], servers.link_bps, parallel=non_blocking)
 
-    wiring.expect(cells * (cells - 1) // 2 * between)
     one, other = (side[:, None] for side in np.triu_indices(cells, 1))
     plane = ((one + other) * between + np.arange(between)) % spec.spines_per_cell  # spreads few links over all spines
     wiring.link(spines[one, plane], spines[other, plane], servers.link_bps)
