@@ -1,6 +1,16 @@
-"""`python -m fabric` is the `fabricsim` command."""
+"""The `fabricsim` command, which `python -m fabric` is too."""
 
-from fabric.cli.main import main
+import sys
+
+from fabric.cli.process import taken_over
+
+
+def main() -> None:
+    with taken_over():  # first, so that Ctrl-C is answered during the imports too
+        from fabric.cli import main as commands
+
+        commands.main(sys.argv[1:])
+
 
 if __name__ == "__main__":
     main()

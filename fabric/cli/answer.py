@@ -8,85 +8,115 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from fabric.cli.process import INTERRUPTED, NO_RESULT, NO_SUMMARY, STDERR, STDOUT, answered
 from fabric.inputs.errors import InputError
 from fabric.report.labels import printable
+from fabric.study import interrupts
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-BAD_INPUT, UNFINISHED, INTERRUPTED = 2, 3, 130
-_EXIT_STATUSES = {"completed": 0, "interrupted": INTERRUPTED} | dict.fromkeys(
-    ("stuck", "deadlock", "failed"), UNFINISHED
-)
+BAD_INPUT, UNFINISHED = 2, 3
 _NO_MEMORY = (
     "out of memory; use fewer hosts, ranks or flows, or a lower output.max_rows or longer output.series_interval"
 )
-_STDOUT, _STDERR = 1, 2
 
 
 class Answer(NamedTuple):
     summary: dict[str, Any]
     page: Callable[[dict[str, Any]], "RenderableType"]
     written: Sequence[str] = ()  # where the files are
+    error: str | None = None  # why they are not
 
 
 def respond(work: Callable[[], Answer], as_json: bool) -> NoReturn:
-    try:
-        with _stdout_diverted():
-            answer = work()
-    except InputError as error:
-        _give_up(f"Error: {error}", {"error": str(error)} if as_json else None, BAD_INPUT)
-    except MemoryError:
-        _give_up(f"Error: {_NO_MEMORY}", {"error": _NO_MEMORY} if as_json else None, BAD_INPUT)
-    except KeyboardInterrupt:
-        _give_up("Interrupted, with no result.", {"status": "interrupted"} if as_json else None, INTERRUPTED)
-    (_print_json if as_json else _print_page)(answer)
-    sys.exit(_EXIT_STATUSES[answer.summary.get("status", "completed")])
+    """`work` may be broken off by Ctrl-C, except where it defers that."""
+    with interrupts.deferred():
+        try:
+            with _stdout_diverted(), interrupts.prompt():
+                answer = work()
+        except (InputError, MemoryError) as error:
+            if interrupts.is_interrupted():
+                _give_up(NO_RESULT, NO_SUMMARY * as_json, INTERRUPTED)
+            message = str(error) if isinstance(error, InputError) else _NO_MEMORY
+            _give_up(f"Error: {message}", json.dumps({"error": message}) * as_json, BAD_INPUT)
+        except KeyboardInterrupt:
+            _give_up(NO_RESULT, NO_SUMMARY * as_json, INTERRUPTED)
+        interrupts.note_work()
+        output = _json_of(answer) if as_json else _page_of(answer)
+        answered.set()
+        is_printed = _print(output)
+        _add_notices(answer, as_json)
+        status = answer.summary.get("status", "completed")
+        if status == "interrupted" or interrupts.is_interrupted():
+            sys.exit(INTERRUPTED)
+        sys.exit(0 if status == "completed" and is_printed and not answer.error else UNFINISHED)
 
 
 def notify(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
 
 
-def _give_up(message: str, summary: dict[str, Any] | None, exit_status: int) -> NoReturn:
+def _give_up(message: str, output: str, exit_status: int) -> NoReturn:
+    answered.set()
     notify(message)
-    if summary:
-        print(json.dumps(summary))
+    if output:
+        _print(output)
     sys.exit(exit_status)
 
 
-def _print_json(answer: Answer) -> None:
-    print(json.dumps(answer.summary, indent=2), flush=True)
-    for run in answer.summary.get("runs", [answer.summary]):
-        if run.get("waiting"):
-            notify("\n  ".join([f"The run under {run['policy']} cannot finish ({run['status']}):", *run["waiting"]]))
-    for line in answer.written:
-        notify(line)
+def _json_of(answer: Answer) -> str:
+    return json.dumps(answer.summary | ({"error": answer.error} if answer.error else {}), indent=2)
 
 
-def _print_page(answer: Answer) -> None:
+def _page_of(answer: Answer) -> str:
     from rich.console import Console
 
     from fabric.report.terminal import WIDTH
 
+    console = Console(width=WIDTH)  # fixed, since in a narrower one the digits of a number would be cut off
+    with console.capture() as page:
+        console.print(answer.page(answer.summary))
+    return "\n".join([page.get(), *map(printable, answer.written)]).removesuffix("\n")
+
+
+def _add_notices(answer: Answer, as_json: bool) -> None:
+    """With what only the page would have said."""
+    if as_json:
+        for run in answer.summary.get("runs", [answer.summary]):
+            if run.get("waiting"):
+                heading = f"The run under {run['policy']} cannot finish ({run['status']}):"
+                notify("\n  ".join([heading, *run["waiting"]]))
+        for line in answer.written:
+            notify(line)
+    if answer.error:
+        notify(f"Error: the result was not saved: {answer.error}")
+
+
+def _print(output: str) -> bool:
+    """False if it was lost. A reader that has had enough, as `head` does, is no failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
-    # A fixed width, since in a narrower one the digits of a number would be cut off.
-    Console(width=WIDTH).print(answer.page(answer.summary))
-    if answer.written:
-        print("", *map(printable, answer.written), sep="\n", flush=True)
+    try:
+        print(output, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):
+            notify(f"Error: standard output cannot be written: {error.strerror}")
+            return False
+    return True
 
 
 @contextmanager
 def _stdout_diverted() -> Iterator[None]:
     """A user's policy may print, from Python or from a library in C; all that goes to standard error."""
-    stdout, saved = sys.stdout, os.dup(_STDOUT)
+    stdout, saved = sys.stdout, os.dup(STDOUT)
     stdout.flush()
-    os.dup2(_STDERR, _STDOUT)
+    os.dup2(STDERR, STDOUT)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
         stdout.flush()
-        os.dup2(saved, _STDOUT)
+        os.dup2(saved, STDOUT)
         os.close(saved)

@@ -19,7 +19,7 @@ from fabric.study.calibrate import calibrate
 
 _JOB = "jobs.0."
 _JOB_KEYS = ("nccl", "mpi", "ranks_per_host", "hosts", "placement", "shape")
-_MOST_SIZES = 200
+_MAX_SIZES = 200
 
 
 def run_bench(
@@ -50,8 +50,8 @@ def sizes_between(smallest: str, largest: str, factor: float) -> list[int]:
     sizes = [least_bytes]
     while (following := max(round(min(sizes[-1] * factor, 2 * most_bytes)), sizes[-1] + 1)) <= most_bytes:
         sizes.append(following)
-        if len(sizes) > _MOST_SIZES:
-            raise InputError(f"--factor: {factor:g} makes over {_MOST_SIZES} sizes; raise it, or narrow the range")
+        if len(sizes) > _MAX_SIZES:
+            raise InputError(f"--factor: {factor:g} makes over {_MAX_SIZES} sizes; raise it, or narrow the range")
     return sizes
 
 

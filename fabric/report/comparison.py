@@ -1,29 +1,28 @@
 """`compare` and `sweep`, and what they return."""
 
-import json
 import re
 import time
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fabric.report.estimates import statistics_of
 from fabric.report.labels import Summary, point_of
 from fabric.report.table import as_csv, data_frame
-from fabric.results.folders import fresh_folder
-from fabric.results.record import FORMAT_VERSION
-from fabric.results.result import SUMMARY_FILE, Result
+from fabric.results.disk import PathLike, output_path
+from fabric.results.result import Result
+from fabric.results.stored import FORMAT_VERSION, saving, table_files
 from fabric.scenario.files import ScenarioLike
-from fabric.study.batch.results import FailedResult, StoredResult
+from fabric.study import interrupts
+from fabric.study.batch.results import FailedResult, write_run
 from fabric.study.batch.runner import Resources, run_cases
 from fabric.study.compare import Case, plan_cases
 from fabric.study.execute import Observer
-from fabric.study.run import PathLike
+from fabric.study.run import keeping, raising_afterwards
 
 if TYPE_CHECKING:
     import polars as pl
 
-PLOT_FILE, CSV_FILE, PARQUET_FILE, RUNS_FOLDER = "tail.png", "table.csv", "table.parquet", "runs"
+PLOT_FILE, CSV_FILE, TABLE, RUNS_FOLDER = "tail.png", "table.csv", "table", "runs"
 _WORST_FIRST = ("interrupted", "failed", "deadlock", "stuck", "completed")
 
 
@@ -41,19 +40,16 @@ class Comparison:
 
     def save(self, folder: PathLike) -> None:
         """Write the summary, the table, a comparison's tail plot and every run. Only an earlier result is replaced."""
-        with fresh_folder(Path(folder)) as draft:
-            (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
-            (draft / CSV_FILE).write_text(as_csv(self.table), encoding="utf-8", newline="")
-            with (draft / PARQUET_FILE).open("wb") as file:
-                self.table.write_parquet(file)
-            with fresh_folder(draft / RUNS_FOLDER) as runs:
-                for row, run in enumerate(self.runs):
-                    place = runs / f"{row:0{len(str(len(self.runs) - 1))}}-{_safe_name(run.summary)}"
-                    if isinstance(run, StoredResult):
-                        run.link_into(place)
-                    elif not isinstance(run, FailedResult):
-                        run.save(place)
-            if has_plot(self.summary):
+        files = table_files({TABLE: self.table}) | {CSV_FILE: as_csv(self.table).encode()}
+        with saving(output_path(folder), self.summary) as draft:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
+            (draft / RUNS_FOLDER).mkdir()
+            digits = len(str(len(self.runs) - 1))
+            for row, run in enumerate(self.runs):
+                if not isinstance(run, FailedResult):
+                    write_run(run, draft / RUNS_FOLDER / f"{row:0{digits}}-{_safe_name(run.summary)}")
+            if has_plot(self.summary) and not interrupts.is_interrupted():  # drawing takes seconds
                 from fabric.report.figures.tail import save_tail
 
                 save_tail([run for run in self.runs if not isinstance(run, FailedResult)], draft / PLOT_FILE)
@@ -90,12 +86,11 @@ def compare(
     `scheduler`, given as an address, a client or a cluster. Those that `out` holds already are not run again.
 
     Bad input raises `InputError` before anything runs. A run that fails raises nothing, and has the status "failed".
-    Ctrl-C writes `out` with the runs so far, and then raises `KeyboardInterrupt`.
+    Ctrl-C writes `out` with the runs so far, and then raises `KeyboardInterrupt`. If writing `out` fails after the
+    runs, the `InputError` has the comparison in its `result`.
     """
     resources = Resources(threads, workers, scheduler, starts_here=True)
-    return _unless_interrupted(
-        compare_cases(plan_cases(scenarios, policies, seeds, settings), resources, out, Observer())
-    )
+    return _unless_interrupted(plan_cases(scenarios, policies, seeds, settings), resources, out)
 
 
 def sweep(
@@ -114,16 +109,13 @@ def sweep(
 
     Its keys are a scenario's dotted keys, or "variant"; no other variant runs. The rest is as for `compare`.
     """
-    resources, cases = (
-        Resources(threads, workers, scheduler),
-        plan_cases(scenarios, policies, seeds, settings, vary or {}),
-    )
-    return _unless_interrupted(compare_cases(cases, resources, out, Observer()))
+    resources = Resources(threads, workers, scheduler, starts_here=True)
+    return _unless_interrupted(plan_cases(scenarios, policies, seeds, settings, vary or {}), resources, out)
 
 
 def compare_cases(cases: list[Case], resources: Resources, out: PathLike | None, observer: Observer) -> Comparison:
     started_s = time.perf_counter()
-    results, reused_runs = run_cases(cases, resources, None if out is None else Path(out), observer)
+    results, reused_runs = run_cases(cases, resources, None if out is None else output_path(out), observer)
     runs = [result.summary for result in results]
     statuses = [run["status"] for run in runs] + ["interrupted"] * (len(runs) < len(cases))
     summary = {
@@ -136,11 +128,14 @@ def compare_cases(cases: list[Case], resources: Resources, out: PathLike | None,
     }
     comparison = Comparison(summary, results)
     if out is not None:
-        comparison.save(out)
+        with keeping(comparison):
+            comparison.save(out)
     return comparison
 
 
-def _unless_interrupted(comparison: Comparison) -> Comparison:
+def _unless_interrupted(cases: list[Case], resources: Resources, out: PathLike | None) -> Comparison:
+    with raising_afterwards(out):
+        comparison = compare_cases(cases, resources, out, Observer())
     if comparison.summary["status"] == "interrupted":
         raise KeyboardInterrupt
     return comparison

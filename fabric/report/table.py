@@ -15,6 +15,8 @@ _TEXT_COLUMNS = ("scenario", "variant", "policy", "flow_control", "engine", "sta
 _STATISTICS = ("mean", "p50", "p99", "p999", "max")
 _COUNTERS = ("pauses", "drops", "marks", "cnps", "retransmits", "max_queue_bytes")
 _WHOLE_COLUMNS = ("seed", "messages", "completed_messages", "delivered_bytes", *_COUNTERS)
+# In some countries a spreadsheet splits at semicolons, so a cell may begin after one.
+_FORMULA = r"(^|[;\t\r\n])([ \t\r\n\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
 
 def table_rows(runs: Sequence[Summary]) -> list[dict[str, Any]]:
@@ -41,7 +43,9 @@ def as_csv(frame: "pl.DataFrame") -> str:
     """An apostrophe keeps a spreadsheet from taking a name for a formula."""
     import polars as pl
 
-    return frame.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}")).write_csv()
+    headings = pl.Series(frame.columns).str.replace_all(_FORMULA, "${1}'${2}")
+    escaped = frame.with_columns(pl.col(pl.String).str.replace_all(_FORMULA, "${1}'${2}"))
+    return escaped.rename(dict(zip(frame.columns, headings, strict=True))).write_csv()
 
 
 def _of_one_type(values: list[Any]) -> list[Any]:

@@ -1,28 +1,39 @@
-"""Files that are made from a result, after it was written."""
+"""Single files that are made from a result: a report, a timeline, a drawing."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+import re
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
-from fabric.results.folders import MANIFEST, own_names
+from fabric.results.disk import is_real_file, output_path, replace_file, writing
+from fabric.results.folders import adopt
+
+__all__ = ["adopt", "check_file", "write_whole"]
+
+# How each format names its maker: HTML, a timeline, PNG, SVG and PDF.
+_MARK = re.compile(
+    rb'name="generator" content="fabricsim"|"generator": "fabricsim"|Software\0fabricsim'
+    rb"|<dc:title>fabricsim</dc:title>|/Creator \(fabricsim\)"
+)
+_MARKED_BYTES = 1 << 11  # at the start, but for a PDF
 
 
-def write_whole(path: Path, text: str) -> None:
-    draft = path.parent / f".draft-{os.getpid()}"
-    try:
+def write_whole(path: Path, content: str | bytes) -> None:
+    path = output_path(path)
+    check_file(path)
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}; choose another place") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        replace_file(path, content.encode(errors="replace") if isinstance(content, str) else content)
 
 
-def adopt(folder: Path, names: Iterable[str]) -> None:
-    """Lists them as part of the folder's output, so that they go with it and never describe a later run."""
-    if (folder / MANIFEST).is_file():
-        write_whole(folder / MANIFEST, "\n".join(sorted({*own_names(folder), *names})))
+def check_file(path: Path) -> None:
+    """Refuse to replace anything but an empty file, or one that names fabricsim as its maker."""
+    with writing(path):
+        if os.path.lexists(path) and not (is_real_file(path) and _is_ours(path)):
+            raise InputError(f"{path}: is not fabricsim's, and would be lost; move it away, or choose another name")
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_MARKED_BYTES)
+        return not start or bool(_MARK.search(start + file.read() if start.startswith(b"%PDF") else start))

@@ -11,13 +11,12 @@ from fabric.inputs.units import PS_PER_S, format_time
 from fabric.results.fairness import FlowLog, Goodput
 from fabric.results.jobs import Columns, JobLog
 from fabric.results.messages import MessageLog
+from fabric.results.stored import FORMAT_VERSION
 from fabric.results.tiers import tier_crossings
 from fabric.results.unrolled import Unrolled
 from fabric.scenario.section import time_ps
 from fabric.topology.fabric import Fabric
 from fabric.workload.program import Program
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,8 @@ class Recorder:
             "iterations": self._jobs.iterations(),
         }
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
-        summary = self._summary(
-            outcome, tables, [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
-        )
+        notes = [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
+        summary = self._summary(outcome, tables, notes)
         for tag, figures in zip(summary["tags"], goodput.summaries(time_ps(model.scenario.warmup)), strict=True):
             tag |= figures
         for job, policy in zip(summary["jobs"], model.mix.of_jobs, strict=True):
@@ -96,11 +94,8 @@ class Recorder:
             for name, count in counts.items()
             if self._max_rows is not None and count > self._max_rows
         ]
-        series, ranks, asked = (
-            outcome.series,
-            len(self._model.program.ranks),
-            self._model.scenario.output.series_interval,
-        )
+        series, ranks = outcome.series, len(self._model.program.ranks)
+        asked = self._model.scenario.output.series_interval
         if len(series.watched_ranks) < ranks:
             notes.append(
                 f"The rate series follows a sample of {len(series.watched_ranks)} of {ranks:,} ranks and flows; "

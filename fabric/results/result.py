@@ -1,23 +1,23 @@
 """A run's result, as users hold it."""
 
 import json
-import os
+import tomllib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_text
-from fabric.results.folders import fresh_folder
-from fabric.results.record import FORMAT_VERSION, RunRecord
-from fabric.scenario.files import as_toml, load_scenario
+from fabric.results import stored
+from fabric.results.disk import PathLike, output_path
+from fabric.results.folders import SUMMARY_FILE
+from fabric.results.record import RunRecord
+from fabric.scenario.files import as_toml
 from fabric.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
     import polars as pl
 
-SUMMARY_FILE, SCENARIO_FILE = "summary.json", "scenario.toml"
 _SERIES = ("port_series", "rate_series", "tag_series", "state_series")
 TABLES = ("messages", "collectives", "iterations", "jobs", "ports", *_SERIES)
 SCHEDULER_TABLES = ("allocations", "interference", "samples")
@@ -104,39 +104,42 @@ class Result:
         return self._tail_table("pause_trees")
 
     def _tail_table(self, name: str) -> "pl.DataFrame":
-        if name not in _tables_of(self.summary):
+        if name not in tables_of(self.summary):
             raise InputError(f"{name}: this run did not explain its tail; set output.explain_tail = true")
         return self._table(name)
 
     def _scheduler_table(self, name: str) -> "pl.DataFrame":
-        if name not in _tables_of(self.summary):
+        if name not in tables_of(self.summary):
             raise InputError(f"{name}: only the scheduler makes this table; add [scheduler] to the scenario")
         return self._table(name)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: PathLike) -> None:
         """Write the summary, the resolved scenario and the tables. Only an earlier result is ever replaced."""
-        with fresh_folder(Path(folder)) as draft:
-            (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
-            (draft / SCENARIO_FILE).write_text(as_toml(self.scenario), encoding="utf-8")
-            for name in _tables_of(self.summary):
-                with (draft / f"{name}.parquet").open("wb") as file:
-                    self._table(name).write_parquet(file)
-            for key, name in _model_files(self.scenario).items():
-                (draft / name).write_bytes(self._model_file(key))
+        files = files_of(self)
+        with stored.saving(output_path(folder), self.summary) as draft:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
 
     def _repr_html_(self) -> str | None:
         """For notebooks, which fall back on `repr` for a run that failed."""
         from fabric.results.display import as_html
 
-        return None if self.summary["status"] == "failed" else as_html(self.summary, _tables_of(self.summary))
+        return None if self.summary["status"] == "failed" else as_html(self.summary, tables_of(self.summary))
 
     def __repr__(self) -> str:
         keys = ", ".join(f"{key}={self.summary[key]!r}" for key in ("status", "policy", "makespan_s"))
         return f"Result({keys})"
 
 
-def _tables_of(summary: dict[str, Any]) -> tuple[str, ...]:
+def tables_of(summary: dict[str, Any]) -> tuple[str, ...]:
     return TABLES + SCHEDULER_TABLES * ("scheduler" in summary) + TAIL_TABLES * ("tail" in summary)
+
+
+def files_of(result: Result) -> dict[str, bytes]:
+    """Those of its folder, by name, but for the summary."""
+    files = {name: result._model_file(key) for key, name in _model_files(result.scenario).items()}
+    files[stored.SCENARIO_FILE] = as_toml(result.scenario).encode(errors="replace")
+    return files | stored.table_files({name: result._table(name) for name in tables_of(result.summary)})
 
 
 def result_of(run: RunRecord, scenario: Scenario) -> Result:
@@ -161,31 +164,35 @@ def _build_file(run: RunRecord, scenario: Scenario, key: str) -> bytes:
     return ns3.fct_file(run, scenario) if key == "fct_file" else ns3.pfc_file(run)
 
 
-def load_result(folder: Path) -> Result:
+def result_in(files: dict[str, bytes]) -> Result:
+    """From the files of a folder that could not be written."""
     import polars as pl
 
-    path = folder / SUMMARY_FILE
-    try:
-        summary = json.loads(read_text(path))
-        version = summary["format_version"]
-    except (json.JSONDecodeError, KeyError, TypeError):
-        raise InputError(f"{path}: is not a summary that fabricsim wrote; name the folder given to --out") from None
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format_version is {version!r}, and this fabricsim reads {FORMAT_VERSION}; upgrade it"
-        )
+    scenario = Scenario(**tomllib.loads(files[stored.SCENARIO_FILE].decode()))
+    return Result(
+        json.loads(files[SUMMARY_FILE]),
+        scenario,
+        lambda name: pl.read_parquet(files[f"{name}.parquet"]),
+        lambda key: files[_model_files(scenario)[key]],
+    )
+
+
+def load_result(folder: Path) -> Result:
+    return stored.read_whole(folder, _read_result)
+
+
+def _read_result(folder: Path) -> Result:
+    from fabric.results.shapes import Run
+
+    summary = stored.summary_in(folder)
     if "runs" in summary:
-        raise InputError(f"{folder}: holds a comparison; load a folder in {folder / 'runs'}, or read its table.parquet")
-    tables = {}
-    for name in _tables_of(summary):
-        try:
-            tables[name] = pl.read_parquet((folder / f"{name}.parquet").read_bytes())
-        except (OSError, pl.exceptions.PolarsError):
-            raise InputError(f"{folder / name}.parquet: is missing or damaged; run {SCENARIO_FILE} again") from None
-    scenario, files = load_scenario(folder / SCENARIO_FILE), {}
+        raise InputError(f"{folder}: holds several runs; load one of the folders in {folder / 'runs'}")
+    stored.check_shape(summary, Run, folder / SUMMARY_FILE)
+    tables = {name: stored.table_in(folder, name) for name in tables_of(summary)}
+    scenario, files = stored.scenario_in(folder), {}
     for key, name in _model_files(scenario).items():
         try:
-            files[key] = (folder / name).read_bytes()
-        except OSError:  # moved to where the scripts look for it, which is no reason to refuse the rest
+            files[key] = stored.bytes_in(folder, name)
+        except InputError:  # moved to where the scripts look for it, which is no reason to refuse the rest
             scenario = scenario.model_copy(update={"output": scenario.output.model_copy(update={key: None})})
     return Result(summary, scenario, tables.__getitem__, files.__getitem__)

@@ -22,6 +22,7 @@ from fabric.scenario.section import size_bytes as bytes_of
 from fabric.scenario.traffic import Job
 from fabric.study.execute import Observer, execute
 from fabric.study.prepare import assumptions_of, prepare
+from fabric.study.run import raising_afterwards
 from fabric.topology.build import build_fabric
 from fabric.workload.program import Program
 from fabric.workload.schedule import SEND_PASSES
@@ -40,7 +41,7 @@ class StuckError(InputError):
 
 
 class Fitted(NamedTuple):
-    """A key that a calibration may fit. Its value is a number in `unit`; `hardware_of` gives the one in force."""
+    """A key that a calibration may fit. Its value is a number in `unit`."""
 
     key: str
     least: float
@@ -88,8 +89,7 @@ def bench(
     The first job's `nccl` and `mpi` tables hold, and `job_keys` adds any other keys of a job. A size of over
     `most_packets` is not run: its time is on the line through two smaller ones, with the same algorithm and protocol.
     """
-    first = as_keys(scenario.jobs[0]) if scenario.jobs else {}
-    keys = {key: first[key] for key in CollectiveKeys.model_fields.keys() & first.keys()} | dict(job_keys or {})
+    keys = collective_keys(scenario) | dict(job_keys or {})
     if not keys.keys() & {"shape", "hosts"}:
         per_host = keys.get("ranks_per_host", 1)
         keys["ranks"] = ranks or build_fabric(apply_preset(scenario).topology).compute_hosts * per_host
@@ -130,6 +130,12 @@ def bench(
     return rows
 
 
+def collective_keys(scenario: Scenario) -> dict[str, Any]:
+    """Those of the first job that say how its collectives run."""
+    first = as_keys(scenario.jobs[0]) if scenario.jobs else {}
+    return {key: first[key] for key in CollectiveKeys.model_fields.keys() & first.keys()}
+
+
 def _is_cut_alike(one: Model, other: Model) -> bool:
     return one.program.schedules.protocols.tolist() == other.program.schedules.protocols.tolist()
 
@@ -147,10 +153,9 @@ def _busiest_strand_s_per_byte(program: Program) -> float:
 
 
 def _time(model: Model, observer: Observer) -> _Timing:
-    result = execute(model, Tuning(), observer)
+    with raising_afterwards(None):
+        result = execute(model, Tuning(), observer)
     summary = result.summary
-    if summary["status"] == "interrupted":
-        raise KeyboardInterrupt
     if summary["status"] != "completed":
         raise StuckError(f"the collective cannot finish on this fabric: {' '.join(summary['waiting'][:1])}")
     times_s = result.iterations["time_s"].to_list()

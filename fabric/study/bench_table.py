@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.nccl_tests import COLLECTIVES
-from fabric.scenario.collectives import CollectiveKeys
+from fabric.results.stored import FORMAT_VERSION
 from fabric.scenario.files import load_scenario
 from fabric.scenario.overrides import as_keys, overridden
 from fabric.scenario.presets import apply_preset
-from fabric.scenario.scenario import FORMAT_VERSION, Scenario
+from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import policy_name
 from fabric.scenario.topologies import Preset, Tofu
 from fabric.scenario.traffic import Job
-from fabric.study.bench import MOST_PACKETS, Row, StuckError, bench
+from fabric.study.bench import MOST_PACKETS, Row, StuckError, bench, collective_keys
 from fabric.study.execute import Observer
 from fabric.topology.build import build_fabric
 
-DEFAULT_HOSTS = 32
+_DEFAULT_HOSTS = 32
 _MANY_RANKS = 256
 _LONG_S, _PATIENCE_S = 30, 3
 _HUGE_BYTES = 1 << 28
@@ -48,13 +48,12 @@ def request_for(
     """`job_settings` override the keys that say how the first job's collectives run, and on which hosts."""
     if collective not in COLLECTIVES:
         raise InputError(f"--collective: {collective!r} is not offered; {suggest(collective, COLLECTIVES)}")
-    first = as_keys(scenario.jobs[0]) if scenario.jobs else {}
-    keys = overridden({key: first[key] for key in CollectiveKeys.model_fields.keys() & first.keys()}, job_settings)
+    keys = overridden(collective_keys(scenario), job_settings)
     is_placed = bool(keys.keys() & {"shape", "hosts"})
     job = Job(**keys | {"algorithm": algorithm, "size": 0, "ranks": ranks if is_placed else ranks or 2})
     if is_placed:
         ranks = job.ranks or len(job.hosts or ())
-    notes, wanted = [], math.ceil(ranks / job.ranks_per_host) if ranks else DEFAULT_HOSTS
+    notes, wanted = [], math.ceil(ranks / job.ranks_per_host) if ranks else _DEFAULT_HOSTS
     whole = apply_preset(scenario).topology
     if isinstance(whole, Tofu) and as_keys(scenario.topology).keys() <= {"kind", "preset"} and not job.hosts:
         scenario = load_scenario(scenario, {"topology.nodes": wanted})  # all of Fugaku is slow to build for each run

@@ -9,16 +9,17 @@ from pathlib import PurePath
 from typing import Any
 
 from fabric.inputs.errors import InputError, located, suggest
+from fabric.results.disk import PathLike
 from fabric.scenario.files import ScenarioLike, from_here, load_scenario
 from fabric.scenario.overrides import flattened
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import policy_name
-from fabric.study.run import PathLike
+from fabric.study.run import overrides
 from fabric.study.vary import POLICY, SEED, VARIANT, Choice, as_json, choices_of
 
-MOST_SEEDS = 10_000
-MOST_RUNS = 100_000
+MAX_SEEDS = 10_000
+MAX_RUNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,9 @@ def plan_cases(
 
     With `vary` it is a sweep, which runs only the variants that `vary` names.
     """
-    if isinstance(seeds, bool) or not isinstance(seeds, int) or not 1 <= seeds <= MOST_SEEDS:
-        raise InputError(f"seeds: {seeds!r} will not do; give how many to run, from 1 to {MOST_SEEDS:,}")
-    edits = from_here(dict(flattened(settings or {})))
+    if isinstance(seeds, bool) or not isinstance(seeds, int) or not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"seeds: {seeds!r} will not do; give how many to run, from 1 to {MAX_SEEDS:,}")
+    edits = from_here(dict(flattened(overrides(settings))))
     loaded = [load_scenario(given, edits) for given in _listed(scenarios)]
     if not loaded:
         raise InputError("there is nothing to compare; give at least one scenario")
@@ -90,14 +91,28 @@ def plan_cases(
     return [_with_all_values(case, axes) for case in cases]
 
 
+def unlike_work(cases: Iterable[Case]) -> str | None:
+    """A warning, if cases that are set side by side would give one job different amounts of work."""
+    machines = {
+        repr((scenario.topology, scenario.network.technology, scenario.network.mtu, scenario.faults, keys.traffic))
+        for case in cases
+        if (keys := (scenario := case.scenario).scheduler) and (keys.log or keys.arrivals)
+    }
+    warning = (
+        "Warning: a logged or generated job gets as many iterations as fill its duration on each fabric, so a slower "
+        "fabric does less work in the same time. Compare iteration times, not turnarounds or makespans."
+    )
+    return warning if len(machines) > 1 else None
+
+
 def _check_axes(axes: dict[str, list[Choice]], policies: list[str], seeds: int, scenarios: int) -> None:
     if POLICY in axes and policies:
         raise InputError(f"vary {POLICY}: the policies are given too; keep just one of the two")
     if SEED in axes and seeds > 1:
         raise InputError(f"vary {SEED}: a number of seeds is given too; keep just one of the two")
     runs = math.prod([scenarios, max(len(policies), 1), seeds, *map(len, axes.values())])
-    if runs > MOST_RUNS:
-        raise InputError(f"that makes {runs:,} runs, and the most is {MOST_RUNS:,}; give fewer values or seeds")
+    if runs > MAX_RUNS:
+        raise InputError(f"that makes {runs:,} runs, and the most is {MAX_RUNS:,}; give fewer values or seeds")
 
 
 def _listed(given: Any) -> list[Any]:

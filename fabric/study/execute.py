@@ -1,12 +1,9 @@
 """Runs one prepared scenario to its end, or until Ctrl-C."""
 
 import resource
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from importlib import import_module
 
 from fabric.engine.packet.plan.model import Model
@@ -16,18 +13,20 @@ from fabric.inputs.units import PS_PER_S
 from fabric.results.record import Recorder
 from fabric.results.result import Result, result_of
 from fabric.scenario.section import time_ps
+from fabric.study import interrupts
 from fabric.study.cost import forecast
 from fabric.study.prepare import assumptions_of
 from fabric.workload.volume import estimate_volume
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 
 class Observer:
     """Hears what a run has to say. This one prints notices to standard error, and shows no progress."""
 
     def announce(self, notice: str) -> None:
-        print(notice, file=sys.stderr, flush=True)
+        with suppress(OSError):  # a closed pipe is no reason to lose the run
+            print(notice, file=sys.stderr, flush=True)
 
     def on_run(self, title: str) -> None:
         """One of several runs begins."""
@@ -37,8 +36,8 @@ class Observer:
 
 
 def tuning_for(threads: int) -> Tuning:
-    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
-        raise InputError(f"threads: {threads!r} will not do; give 1 to {MOST_THREADS}")
+    if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads: {threads!r} will not do; give 1 to {MAX_THREADS}")
     return Tuning(threads=threads)
 
 
@@ -49,18 +48,18 @@ def peak_rss_bytes() -> int:
 def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float = 0.0) -> Result:
     """`setup_cpu_s` is what preparing the model took. Ctrl-C gives a result whose status is "interrupted"."""
     started_cpu_s = time.process_time()
-    for warning in model.warnings:
-        observer.announce(f"Warning: {warning}")
-    volume = estimate_volume(model.program, model.fabric)
-    if notice := forecast(model, volume):
-        observer.announce(notice)
-    engine = import_module(f"fabric.engine.{model.scenario.engine}.simulation")
-    simulation, recorder = engine.Simulation(model, tuning, observer.announce), Recorder(model)
+    with interrupts.prompt():
+        volume = estimate_volume(model.program, model.fabric)
+        for notice in filter(None, [*(f"Warning: {each}" for each in model.warnings), forecast(model, volume)]):
+            observer.announce(notice)
+        engine = import_module(f"fabric.engine.{model.scenario.engine}.simulation")
+        simulation, recorder = engine.Simulation(model, tuning, observer.announce), Recorder(model)
     total_bytes = max(volume.size_bytes.sum(), 1)
     duration_ps = time_ps(model.scenario.duration) if model.scenario.duration else float("inf")
     engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()
-    with _deferred_interrupt() as interrupted:
-        while not simulation.is_over and not interrupted.is_set():
+    with interrupts.deferred():  # so that the engine stops between slices, in one piece
+        interrupts.note_work()
+        while not simulation.is_over and not interrupts.is_interrupted():
             recorder.add(*simulation.advance())
             share = max(simulation.delivered_bytes / total_bytes, simulation.now_ps / duration_ps)
             observer.on_progress(min(share, 1.0), simulation.now_ps / PS_PER_S)
@@ -75,28 +74,4 @@ def execute(model: Model, tuning: Tuning, observer: Observer, setup_cpu_s: float
         "engine_wall_s": time.perf_counter() - engine_wall_s,
         "peak_rss_bytes": peak_rss_bytes(),
     }
-    if interrupted.is_set() and record.summary["status"] != "interrupted":
-        signal.raise_signal(signal.SIGINT)  # it came too late to stop this run, but must stop whatever follows
     return result_of(record, model.scenario)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C sets the event rather than raising, so that the engine stops between slices, in one piece."""
-    interrupted = threading.Event()
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
-        yield interrupted
-        return
-
-    def on_interrupt(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second one does not wait, as for an endless hook
-
-    signal.signal(signal.SIGINT, on_interrupt)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,20 +1,29 @@
-"""`run` and `load`, as Python programs call them."""
+"""One run, from a scenario as it was given to its output folder."""
 
 import os
 import time
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from typing import Any
 
+from fabric.engine.packet.simulation import Tuning
+from fabric.inputs.errors import InputError
 from fabric.policy.compiled import hooks_address
+from fabric.results.disk import PathLike, output_path
 from fabric.results.folders import check_folder
-from fabric.results.result import SUMMARY_FILE, Result, load_result
+from fabric.results.result import Result
 from fabric.scenario.files import ScenarioLike, from_here, load_scenario
 from fabric.scenario.scenario import Scenario
+from fabric.study import interrupts
 from fabric.study.execute import Observer, execute, tuning_for
 from fabric.study.prepare import prepare
 
-PathLike = str | os.PathLike[str]
+
+class UnsavedError(InputError):
+    """The work is done, and is in `result`, but it could not be written."""
+
+    result: Any
 
 
 def run(
@@ -30,25 +39,52 @@ def run(
     """Run a scenario given as a `Scenario`, a dict, a TOML file or a bundled name.
 
     `settings` overrides dotted keys, as --set does. Bad input raises `InputError`. A run that cannot finish returns
-    a result too, whose summary gives its status. Ctrl-C writes `out`, and then raises `KeyboardInterrupt`.
+    a result too, whose summary gives its status. Ctrl-C writes `out`, and then raises `KeyboardInterrupt`. If writing
+    `out` fails after the run, the `InputError` has the result in its `result`.
     """
-    result = run_observed(scenario, overrides(settings, policy, engine, seed), threads, out, Observer())
+    with raising_afterwards(out):
+        result = run_observed(scenario, overrides(settings, policy, engine, seed), threads, out, Observer())
     if result.summary["status"] == "interrupted":
         raise KeyboardInterrupt
     return result
 
 
-def load(source: ScenarioLike) -> Scenario | Result:
-    """The `Result` in an output folder; or, of anything that `run` takes, the validated `Scenario`."""
-    if isinstance(source, str | os.PathLike) and os.path.isfile(Path(source) / SUMMARY_FILE):  # noqa: PTH113
-        return load_result(Path(source))
-    return load_scenario(source)
+@contextmanager
+def raising_afterwards(out: PathLike | None) -> Iterator[None]:
+    """For a public function. A signal takes its usual course only when `out` has been written."""
+    with interrupts.deferred(() if out is None else interrupts.TERMINATIONS):
+        yield
+        interrupts.raise_if_interrupted()
+
+
+def making_tables() -> AbstractContextManager[None]:
+    """Ctrl-C waits for this. polars would hear it too, and break off, unless it is imported first."""
+    import_module("polars")
+    return interrupts.deferred()
+
+
+@contextmanager
+def keeping(result: object) -> Iterator[None]:
+    """While it is saved, neither a failure nor one Ctrl-C loses the result."""
+    try:
+        with making_tables():
+            yield
+    except (InputError, MemoryError) as cause:
+        error = UnsavedError(str(cause) if isinstance(cause, InputError) else "out of memory while saving the tables")
+        error.result = result
+        raise error from None
 
 
 def overrides(
-    settings: Mapping[str, Any] | None, policy: PathLike | None, engine: str | None, seed: int | None
+    settings: Mapping[str, Any] | None,
+    policy: PathLike | None = None,
+    engine: str | None = None,
+    seed: int | None = None,
 ) -> dict[str, Any]:
-    named = {"policy.name": policy and os.fspath(policy), "engine": engine, "seed": seed}
+    if settings is not None and not isinstance(settings, Mapping):
+        raise InputError('settings: give a dict of dotted keys and their values, as in {"network.mtu": 1024}')
+    name = os.fspath(policy) if isinstance(policy, os.PathLike) else policy
+    named = {"policy.name": name, "engine": engine, "seed": seed}
     return from_here(dict(settings or {}) | {key: value for key, value in named.items() if value is not None})
 
 
@@ -67,16 +103,25 @@ def run_observed(
     scenario: ScenarioLike, settings: Mapping[str, Any], threads: int, out: PathLike | None, observer: Observer
 ) -> Result:
     started_cpu_s, tuning = time.process_time(), tuning_for(threads)
-    scenario = load_scenario(scenario, settings)
-    if out is not None:
-        check_folder(Path(out), [scenario._source])
-    if scenario.scheduler is None:
-        model = prepare(scenario)
+    with interrupts.prompt():
+        scenario = load_scenario(scenario, settings)
+        if out is not None:
+            check_folder(output_path(out), [scenario._source])
+        model = None if scenario.scheduler else prepare(scenario)
+    if model:
         result = execute(model, tuning, observer, time.process_time() - started_cpu_s)
     else:
-        from fabric.study.cluster import ClusterRun
-
-        result = ClusterRun(scenario, tuning, observer).run()
+        result = _schedule(scenario, tuning, observer)
     if out is not None:
-        result.save(out)
+        with keeping(result):
+            result.save(out)
     return result
+
+
+def _schedule(scenario: Scenario, tuning: Tuning, observer: Observer) -> Result:
+    from fabric.study.cluster import ClusterRun
+
+    with interrupts.prompt():  # the scheduler catches it, and returns what it has
+        cluster = ClusterRun(scenario, tuning, observer)
+        interrupts.note_work()
+        return cluster.run()

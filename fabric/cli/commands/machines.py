@@ -33,7 +33,7 @@ def bench(
         from fabric.report.bench_page import bench_page
         from fabric.study.run import overrides
 
-        sizes, changes = sizes_between(smallest, largest, factor), overrides(parsed(settings), policy, None, None)
+        sizes, changes = sizes_between(smallest, largest, factor), overrides(parsed(settings), policy)
         return Answer(run_bench(scenario, collective, ranks, algorithm, sizes, changes), bench_page)
 
     respond(work, as_json)
@@ -56,7 +56,7 @@ def calibrate(
         from fabric.report.calibration_page import calibration_page
         from fabric.study.run import overrides
 
-        changes = overrides(parsed(settings), policy, None, None)
+        changes = overrides(parsed(settings), policy)
         return Answer(run_calibrate(scenario, measured, collective, ranks, changes), calibration_page)
 
     respond(work, as_json)

@@ -8,6 +8,7 @@ import typer
 
 from fabric.cli.answer import Answer, respond
 from fabric.cli.options import Json, Settings, parsed
+from fabric.inputs.errors import InputError
 
 app = typer.Typer()
 commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -50,17 +51,21 @@ def check(
     def work() -> Answer:
         from fabric.cli.progress import watching
         from fabric.report.scorecard import scorecard
+        from fabric.results.disk import output_path
         from fabric.results.folders import check_folder
         from fabric.workbench.battery import check_policy
 
         changes = parsed(settings) | ({"policy.debug": True} if debug else {})
-        folder = out or Path("out", f"check-{Path(policy).stem}")
+        folder = output_path(out) if out else Path("out", f"check-{Path(policy).stem}")
         check_folder(folder, [policy])
         with watching() as observer:
             checked = check_policy(policy, cases or [], changes, observer)
         from fabric.report.check import PLOT_FILE, save_check
 
-        save_check(checked, folder)
+        try:
+            save_check(checked, folder)
+        except InputError as error:
+            return Answer(checked.summary, scorecard, error=str(error))
         return Answer(checked.summary, scorecard, [f"Results: {folder}", f"Plots: {folder / PLOT_FILE}"])
 
     respond(work, as_json)

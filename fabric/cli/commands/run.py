@@ -34,15 +34,19 @@ def run(
         from fabric.cli.progress import watching
         from fabric.inputs.errors import InputError
         from fabric.report.run_page import run_page
-        from fabric.study.run import overrides, run_observed
+        from fabric.study.interrupts import deferred
+        from fabric.study.run import UnsavedError, overrides, run_observed
 
         changes = overrides(parsed(settings), policy, engine, seed)
         if check and changes.get("engine", "hybrid") != "hybrid":
             raise InputError("--check: it holds the hybrid engine to packets; give --engine hybrid, or leave it out")
         changes |= {"engine": "hybrid", "hybrid.check": True} if check else {}
         changes |= {"output.explain_tail": True} if explain_tail else {}
-        with watching() as observer:
-            summary = run_observed(scenario, changes, threads, out, observer).summary
+        with deferred(), watching() as observer:
+            try:
+                summary = run_observed(scenario, changes, threads, out, observer).summary
+            except UnsavedError as error:
+                return Answer(error.result.summary, run_page, error=str(error))
         return Answer(summary, run_page, [f"Results: {out}"] if out else [])
 
     respond(work, as_json)

@@ -95,12 +95,19 @@ def _cluster(scheduler: str | None, slurm_jobs: int | None) -> object:
 
 def _answer(cases: "list[Case]", resources: "Resources", out: Path | None) -> Answer:
     from fabric.cli.progress import watching
-    from fabric.report.comparison import CSV_FILE, PLOT_FILE, compare_cases, has_plot
+    from fabric.report.comparison import CSV_FILE, PLOT_FILE, compare_cases
     from fabric.report.comparison_page import comparison_page
+    from fabric.results.disk import output_path
+    from fabric.results.folders import own_names
+    from fabric.study.interrupts import deferred
+    from fabric.study.run import UnsavedError
 
-    with watching() as observer:
-        summary = compare_cases(cases, resources, out, observer).summary
+    with deferred(), watching() as observer:
+        try:
+            summary = compare_cases(cases, resources, out, observer).summary
+        except UnsavedError as error:
+            return Answer(error.result.summary, comparison_page, error=str(error))
     if out is None:
         return Answer(summary, comparison_page)
-    plot = [f"Tail-latency plot: {out / PLOT_FILE}"] if has_plot(summary) else []
+    plot = [f"Tail-latency plot: {out / PLOT_FILE}"] if PLOT_FILE in own_names(output_path(out)) else []
     return Answer(summary, comparison_page, [f"Results: {out}", f"Table: {out / CSV_FILE}", *plot])

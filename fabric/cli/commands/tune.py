@@ -45,6 +45,6 @@ def tune(
 
         plan = Plan(Goal(objective, tag, max_pauses), trials, seeds, fresh_seeds, search or [], current or [])
         with watching() as observer:
-            return Answer(tune(scenario, overrides(parsed(settings), policy, None, None), plan, observer), tuning_page)
+            return Answer(tune(scenario, overrides(parsed(settings), policy), plan, observer), tuning_page)
 
     respond(work, as_json)

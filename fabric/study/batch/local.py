@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fabric.study import interrupts
 from fabric.study.batch.tasks import Reply, Task
 from fabric.study.batch.worker import Worker
 from fabric.study.execute import Observer, peak_rss_bytes
@@ -50,7 +51,7 @@ class Crew:
         try:
             for _ in range(min(count, len(self._waiting))):
                 self._hire(is_spare=False)
-            self._is_over.wait()
+            self._wait()
         finally:
             self._dismiss()
 
@@ -61,14 +62,18 @@ class Crew:
             foreman.start()
             while task := self._take():
                 self._begun_s = time.monotonic()
-                reply = perform(task, _Follower(self, task))
+                reply = perform(task, self._follower(task))
                 self._run_s = time.monotonic() - self._begun_s
                 self._finish(task, reply)
-            self._is_over.wait()
+            self._wait()
         finally:
             self._is_over.set()
             foreman.join()
             self._dismiss()
+
+    def _wait(self) -> None:
+        while not self._is_over.wait(_POLL_S):
+            interrupts.raise_if_interrupted()
 
     def _hire_as_needed(self) -> None:
         self._is_over.wait(PATIENCE_S)
@@ -89,7 +94,7 @@ class Crew:
         try:
             # A spare that cannot start leaves the tasks to this process. Any other has to say why they fail.
             while self._waiting and (worker.start() or not is_spare) and (task := self._take()):
-                reply = worker.perform(task, _Follower(self, task))
+                reply = worker.perform(task, self._follower(task))
                 if not self._is_over.is_set():
                     self._finish(task, reply)
         except BaseException as error:
@@ -97,6 +102,9 @@ class Crew:
             self._is_over.set()
         finally:
             worker.release()
+
+    def _follower(self, task: Task) -> Observer:
+        return _Follower(self._observer, lambda: self._latest is task)
 
     def _take(self) -> Task | None:
         with self._lock:
@@ -126,12 +134,12 @@ class Crew:
 class _Follower(Observer):
     """There is one progress bar, and it follows the run that began last."""
 
-    def __init__(self, crew: Crew, task: Task) -> None:
-        self._crew, self._task = crew, task
+    def __init__(self, observer: Observer, is_latest: Callable[[], bool]) -> None:
+        self._observer, self._is_latest = observer, is_latest
 
     def announce(self, notice: str) -> None:
-        self._crew._observer.announce(notice)
+        self._observer.announce(notice)
 
     def on_progress(self, share: float, now_s: float) -> None:
-        if self._crew._latest is self._task:
-            self._crew._observer.on_progress(share, now_s)
+        if self._is_latest():
+            self._observer.on_progress(share, now_s)

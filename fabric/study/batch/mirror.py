@@ -11,7 +11,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fabric.results.result import SCENARIO_FILE, SUMMARY_FILE
+from fabric.results.folders import SUMMARY_FILE
+from fabric.results.stored import SCENARIO_FILE
 from fabric.study.batch.keys import own_version
 from fabric.study.batch.paths import with_paths
 from fabric.study.batch.tasks import Reply, Task

@@ -1,16 +1,14 @@
 """The runs of a batch as results. Tables stay on disk until they are asked for, as there may be thousands."""
 
-import json
-import shutil
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_text
-from fabric.results.folders import fresh_folder, own_names
-from fabric.results.result import SUMMARY_FILE, Result, load_result
+from fabric.results.disk import is_real_file, link_file
+from fabric.results.folders import SUMMARY_FILE, own_names
+from fabric.results.result import Result, files_of, load_result, tables_of
+from fabric.results.stored import CHECKSUMS_FILE, SCENARIO_FILE, bytes_in, file_in, json_bytes, summary_in
 
 
 class StoredResult(Result):
@@ -28,21 +26,13 @@ class StoredResult(Result):
 
     @cached_property
     def _loaded(self) -> Result:
-        self._check_folder()
-        return load_result(self._folder)
+        loaded = load_result(self._folder)
+        self._check_is(loaded.summary)
+        return loaded
 
-    def _check_folder(self) -> None:
-        if summary_in(self._folder).get("cost") != self._cost:  # no two runs take the same time
+    def _check_is(self, summary: dict[str, Any]) -> None:
+        if summary.get("cost") != self._cost:  # no two runs take the same time
             raise InputError(f"{self._folder}: holds another run by now; load the comparison again")
-
-    def link_into(self, folder: Path) -> None:
-        """Save it without reading its tables, or taking room for them twice."""
-        self._check_folder()
-        with fresh_folder(folder) as draft:
-            # Files that the user has put beside it stay theirs, unless the list of ours is lost.
-            for name in own_names(self._folder) or [path.name for path in self._folder.glob("[!.]*") if path.is_file()]:
-                _link(self._folder / name, draft / name)
-            (draft / SUMMARY_FILE).write_text(json.dumps(self.summary, indent=2) + "\n")
 
 
 class FailedResult(Result):
@@ -60,21 +50,19 @@ class FailedResult(Result):
         return f"Result(status='failed', error={self.summary['error']!r})"
 
 
-def summary_in(folder: Path) -> dict[str, Any]:
-    path = folder / SUMMARY_FILE
-    try:
-        summary = json.loads(read_text(path))
-    except json.JSONDecodeError:
-        summary = None
-    if not isinstance(summary, dict):
-        raise InputError(f"{path}: is not a summary that fabricsim wrote; name the folder given to --out")
-    return summary
-
-
-def _link(source: Path, target: Path) -> None:
-    """Text is copied, since an editor may change it in place."""
-    if source.suffix == ".parquet":
-        with suppress(OSError):
-            target.hardlink_to(source)
-    if not target.exists():
-        shutil.copyfile(source, target)
+def write_run(run: Result, draft: Path) -> None:
+    """Into a new folder. A stored run's tables are neither read nor given room twice."""
+    draft.mkdir()
+    (draft / SUMMARY_FILE).write_bytes(json_bytes(run.summary))
+    if not isinstance(run, StoredResult):
+        for name, data in files_of(run).items():
+            (draft / name).write_bytes(data)
+        return
+    folder, tables = run._folder, {f"{name}.parquet" for name in tables_of(run.summary)}
+    for name in tables:
+        link_file(file_in(folder, name), draft / name)
+    # Files that the user has put beside it stay theirs, unless the list of ours is lost.
+    others = own_names(folder) or {CHECKSUMS_FILE, *(path.name for path in folder.glob("[!.]*"))}
+    for name in {SCENARIO_FILE, *(name for name in others if is_real_file(folder / name))} - {SUMMARY_FILE, *tables}:
+        (draft / name).write_bytes(bytes_in(folder, name))  # a copy, since an editor may change text in place
+    run._check_is(summary_in(folder))

@@ -9,20 +9,21 @@ from typing import NamedTuple
 
 from fabric.inputs.errors import InputError, located
 from fabric.results.folders import check_folder
-from fabric.results.record import FORMAT_VERSION
-from fabric.results.result import Result
+from fabric.results.result import Result, result_in
+from fabric.results.stored import FORMAT_VERSION, summary_in
+from fabric.study import interrupts
 from fabric.study.batch.inputs import Digests, InputFinder
 from fabric.study.batch.keys import run_key, setup_key
 from fabric.study.batch.local import Crew, room_for_workers
-from fabric.study.batch.results import FailedResult, StoredResult, summary_in
+from fabric.study.batch.results import FailedResult, StoredResult
 from fabric.study.batch.store import Store
 from fabric.study.batch.tasks import Reply, Task, perform
 from fabric.study.batch.traces import traces_kept
-from fabric.study.compare import Case
+from fabric.study.compare import Case, unlike_work
 from fabric.study.execute import Observer, tuning_for
 from fabric.study.run import check
 
-MOST_WORKERS = 1024
+MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,20 @@ class Resources:
         tuning_for(self.threads)
         if self.workers is not None and self.scheduler is not None:
             raise InputError("workers: counts processes on this machine, and a cluster has its own; give just one")
-        if self.workers is not None and (type(self.workers) is not int or not 1 <= self.workers <= MOST_WORKERS):
-            raise InputError(f"workers: {self.workers!r} will not do; give 1 to {MOST_WORKERS:,}")
+        if self.workers is not None and (type(self.workers) is not int or not 1 <= self.workers <= MAX_WORKERS):
+            raise InputError(f"workers: {self.workers!r} will not do; give 1 to {MAX_WORKERS:,}")
 
 
-class Outcome(NamedTuple):
+class Runs(NamedTuple):
     results: list[Result]  # in the order of the cases; Ctrl-C leaves some out
     reused_runs: int
 
 
-def run_cases(cases: Sequence[Case], resources: Resources, out: Path | None, observer: Observer) -> Outcome:
+def run_cases(cases: Sequence[Case], resources: Resources, out: Path | None, observer: Observer) -> Runs:
     if out is not None:
         check_folder(out, {case.scenario._source for case in cases})
+    if warning := unlike_work({case.setup: case for case in cases}.values()):
+        observer.announce(warning)
     with traces_kept():
         return _Batch(out, _Once(observer)).run(cases, resources)
 
@@ -58,11 +61,13 @@ class _Batch:
         self._store = Store(out, self._digests)
         self._outcomes: dict[str, Result | Path | str] = {}  # by key: in memory, in the store, or an error
 
-    def run(self, cases: Sequence[Case], resources: Resources) -> Outcome:
-        tasks = self._checked(cases, resources.threads)
-        if self._out is not None:
-            check_folder(self._out, input_files={path for task in tasks for path in task.inputs.files})
-        self._outcomes = {task.key: entry for task in tasks if (entry := self._store.find(task.key))}
+    def run(self, cases: Sequence[Case], resources: Resources) -> Runs:
+        with interrupts.prompt():
+            tasks = self._checked(cases, resources.threads)
+            if self._out is not None:
+                check_folder(self._out, input_files={path for task in tasks for path in task.inputs.files})
+            self._outcomes = {task.key: entry for task in tasks if (entry := self._store.find(task.key))}
+        interrupts.note_work()
         if reused := sum(task.key in self._outcomes for task in tasks):
             self._observer.announce(f"Reusing {reused:,} of {len(tasks):,} runs, which are stored in {self._out}.")
         waiting: dict[str, Task] = {}
@@ -76,7 +81,7 @@ class _Batch:
             if not self._outcomes:
                 raise
         done = [(case, task) for case, task in zip(cases, tasks, strict=True) if task.key in self._outcomes]
-        return Outcome([self._result(case, self._outcomes[task.key]) for case, task in done], reused)
+        return Runs([self._result(case, self._outcomes[task.key]) for case, task in done], reused)
 
     def _checked(self, cases: Sequence[Case], threads: int) -> list[Task]:
         """Refuse now what would fail later. One seed stands for all; a fault that only another shows fails that run."""
@@ -96,7 +101,8 @@ class _Batch:
         if resources.scheduler is not None:
             from fabric.study.batch.remote import run_on_dask
 
-            return run_on_dask(resources.scheduler, tasks, self._keep, self._observer)
+            with interrupts.prompt():
+                return run_on_dask(resources.scheduler, tasks, self._keep, self._observer)
         crew = Crew(tasks, self._keep, self._observer)
         needs_terminal = any(task.scenario.policy.debug for task in tasks)  # for a breakpoint's prompt
         if resources.workers is None and (resources.starts_here or needs_terminal):
@@ -109,9 +115,16 @@ class _Batch:
             self._outcomes[task.key] = error
             self._observer.announce(f"{task.title} failed: {error}")
         else:
-            self._outcomes[task.key] = reply.result or self._store.add(task.key, reply.files, reply.read)
+            self._outcomes[task.key] = reply.result or self._stored(task, reply)
         if reply.result and reply.result.summary["status"] == "interrupted":
             raise KeyboardInterrupt
+
+    def _stored(self, task: Task, reply: Reply) -> Result | Path:
+        try:
+            return self._store.add(task.key, reply.files, reply.read)
+        except InputError as error:
+            self._observer.announce(f"Warning: {error}. Until then, finished runs are kept only in memory.")
+            return result_in(reply.files)
 
     def _doubt(self, task: Task, reply: Reply) -> str | None:
         """A result must never go under the key of files that it was not made from."""

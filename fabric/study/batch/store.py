@@ -3,7 +3,9 @@
 The store is only a cache: an output folder loads without it, and another version of fabricsim has other keys.
 """
 
+import hashlib
 import json
+import os
 import shutil
 import tempfile
 import weakref
@@ -11,10 +13,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
+from fabric.results.disk import discard, folder_draft, is_real_file, is_real_folder, writing
+from fabric.results.folders import SUMMARY_FILE
 from fabric.study.batch.inputs import Digests
 
 STORE_FOLDER = ".store"
 _RECORD = ".entry.json"  # the digests of the entry's files, and of those that its run read
+_DRAFTS = ".drafts"
 
 
 class Store:
@@ -22,45 +27,37 @@ class Store:
         """With no `out`, it is a temporary folder that lasts as long as this object."""
         self._folder = out and out.absolute() / STORE_FOLDER
         self._digests = digests
+        for folder in (self._folder, self._folder / _DRAFTS) if self._folder else ():
+            if os.path.lexists(folder) and not is_real_folder(folder):
+                raise InputError(f"{folder}: is a link or a file, where the runs would be stored; remove it")
 
     def find(self, key: str) -> Path | None:
         if self._folder is None:
             return None
         entry = self._folder / key
         try:
-            record = json.loads((entry / _RECORD).read_bytes())
-            files = {str(entry / name): digest for name, digest in record["files"].items()} | record["read"]
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            held = {path.name: path for path in entry.iterdir()} if is_real_folder(entry) else {}
+            if not all(map(is_real_file, held.values())):
+                return None
+            record = json.loads(held[_RECORD].read_bytes())
+            files = record["read"] | {str(held[name]): record["files"][name] for name in held.keys() - {_RECORD}}
+            is_whole = SUMMARY_FILE in held and record["files"].keys() < held.keys()
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
-        return None if self._digests.changed(files) else entry
+        return entry if is_whole and not self._digests.changed(files) else None
 
     def add(self, key: str, files: Mapping[str, bytes], read: Mapping[str, str]) -> Path:
         """Nothing is synced to disk: what a power cut damages fails its check, and runs again."""
-        if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="fabricsim-"))
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        entry = self._folder / key
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self._folder) as name:
-                draft = Path(name, "new")
-                for file, data in files.items():
-                    (draft / file).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / file).write_bytes(data)
-                record = {"files": {file: self._digests.of(str(draft / file)) for file in files}, "read": read}
-                (draft / _RECORD).write_text(json.dumps(record))
-                self._move_in(draft, key)
-        except OSError as error:
-            fix = "make room there; the runs that are stored will be reused"
-            raise InputError(f"{self._folder}: cannot be written: {error.strerror or error}; {fix}") from None
+        record = {"files": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}, "read": read}
+        with writing(self._folder or Path("the folder for temporary files")):
+            if self._folder is None:
+                self._folder = Path(tempfile.mkdtemp(prefix="fabricsim-"))
+                weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            entry = self._folder / key
+            with folder_draft(self._folder / _DRAFTS) as draft:
+                for name, data in {**files, _RECORD: json.dumps(record).encode()}.items():
+                    (draft / name).write_bytes(data)
+                if not self.find(key):  # otherwise another sweep got there first
+                    discard(entry)
+                    draft.rename(entry)
         return entry
-
-    def _move_in(self, draft: Path, key: str) -> None:
-        entry = draft.parents[1] / key
-        try:
-            if entry.exists() and not self.find(key):
-                entry.rename(draft.with_name("old"))
-            draft.rename(entry)
-        except OSError:
-            if not self.find(key):  # otherwise another sweep got there first
-                raise

@@ -1,16 +1,17 @@
 """One run, as it travels to a worker and back."""
 
-import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from fabric.inputs.errors import InputError
-from fabric.results.result import Result
+from fabric.results.folders import SUMMARY_FILE
+from fabric.results.result import Result, files_of
+from fabric.results.stored import json_bytes
 from fabric.scenario.scenario import Scenario
+from fabric.study import interrupts
 from fabric.study.batch.inputs import Digests, Inputs
 from fabric.study.batch.watching import watched
 from fabric.study.execute import Observer
-from fabric.study.run import run_observed
+from fabric.study.run import making_tables, run_observed
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,13 @@ def perform(task: Task, observer: Observer, digests: Digests, as_files: bool) ->
             result = run_observed(task.scenario, {}, task.threads, None, observer)
         read = digests.of_users_files(reads)
         if as_files and result.summary["status"] != "interrupted":
-            return Reply(files=_files_of(result), read=read)
+            with making_tables():
+                return Reply(files=files_of(result) | {SUMMARY_FILE: json_bytes(result.summary)}, read=read)
         return Reply(result, read=read)
     except InputError as error:
         return Reply(error=str(error))
     except MemoryError:
         return Reply(error="out of memory; use fewer workers, or a smaller scenario")
     except (Exception, SystemExit) as error:
+        interrupts.raise_if_interrupted()  # importing a library may have turned it into this
         return Reply(error=f"{type(error).__name__}: {error}")
-
-
-def _files_of(result: Result) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory(prefix="fabricsim-") as folder:
-        result.save(folder)
-        return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
