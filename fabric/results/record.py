@@ -62,6 +62,8 @@ class Recorder:
         }
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         notes = [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
+        if model.scenario.output.record and model.scenario.engine == "flow":
+            notes.append('output.record is ignored, as the flow engine runs no policy; use engine = "packet".')
         summary = self._summary(outcome, tables, notes)
         for tag, figures in zip(summary["tags"], goodput.summaries(time_ps(model.scenario.warmup)), strict=True):
             tag |= figures

@@ -76,6 +76,7 @@ class _Network(TypedDict):
 
 
 class _AnyRun(TypedDict):
+    format_version: int
     name: str | None
     engine: Literal["packet", "flow", "hybrid"]
     policy: str
@@ -138,6 +139,7 @@ class _Difference(TypedDict):
 class Study(TypedDict):
     """Each of its runs is also a `Run` or a `FailedRun`."""
 
+    format_version: int
     status: Literal["completed", "stuck", "deadlock", "failed", "interrupted"]
     planned_runs: int
     runs: list[_Case]

@@ -102,8 +102,8 @@ def summary_in(folder: Path) -> dict[str, Any]:
     """Of any command."""
     path = file_in(folder, SUMMARY_FILE)
     summary = _json_in(path)
-    version = summary.get("format_version")
-    if type(version) is not int or version < 1:
+    version = summary.get("format_version", FORMAT_VERSION)
+    if not summary or type(version) is not int or version < 1:
         raise InputError(f"{path}: {_NOT_OURS}; name the folder given to --out")
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: format_version is {version}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")

@@ -1,3 +1,4 @@
+import errno
 import json
 
 import pytest
@@ -75,6 +76,18 @@ def test_a_stuck_run_says_why_and_is_written(cli, folder, command):
     assert "gave up" in " ".join(reply.out.split())
     assert json.loads((folder / "result" / "summary.json").read_text())["status"] == "stuck"
     assert "gave up" in cli(command, "tiny.toml", *NOTHING_GETS_THROUGH, "--json").err
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+def test_a_run_that_cannot_be_saved_is_still_printed(cli, monkeypatch, command):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.write_bytes", full)
+    page, reply = (cli(command, "tiny.toml", "--out", "result", *form) for form in ([], ["--json"]))
+    assert (page.status, reply.status, reply.json["status"]) == (3, 3, "completed")
+    assert "2.668 us" in page.out and "Results:" not in page.out
+    assert f"not saved: {reply.json['error']}" in page.err and "No space left" in page.err
 
 
 def test_compare_lists_its_runs_and_says_where_the_plot_is(cli, folder):

@@ -20,6 +20,23 @@ os.write(1, b"from below Python\\n")
 def on_start(conn):
     print("starting")
 """
+STALLING_LIBRARY = """
+import hashlib, sys, time
+
+
+def turn_it_into_another_error():
+    try:
+        time.sleep(600)
+    finally:
+        raise ImportError
+
+
+print("importing", file=sys.stderr)
+"""
+
+
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would ignore it
 
 
 def test_json_is_alone_on_standard_output(folder):
@@ -31,6 +48,35 @@ def test_json_is_alone_on_standard_output(folder):
     assert all(words in done.stderr for words in ("loading", "from below Python", "starting"))
 
 
+@pytest.mark.parametrize("stall", ["hashlib.pbkdf2_hmac('sha1', b'', b'', 2**31 - 1)", "turn_it_into_another_error()"])
+def test_ctrl_c_is_answered_whatever_an_import_does(folder, stall):
+    (folder / "typer.py").write_text(STALLING_LIBRARY + stall)  # the working folder comes first
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, "list", "--json"], **pipes, preexec_fn=hear_ctrl_c) as process:
+        try:
+            process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            out, err = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert (process.returncode, json.loads(out), err) == (
+        130,
+        {"status": "interrupted"},
+        "Interrupted, with no result.\n",
+    )
+
+
+def test_a_run_is_saved_though_nobody_reads_what_it_prints(folder):
+    (folder / "noisy.py").write_text(NOISY_POLICY.replace("os.write", "#"))
+    gone, pipe = os.pipe()
+    os.close(gone)
+    done = subprocess.run(
+        [*COMMAND, "run", "tiny.toml", "--policy", "noisy.py", "--out", "r"], stdout=pipe, stderr=pipe
+    )
+    os.close(pipe)
+    assert (done.returncode, json.loads((folder / "r/summary.json").read_text())["status"]) == (0, "completed")
+
+
 def test_a_run_imports_only_what_it_needs(folder):
     command = [sys.executable, "-X", "importtime", "-m", "fabric", "run", "tiny.toml"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
@@ -39,22 +85,22 @@ def test_a_run_imports_only_what_it_needs(folder):
     assert not imported & {"matplotlib", "polars", "networkx"}
 
 
-@pytest.mark.parametrize("command", ["run", "compare"])
-def test_ctrl_c_under_the_progress_bar_leaves_a_partial_result(folder, command):
+@pytest.mark.parametrize(("command", "number"), [("run", signal.SIGINT), ("compare", signal.SIGTERM)])
+def test_a_signal_under_the_progress_bar_leaves_a_partial_result(folder, command, number):
     ours, terminal = pty.openpty()
     with subprocess.Popen(
         [*COMMAND, command, "tiny.toml", "--set", "flows.0.size=5TB", "--json", "--out", "result"],
         stdout=subprocess.PIPE,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
+        preexec_fn=hear_ctrl_c,
     ) as process:
         os.close(terminal)
         try:
             shown = b""
             while b"%" not in shown:  # the bar has one once the engine runs
                 shown += os.read(ours, 4096)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             summary = json.loads(process.communicate(timeout=120)[0])
         finally:
             process.kill()

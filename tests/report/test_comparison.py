@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import fabric
+from fabric.report.table import as_csv
 
 STAR = {"topology": {"kind": "star", "hosts": 4}, "policy": "pfc"}
 FLOWS = STAR | {"flows": [{"src": 0, "dst": 1, "size": 4096}]}
@@ -33,6 +34,11 @@ def test_the_folder_holds_everything_and_can_be_written_again(tmp_path, unarrang
     runs = sorted((tmp_path / "runs").glob("[!.]*"))
     assert [fabric.load(run).summary for run in runs] == comparison.summary["runs"]
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_no_heading_or_part_of_a_cell_becomes_a_formula():
+    frame = pl.DataFrame({"=key": [" +1", "a;=1", "a\n@b", "a-b"], "n": [-1, 2, 3, 4]})
+    assert as_csv(frame) == "'=key,n\n' +1,-1\na;'=1,2\n\"a\n'@b\",3\na-b,4\n"
 
 
 def test_names_become_no_formula_path_or_mathtext(tmp_path, unarranged):

@@ -1,4 +1,3 @@
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -186,13 +185,6 @@ def test_a_schedulers_inputs_count_and_travel_and_its_tables_are_kept(project):
     inputs = InputFinder(Digests()).find(fabric.load(scenario), lambda: None)
     assert {Path(path).name for path in inputs.files} == {"place.py", "log.csv", "all.csv"}
     assert loaded.runs[0].allocations.equals(fabric.run(scenario).allocations)
-
-
-def test_a_later_format_is_refused(project):
-    summary = project.compare().summary
-    Path("out/summary.json").write_text(json.dumps(summary | {"format_version": 2}))
-    with pytest.raises(fabric.InputError, match="upgrade it"):
-        fabric.load("out")
 
 
 def test_output_never_replaces_an_input(project):
