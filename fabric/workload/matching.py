@@ -1,66 +1,51 @@
 """Turns a trace into graphs: finds which operations meet which, and refuses a trace that could never finish."""
 
 from collections.abc import Iterator
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.native.records import new_table
-from fabric.workload.columns import IRREGULAR, Columns, distinct_rows
+from fabric.workload.columns import Columns, distinct_rows
+from fabric.workload.cycles import check_acyclic
 from fabric.workload.graphs import Graphs
-from fabric.workload.meetings import ROOTED, describe, settle
+from fabric.workload.meetings import Splits, describe, settle
 from fabric.workload.program import Op
+from fabric.workload.soundness import check_durations, check_ranks, checked_edges
 from fabric.workload.trace import Kind, Operation, Trace
+from fabric.workload.traces.common import ROOTED
 
-Meetings = tuple[int, np.ndarray]  # a queue pair, and ops by member and meeting
+_Meetings = tuple[int, np.ndarray]  # a queue pair, and ops by member and meeting
 
 
 def match_trace(trace: Trace) -> Graphs:
     with located(trace.path):
-        _check_ranks(trace)
+        check_ranks(trace)
         operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
         columns = Columns(operations)
-        edges = columns.edges()
+        check_durations(columns)
+        edges = checked_edges(columns)
         for rank in np.unique(columns.rank[edges[edges[:, 0] >= edges[:, 1], 1]]).tolist():
             _check_acyclic(rank, operations[rank])
         ops, kinds = new_table(Op, len(columns.row)), columns.kind[columns.row]
         ops["rank"], ops["kind"], ops["duration_ps"] = columns.rank, kinds, columns.duration_ps[columns.row]
-        members, count = [], 0
-        split_bytes: list[int] = []
+        members, count, splits = [], 0, Splits()
         for queue_pair, meetings in [*_collectives(trace, columns, kinds), _transfers(trace, columns, kinds)]:
             size, number = meetings.shape
             ops["members_at"][meetings], ops["members"][meetings] = count + size * np.arange(number), size
             ops["member"][meetings], ops["queue_pair"][meetings] = np.arange(size)[:, None], queue_pair
-            _size_meetings(ops, meetings, columns, split_bytes)
+            _size_meetings(ops, meetings, columns, splits)
             members.append(meetings.T.ravel())
             count += meetings.size
-    return Graphs(ops, edges, np.concatenate(members), np.array(split_bytes, np.int64), columns.names)
-
-
-def _check_ranks(trace: Trace) -> None:
-    if len(trace.ranks) < trace.world_size:
-        missing = next(rank for rank in range(trace.world_size) if rank not in trace.ranks)
-        raise InputError(
-            f"holds {len(trace.ranks)} of the job's {trace.world_size} ranks, and rank {missing} is missing; "
-            "name a folder with a file for every rank"
-        )
-    if trace.world_size == 1 and any(operation.kind.is_collective for operation in trace.ranks[0]):
-        raise InputError(
-            "holds collectives of a single rank, which would send nothing; name a folder with a file for every rank"
-        )
+    return Graphs(ops, edges, np.concatenate(members), np.array(splits.sizes_bytes, np.int64), columns.names)
 
 
 def _check_acyclic(rank: int, operations: list[Operation]) -> None:
-    try:
-        TopologicalSorter({at: operation.after for at, operation in enumerate(operations)}).prepare()
-    except CycleError as error:
-        cycle = [describe(operations[at]) for at in reversed(error.args[1])]
-        shown = " waits on ".join(cycle if len(cycle) <= 8 else [*cycle[:6], "...", cycle[-1]])
-        raise InputError(f"on rank {rank}, {shown}; remove one of those dependencies") from None
+    check_acyclic(rank, dict(enumerate(each.after for each in operations)), lambda at: describe(operations[at]))
 
 
-def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[Meetings]:
+def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[_Meetings]:
     """Group by group, as they first come."""
     joined = np.flatnonzero(kinds >= Kind.ALLREDUCE)
     groups = columns.group[columns.row[joined]]
@@ -84,7 +69,7 @@ def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[
         yield queue_pair, own[starts[:, None] + np.arange(fewest)]
 
 
-def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> Meetings:
+def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> _Meetings:
     """Channel by channel, as they first come."""
     own = np.flatnonzero((kinds == Kind.SEND) | (kinds == Kind.RECV))
     ranks, is_receive, world = columns.rank[own], kinds[own] == Kind.RECV, range(trace.world_size)
@@ -112,7 +97,7 @@ def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> Meetings:
     return 0, own[np.lexsort((channels, is_receive))].reshape(2, -1)
 
 
-def _size_meetings(ops: np.ndarray, meetings: np.ndarray, columns: Columns, split_bytes: list[int]) -> None:
+def _size_meetings(ops: np.ndarray, meetings: np.ndarray, columns: Columns, splits: Splits) -> None:
     """All at once where the members agree and have no root; the rest one by one."""
     rows = columns.row[meetings]
     kinds, inputs = columns.kind[rows], columns.input_bytes[rows]
@@ -120,6 +105,6 @@ def _size_meetings(ops: np.ndarray, meetings: np.ndarray, columns: Columns, spli
     agree = (kind == Kind.SEND) | ((kinds == kind) & (inputs == input_bytes)).all(axis=0)
     shares = np.where(kind == Kind.ALLGATHER, len(meetings), kind != Kind.BARRIER)
     ops["size_bytes"][meetings] = input_bytes * shares
-    is_plain = agree & (input_bytes != IRREGULAR) & (input_bytes < 2**63 // len(meetings))
-    for meeting in meetings.T[~is_plain | np.isin(kind, ROOTED)].tolist():
-        settle(ops, [columns.member(op) for op in meeting], split_bytes)
+    is_plain = agree & (input_bytes >= 0) & (input_bytes <= MAX_SIZE_BYTES // shares.clip(1))
+    for meeting in meetings.T[~is_plain | np.isin(kind, list(ROOTED))].tolist():
+        settle(ops, [columns.member(op) for op in meeting], splits)

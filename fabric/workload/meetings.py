@@ -1,14 +1,14 @@
 """One meeting of operations, looked at closely: its root and its size, or why it cannot be."""
 
+from array import array
 from typing import NamedTuple
 
 import numpy as np
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.units import MAX_SIZE_BYTES
+from fabric.inputs.units import MAX_SIZE_BYTES, format_size
 from fabric.workload.trace import Kind, Operation
-
-ROOTED = (Kind.BROADCAST, Kind.REDUCE, Kind.GATHER, Kind.SCATTER)
+from fabric.workload.traces.common import ROOTED
 
 
 class Member(NamedTuple):
@@ -24,15 +24,31 @@ def describe(operation: Operation) -> str:
     return f"{operation.kind.label} ({operation.name})" if operation.name else operation.kind.label
 
 
-def settle(ops: np.ndarray, meeting: list[Member], split_bytes: list[int]) -> None:
+class Splits:
+    """Uneven all-to-alls' bytes, end to end. Copies of a rank share theirs, which else grow as ranks squared."""
+
+    def __init__(self) -> None:
+        self.sizes_bytes = array("q")
+        self._starts: dict[int, int] = {}  # by the identity of an operation's tuple
+
+    def start_of(self, member: Member, members: int) -> int:
+        own = member.operation.split_bytes
+        if len(own) != members:
+            raise InputError(f"{member} has {len(own)} splits for {members} ranks; record its group too")
+        if id(own) not in self._starts:
+            _check_size(member, min(own))
+            _check_size(member, sum(own))
+            self._starts[id(own)] = len(self.sizes_bytes)
+            self.sizes_bytes.extend(own)
+        return self._starts[id(own)]
+
+
+def settle(ops: np.ndarray, meeting: list[Member], splits: Splits) -> None:
     at, root = [member.op for member in meeting], _root(meeting)
     ops["root"][at], ops["size_bytes"][at] = root, _buffer_bytes(meeting, root)
     for member in meeting:
-        if splits := member.operation.split_bytes:
-            if len(splits) != len(meeting):
-                raise InputError(f"{member} has {len(splits)} splits for {len(meeting)} ranks; record its group too")
-            ops["splits_at"][member.op] = len(split_bytes)
-            split_bytes += splits
+        if member.operation.split_bytes:
+            ops["splits_at"][member.op] = splits.start_of(member, len(meeting))
 
 
 def _root(meeting: list[Member]) -> int:
@@ -61,15 +77,21 @@ def _buffer_bytes(meeting: list[Member], root: int) -> list[int] | int:
     for member in sources:
         if member.operation.input_bytes is None:
             raise InputError(f"{member} has no size; record the trace with record_shapes=True")
-        if member.operation.input_bytes > MAX_SIZE_BYTES:
-            raise InputError(
-                f"{member} has {member.operation.input_bytes:,} bytes, which is over the limit; check its size"
-            )
+        _check_size(member, member.operation.input_bytes)
         inputs.append(member.operation.input_bytes)
         if inputs[-1] != inputs[0] and kind in (Kind.ALLREDUCE, Kind.REDUCESCATTER, Kind.REDUCE):
             raise InputError(
                 f"{first} of {inputs[0]:,} bytes meets {member} of {inputs[-1]:,}; record the same steps on every rank"
             )
     if kind in (Kind.ALLGATHER, Kind.GATHER):
+        _check_size(first, sum(inputs))
         return sum(inputs)
     return inputs if kind is Kind.ALLTOALL else inputs[0]
+
+
+def _check_size(member: Member, size_bytes: int) -> None:
+    if not 0 <= size_bytes <= MAX_SIZE_BYTES:
+        raise InputError(
+            f"{member} has {size_bytes:,} bytes, which is below zero or over the limit of "
+            f"{format_size(MAX_SIZE_BYTES)}; check its size"
+        )

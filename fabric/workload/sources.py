@@ -18,12 +18,12 @@ from fabric.workload.traces import read_trace
 trace_reader: ContextVar[Callable[[Path, int | None], Trace]] = ContextVar("trace_reader", default=read_trace)
 
 
-def trace_of(index: int, scenario: Scenario) -> Trace | None:
-    """It has every rank of the job."""
+def trace_of(index: int, scenario: Scenario, hosts: int | None = None) -> Trace | None:
+    """It has every rank of the job. Given the fabric's `hosts`, a recording too large for them is not filled in."""
     job, place = scenario.jobs[index], f"jobs.{index}"
     ranks = job.ranks or len(job.hosts or ())
     if job.trace is not None:
-        trace = _fitted(job.trace, job, ranks or None, place)
+        trace = _fitted(job.trace, job, ranks or None, hosts, place)
     elif job.model is not None:
         with located(f"{place}.model"):
             trace = model_trace(job.model, ranks)
@@ -39,9 +39,14 @@ def trace_of(index: int, scenario: Scenario) -> Trace | None:
         return unrolled(trace, job.iterations)
 
 
-def _fitted(path: Path, job: Job, ranks: int | None, place: str) -> Trace:
+def _fitted(path: Path, job: Job, ranks: int | None, hosts: int | None, place: str) -> Trace:
     with located(f"{place}.trace"):
         trace = trace_reader.get()(path, ranks)
+        if ranks is None and hosts is not None and trace.world_size > hosts:
+            raise InputError(
+                f"{trace.world_size:,} ranks do not fit the fabric's {hosts:,} hosts; give the job fewer with ranks, "
+                "or make the fabric larger"
+            )
         if len(trace.ranks) < trace.world_size or ranks not in (None, trace.world_size):
             trace = _without_unknown_scatters(trace)
         with located(trace.path):
@@ -71,5 +76,7 @@ def _without_unknown_scatters(trace: Trace) -> Trace:
     for rank, operations in trace.ranks.items():
         for at, operation in enumerate(operations):
             if operation.kind is Kind.SCATTER and operation.peer != rank and not operation.input_bytes:
-                ranks[rank] = [*ranks[rank][:at], replace(operation, input_bytes=None), *operations[at + 1 :]]
+                if ranks[rank] is operations:
+                    ranks[rank] = list(operations)
+                ranks[rank][at] = replace(operation, input_bytes=None)
     return replace(trace, ranks=ranks)

@@ -26,7 +26,7 @@ class _Role(NamedTuple):
 def filled_in(trace: Trace) -> Trace:
     if len(trace.ranks) == trace.world_size:
         return trace
-    check_operations(trace.world_size * min(map(len, trace.ranks.values())), "record fewer steps")
+    check_operations(trace.world_size * max(map(len, trace.ranks.values())), "record fewer steps")
     return _Filling(trace).trace()
 
 

@@ -1,15 +1,15 @@
 """What the readers share: limits, checks and the register of groups."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_chunks
 from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.workload.trace import Kind
 
 MAX_RANKS = 2**20
 MAX_OPERATIONS = 10**7  # that a short file may expand to
+MAX_MEMBERSHIPS = 10**7  # the members of all groups together
 PS_PER_NS = 10**3
 PS_PER_US = 10**6
 ROOTED = frozenset({Kind.BROADCAST, Kind.REDUCE, Kind.GATHER, Kind.SCATTER})
@@ -36,17 +36,27 @@ class Groups:
 
     def __init__(self) -> None:
         self.members: dict[str, tuple[int, ...]] = {}
+        self._memberships = 0
 
     def key(self, name: str, members: tuple[int, ...]) -> str:
-        while self.members.setdefault(name, members) != members:
+        while self.members.get(name, members) != members:
             name = f"{name}@{members[0]}"
+        if name not in self.members:
+            self._memberships += len(members)
+            check_memberships(self._memberships)
+            self.members[name] = members
         return name
+
+
+def check_memberships(count: int) -> None:
+    if count > MAX_MEMBERSHIPS:
+        raise InputError(f"the groups have over {MAX_MEMBERSHIPS:,} members in all; check the sizes that they state")
 
 
 def checked_rank(value: object, limit: int = MAX_RANKS) -> int:
     """Raises `ValueError` unless the value is a rank below `limit`."""
-    if not isinstance(value, int) or not 0 <= value < limit:
-        raise ValueError(f"{value!r} is not a rank from 0 to {limit - 1}")
+    if type(value) is not int or not 0 <= value < limit:
+        raise ValueError(f"{value!r:.60} is not a rank from 0 to {limit - 1}")
     return value
 
 
@@ -58,38 +68,12 @@ def checked_members(values: Iterable[object], limit: int = MAX_RANKS) -> tuple[i
 
 
 def checked_size(size_bytes: object) -> int:
-    if not isinstance(size_bytes, int) or not 0 <= size_bytes <= MAX_SIZE_BYTES:
-        raise ValueError(f"{size_bytes!r} is not a plausible number of bytes")
+    if type(size_bytes) is not int or not 0 <= size_bytes <= MAX_SIZE_BYTES:
+        raise ValueError(f"{size_bytes!r:.60} is not a size from 0 to {MAX_SIZE_BYTES:,} bytes")
     return size_bytes
-
-
-def claim_rank(files: dict[int, Path], rank: int, file: Path) -> None:
-    """Notes which file holds a rank; a second one is an error."""
-    if files.setdefault(rank, file) != file:
-        raise InputError(f"{file}: holds rank {rank}, as {files[rank].name} does; keep one file for each rank there")
 
 
 def only_file(path: Path, files: list[Path], what: str) -> Path:
     if len(files) > 1:
         raise InputError(f"{path}: holds {files[0].name} and {files[1].name}, but {what} is one file; name it")
     return files[0]
-
-
-def read_passages(file: Path, least_characters: int = 0) -> Iterator[str]:
-    """The text of a large file in runs of whole lines, each of which ends in a newline."""
-    held: list[str] = []
-    held_characters = 0
-    for chunk in read_chunks(file):
-        end = chunk.rfind("\n") + 1 or chunk.rfind("\r", 0, -1) + 1
-        held_characters += len(chunk)
-        if end and held_characters >= least_characters:
-            yield _with_newlines("".join([*held, chunk[:end]]))
-            held, held_characters = [chunk[end:]], 0
-        else:
-            held.append(chunk)
-    if rest := _with_newlines("".join(held).rstrip("\x1a")):  # DOS tools end a file with that character
-        yield rest.removesuffix("\n") + "\n"
-
-
-def _with_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -24,6 +24,14 @@ _KINDS = (
         (r"\A\s*[{\[]", r'"workload_graph"\s*:|"(dataDeps|data_deps)"\s*:'),
         "is a Chakra trace written out as JSON; give the .et files that it was made from",
     ),
+    (
+        (r"\A\s*\[\s*\{", r'"ph"\s*:'),
+        "is a bare list of Chrome trace events, which names no rank; give the file that torch.profiler exports",
+    ),
+    (
+        (r"\Aversion https://git-lfs\.",),
+        "is only Git LFS's pointer to a file; fetch that with git lfs pull",
+    ),
     ((r"\ANVIDIA Tegra Profiler Report",), f"is an Nsight Systems report; {_PROFILE}"),
 )
 

@@ -1,45 +1,46 @@
 """Tells the trace formats apart by content, and hands the files to their reader."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head
 from fabric.inputs.garbage import collector_paused
 from fabric.workload.trace import Trace
 from fabric.workload.traces import chakra, goal, kineto, layers, nccl, plain
-from fabric.workload.traces.common import read_passages
 from fabric.workload.traces.describe import Description, describe_trace
+from fabric.workload.traces.folders import files_at, folders_in, is_named_as_a_rank, pattern_of
 from fabric.workload.traces.foreign import name_foreign
+from fabric.workload.traces.passages import read_passages
 
 FORMATS = ("astra-sim", "chakra", "csv", "goal", "kineto", "nccl-log", "simai")  # what `Trace.format` may be
 
 
-class Format(NamedTuple):
+class _Format(NamedTuple):
     title: str
     recognises: Callable[[Path, str], bool]  # given a file and the start of its text
     read: Callable[..., Trace]  # given the path that the user named, and the files there
     describe: Callable[[Path, list[Path]], Description] | None = None  # counts what is written, without expanding it
 
 
-_LAYER_TABLE = Format("layer table", layers.recognises, layers.read, layers.describe)
-_NCCL_LOG = Format("NCCL log", nccl.recognises, nccl.read, nccl.describe)
+_KINETO = _Format("PyTorch profiler", kineto.recognises, kineto.read)
+_LAYER_TABLE = _Format("layer table", layers.recognises, layers.read, layers.describe)
+_NCCL_LOG = _Format("NCCL log", nccl.recognises, nccl.read, nccl.describe)
+_CHAKRA = _Format("Chakra", chakra.recognises, chakra.read)
 _FORMATS = (
-    Format("PyTorch profiler", kineto.recognises, kineto.read),
-    Format("CSV", plain.recognises, plain.read),
-    Format("GOAL", goal.recognises, goal.read, goal.describe),
+    _KINETO,
+    _Format("CSV", plain.recognises, plain.read),
+    _Format("GOAL", goal.recognises, goal.read, goal.describe),
     _LAYER_TABLE,
     _NCCL_LOG,
-    Format("Chakra", chakra.recognises, chakra.read),
+    _CHAKRA,
 )
 _EXPECTED = (
     "give a PyTorch profiler trace (JSON), Chakra files (.et), an NCCL debug log, an ASTRA-sim or SimAI layer table, "
     "a GOAL schedule, or a CSV whose header has rank and op"
 )
-# Passing over a damaged file with such a name would lose a rank without a word.
-_RANK_FILE = re.compile(r"(\d\.et|\.trace\.json)(\.gz)?$", re.IGNORECASE)
+_MOST_FOLDERS = 20  # that are looked into, to suggest one
 
 
 class ForeignFileError(InputError):
@@ -66,54 +67,48 @@ def inspect_trace(path: Path) -> Description:
 def is_trace(path: Path) -> bool:
     """Whether the file, or one in the folder, starts as a trace does."""
     try:
-        return any(_format_if_readable(file) for file in _files_at(path))
+        return any(_format_if_readable(file) for file in files_at(path))
     except InputError:
         return False
 
 
-def _find(path: Path) -> tuple[Format, list[Path]]:
-    found: dict[Format, list[Path]] = {}
+def _find(path: Path) -> tuple[_Format, list[Path]]:
+    found: dict[_Format, list[Path]] = {}
     others = []
-    for file in _files_at(path):
-        must_be_trace = file == path or bool(_RANK_FILE.search(file.name))
-        if form := _format_of(file) if must_be_trace else _format_if_readable(file):
+    for file in files_at(path):
+        if form := _format_if_readable(file):
             found.setdefault(form, []).append(file)
-        elif must_be_trace and not _turns_into_log(file):
-            _refuse_foreign(file)
-            raise InputError(
-                f"{file}: {'is damaged, or is no trace' if read_head(file).strip() else 'is empty'}; {_EXPECTED}"
-            )
         else:
             others.append(file)
+    # Passing over a rank's damaged file would put a copy of another rank in its place.
+    patterns = {pattern_of(file) for form in (_KINETO, _CHAKRA) for file in found.get(form, ())}
+    for file in others:
+        if is_named_as_a_rank(file) or pattern_of(file) in patterns:
+            _refuse(file)
     if found.keys() - {_NCCL_LOG}:
         found.pop(_NCCL_LOG, None)  # a job's output often lies beside its trace
     elif logs := sorted([*found.get(_NCCL_LOG, ()), *filter(_turns_into_log, others)]):
-        return _NCCL_LOG, logs
-    if not found:
+        patterns = set(map(pattern_of, logs))
         for file in others:
-            _refuse_foreign(file)
-        raise InputError(f"{path}: there is no trace directly in this folder; {_EXPECTED}")
+            if pattern_of(file) in patterns:
+                read_head(file)  # a process may log no calls, but its file must be readable
+        return _NCCL_LOG, logs
+    if others == [path]:
+        _refuse(path)
+    if not found:
+        _refuse_folder(path, others)
     if len(found) > 1:
         examples = " and ".join(f"{files[0].name} ({form.title})" for form, files in found.items())
         raise InputError(f"{path}: mixes formats: {examples}; give each trace a folder of its own")
     return found.popitem()
 
 
-def _files_at(path: Path) -> list[Path]:
-    try:
-        if not path.is_dir():
-            return [path]
-        return sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-
-
-def _format_of(file: Path) -> Format | None:
+def _format_of(file: Path) -> _Format | None:
     head = read_head(file)
     return next((form for form in _FORMATS if form.recognises(file, head)), None)
 
 
-def _format_if_readable(file: Path) -> Format | None:
+def _format_if_readable(file: Path) -> _Format | None:
     try:
         return _format_of(file)
     except InputError:
@@ -130,10 +125,24 @@ def _turns_into_log(file: Path) -> bool:
         return False
 
 
-def _refuse_foreign(file: Path) -> None:
-    try:
-        verdict = name_foreign(read_head(file))
-    except InputError:
-        return
-    if verdict:
+def _refuse(file: Path) -> NoReturn:
+    head = read_head(file)
+    if verdict := name_foreign(head):
         raise ForeignFileError(f"{file}: {verdict}")
+    raise InputError(f"{file}: {'is damaged, or is no trace' if head.strip() else 'is empty'}; {_EXPECTED}")
+
+
+def _refuse_folder(folder: Path, files: list[Path]) -> NoReturn:
+    """Names whatever in it comes nearest to a trace."""
+    for inner in filter(is_trace, folders_in(folder)[:_MOST_FOLDERS]):
+        raise InputError(f"{folder}: there is no trace directly in this folder; name one that has it, such as {inner}")
+    unreadable = []
+    for file in files:
+        try:
+            verdict = name_foreign(read_head(file))
+        except InputError as error:
+            unreadable.append(error)
+            continue
+        if verdict:
+            raise ForeignFileError(f"{file}: {verdict}")
+    raise next(iter(unreadable), InputError(f"{folder}: there is no trace directly in this folder; {_EXPECTED}"))

@@ -154,7 +154,7 @@ def test_what_the_converter_leaves_out_stays_unknown(tmp_path):
     [
         ([node(1), node(1)], "two nodes have the id 1"),
         ([allreduce(4, pg_name="9")], "node 4 op: the group '9' is not defined"),
-        ([allreduce(4, comm_size=-1)], "node 4 op: -1 is not a plausible number of bytes"),
+        ([allreduce(4, comm_size=-1)], "node 4 op: -1 is not a size from 0 to"),
         ([allreduce(4, comm_type=77)], "comm_type 77"),
         ([node(4, 5, comm_dst=10**12)], "1000000000000 is not a rank"),
         ([node(4, duration=2**60)], "over 30 days"),

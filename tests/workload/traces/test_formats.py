@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fabric.inputs.errors import InputError
 from fabric.workload.traces import FORMATS, inspect_trace, is_trace, read_trace
@@ -119,46 +117,3 @@ def test_a_csv_trace_loads_no_heavy_library(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[3], text=True)
     assert output.strip() == "set()"
-
-
-def check_trace_or_input_error(path, content):
-    path.write_bytes(content)
-    try:
-        json.dumps(inspect_trace(path), allow_nan=False)
-        trace = read_trace(path, 8)
-    except InputError as error:
-        assert path.name in str(error)
-        return
-    for rank, operations in trace.ranks.items():
-        assert 0 <= rank < trace.world_size
-        for operation in operations:
-            assert all(0 <= each < len(operations) for each in operation.after)
-            assert operation.duration_ps >= 0
-            assert operation.group in ("", *trace.groups)
-
-
-@pytest.mark.parametrize("name", FILES)
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
-@given(edits=st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.binary(max_size=3)), min_size=1, max_size=3))
-def test_damaged_bytes(tmp_path_factory, name, edits):
-    content = bytearray(FILES[name])
-    for place, removed, inserted in edits:
-        start = int(place * len(content))
-        content[start : start + removed] = inserted
-    check_trace_or_input_error(tmp_path_factory.getbasetemp() / "damaged", bytes(content))
-
-
-def places_in(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places_in(value[key])
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=250)
-@given(data=st.data(), value=st.sampled_from([None, True, -1, 0, 1.5, 10**30, "", "x", "nan", [], [[]], {}, [None]]))
-def test_json_values_of_the_wrong_kind(tmp_path_factory, data, value):
-    profile = json.loads(FILES["kineto"])
-    places = list(places_in(profile))
-    parent, key = places[data.draw(st.integers(0, len(places) - 1))]
-    parent[key] = value
-    check_trace_or_input_error(tmp_path_factory.getbasetemp() / "damaged", json.dumps(profile).encode())

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from fabric.workload.traces import describe_groups, describe_trace, inspect_trace, is_trace, read_trace
-from fabric.workload.traces.chakra.groups import read_group_file
+from fabric.workload.traces.chakra.groups import describe_groups
 from tests.workload.traces.support import play_alone, play_together, transfers
 
 DLRM, DDP = "kineto/dlrm-8ranks", "kineto/ddp-rank0-of-2.json.gz"
@@ -87,7 +87,7 @@ def test_groups(sample, shared):
     assert [each.group for each in transfers(sample("chakra/pytorch-2ranks"))] == ["1", "2"]
     trace = sample("chakra/groups-8")
     assert [trace.groups[each.group] for each in trace.ranks[5] if each.group] == [(4, 5, 6, 7)] * 2
-    groups = read_group_file(shared / "samples/chakra/groups-with-comments.json")
+    groups = describe_groups(shared / "samples/chakra/groups-with-comments.json")["groups"]
     assert (len(groups), len(groups["0"])) == (21, 16)
 
 

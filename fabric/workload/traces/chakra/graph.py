@@ -82,14 +82,21 @@ def _link_streams(nodes: list[Node], notes: Notes) -> None:
     tails: dict[object, int] = {}
     last_compute: tuple[int, ...] = ()
     outstanding: dict[int, str] = {}  # communication on streams of its own, with the record that names it
-    awaited: tuple[int, ...] = ()
+    awaited: dict[object, int] = {}  # by lane, where the last stands for those before it
     ticket = ""
+
+    def wait_for(position: int) -> None:
+        lane = ("alone", position) if nodes[position].lane is None else nodes[position].lane
+        awaited[lane] = max(position, awaited.get(lane, position))
+        del outstanding[position]
+
     for position, node in enumerate(nodes):
         if node.lane is not _HOST:
             tails[node.lane] = position
-            node.after += awaited
+            node.after += tuple(awaited.values())
             if node.lane in compute_lanes:
-                last_compute, awaited = (position,), ()
+                last_compute = (position,)
+                awaited.clear()
             else:
                 node.after += last_compute
                 outstanding[position] = ticket
@@ -98,16 +105,15 @@ def _link_streams(nodes: list[Node], notes: Notes) -> None:
                     "it at its wait(), or else at the optimizer or the next step, where the trace has these."
                 )
         elif node.is_blocked:
-            node.after += tuple(tails.values()) if "DeviceSynchronize" in node.traits.name else last_compute + awaited
+            is_for_all = "DeviceSynchronize" in node.traits.name
+            node.after += tuple(tails.values()) if is_for_all else (*last_compute, *awaited.values())
         elif node.traits.name.startswith(_NEEDS_ALL_RESULTS):
-            awaited += tuple(outstanding)
-            outstanding.clear()
+            for each in list(outstanding):
+                wait_for(each)
         elif node.inputs and (record := _RECORD.search(node.inputs)):
             if record[2] == "wait" and outstanding:
                 named = (each for each in reversed(outstanding) if outstanding[each] == record[1])
-                target = next(named, next(reversed(outstanding)))
-                awaited += (target,)
-                del outstanding[target]
+                wait_for(next(named, next(reversed(outstanding))))
                 node.is_blocked = True
             elif record[2] not in ("wait", "init", "broadcastUniqueNCCLID"):
                 ticket = record[1]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +11,21 @@ from typing import TYPE_CHECKING, Any
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head, read_text
 from fabric.workload.traces.common import checked_members
+from fabric.workload.traces.folders import files_at
 
 if TYPE_CHECKING:  # which would load protobuf
     from fabric.workload.traces.chakra.nodes import Node
 
 Members = dict[str, tuple[int, ...]]  # no members means all ranks
 
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _STARTS_WITH_GROUP = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\[\s*\d')
 
 
-def read_group_file(file: Path) -> Members:
+def _read_group_file(file: Path) -> Members:
     """A JSON object from names to lists of ranks, in which comments are allowed."""
     try:
-        listed = json.loads(_without_comments(read_text(file)))
+        listed = json.loads(_without_comments(read_text(file)), object_pairs_hook=_named_once)
         return {name: checked_members(ranks) for name, ranks in listed.items()}
     except InputError:
         raise
@@ -31,10 +33,17 @@ def read_group_file(file: Path) -> Members:
         raise InputError(f'{file}: {error}; a group file looks like {{"1": [0, 1], "2": [2, 3]}}') from None
 
 
+def _named_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, times in Counter(name for name, _ in pairs).most_common(1):
+        if times > 1:
+            raise ValueError(f"the group {name!r} is listed twice")
+    return dict(pairs)
+
+
 def describe_groups(file: Path) -> dict[str, Any] | None:
     """For `inspect`; None if it is no group file."""
     try:
-        groups = read_group_file(file) if _starts_with_group(file) else None
+        groups = _read_group_file(file) if _starts_with_group(file) else None
     except InputError:
         return None
     if groups is None:
@@ -70,12 +79,17 @@ class GroupFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.highest_rank = 0  # in the files that were of use
+        self._used: set[Path] = set()
+
+    @property
+    def highest_rank(self) -> int:
+        """In the files that were of use."""
+        return max((max(each, default=0) for file in self._used for each in self._files[file].values()), default=0)
 
     @cached_property
     def _files(self) -> dict[Path, Members]:
-        files = (file for file in sorted(self._folder.glob("[!.]*.[jJ][sS][oO][nN]*")) if file.is_file())
-        return {file: read_group_file(file) for file in files if _starts_with_group(file)}
+        files = (file for file in files_at(self._folder) if ".json" in file.name.lower() and file.is_file())
+        return {file: _read_group_file(file) for file in files if _starts_with_group(file)}
 
     def find(self, name: str) -> tuple[int, ...] | None:
         found = {groups[name]: file for file, groups in self._files.items() if name in groups}
@@ -83,6 +97,6 @@ class GroupFiles:
             names = " and ".join(file.name for file in found.values())
             raise InputError(f"{self._folder}: {names} disagree on the group {name!r}; keep only this trace's file")
         for members, file in found.items():
-            self.highest_rank = max(self.highest_rank, *(max(each, default=0) for each in self._files[file].values()))
+            self._used.add(file)
             return members
         return None

@@ -21,7 +21,6 @@ from fabric.workload.traces.common import (
     Notes,
     checked_rank,
     checked_size,
-    claim_rank,
 )
 
 _COLLECTIVES = {
@@ -38,13 +37,16 @@ _COLLECTIVES = {
 }
 _MAX_DURATION_US = MAX_TIME_PS // PS_PER_US
 _FILE_NAME = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
+_COPY_NUMBER = re.compile(r" ?\(\d+\)| copy \d+", re.IGNORECASE)  # as browsers and file managers add
 _FROM_LAYER_TABLE = re.compile(r"COMP_NODE_.*_FWD")
 
 
 def read_job(path: Path, files: list[Path]) -> Trace:
     file_of: dict[int, Path] = {}
     for file in files:
-        claim_rank(file_of, _rank_of(file), file)
+        rank = _rank_of(file)
+        if file_of.setdefault(rank, file) != file:
+            raise InputError(f"{file}: holds rank {rank}, as {file_of[rank].name} does; keep one file for each rank")
     job = _Job(files[0].parent)
     for rank in sorted(file_of):
         job.add_rank(rank, file_of[rank])
@@ -71,8 +73,14 @@ def read_job(path: Path, files: list[Path]) -> Trace:
     )
 
 
+def _name_parts(file: Path) -> re.Match[str] | None:
+    """What stands before the rank, the rank, and what follows it."""
+    name = file.name.lower().removesuffix(".gz")
+    return _FILE_NAME.fullmatch(_COPY_NUMBER.sub("", name)) or _FILE_NAME.fullmatch(name)
+
+
 def _rank_of(file: Path) -> int:
-    match = _FILE_NAME.fullmatch(file.name)
+    match = _name_parts(file)
     rank = int(match[2]) if match else 0
     if rank >= MAX_RANKS:
         raise InputError(f"{file}: the last number in the name is too large for a rank; name it like trace.0.et")
@@ -81,8 +89,7 @@ def _rank_of(file: Path) -> int:
 
 def _last_sibling(file: Path) -> int:
     """The highest rank among the files named like this one, which shows that one file is not the whole job."""
-    own = _FILE_NAME.fullmatch(file.name)
-    others = (_FILE_NAME.fullmatch(other.name) for other in file.parent.glob("*"))
+    own, others = _name_parts(file), map(_name_parts, file.parent.glob("*"))
     ranks = (int(other[2]) for other in others if own and other and other.group(1, 3) == own.group(1, 3))
     return max((rank for rank in ranks if rank < MAX_RANKS), default=0)
 
@@ -98,12 +105,13 @@ class _Job:
         self.notes = Notes()
         self._group_files = GroupFiles(folder)
         self._listed: Members = {}  # by the rank being read
+        self._keys: dict[str, tuple[str, int]] = {}  # of the groups that it has used, with their first members
         self._highest_rank = 0
         self._local_work = lru_cache(1 << 16)(self._classify)
 
     def add_rank(self, rank: int, file: Path) -> None:
         nodes = link(read_nodes(file), self.notes)
-        self._listed = groups_in_metadata(file, nodes)
+        self._listed, self._keys = groups_in_metadata(file, nodes), {}
         self._highest_rank = max(self._highest_rank, rank, *(max(each, default=0) for each in self._listed.values()))
         self.details[rank] = _details(nodes)
         if is_recorded(nodes):
@@ -116,8 +124,6 @@ class _Job:
             node = nodes.pop()
             try:
                 operation = self._operation(rank, node)
-            except InputError:
-                raise
             except ValueError as error:
                 raise InputError(f"{file}: {node.label}: {error}") from None
             if node.lane is None and operation.kind == Kind.COMPUTE:
@@ -180,14 +186,14 @@ class _Job:
             if isinstance(dimensions, tuple) and not all(dimensions):
                 self.notes.add("Collectives that involved_dim limits to some dimensions are taken to span all ranks.")
             return "", 0
-        if name not in self._listed:
-            found = self._group_files.find(name)
-            if found is None:
-                raise ValueError(
-                    f'the group {name!r} is not defined; put a .json file like {{"{name}": [0, 1]}} beside it'
-                )
-            self._listed[name] = found
-        members = self._listed[name]
+        if name not in self._keys:
+            self._keys[name] = self._look_up(rank, name)
+        return self._keys[name]
+
+    def _look_up(self, rank: int, name: str) -> tuple[str, int]:
+        members = self._listed[name] if name in self._listed else self._group_files.find(name)
+        if members is None:
+            raise ValueError(f'the group {name!r} is not defined; put a .json file like {{"{name}": [0, 1]}} beside it')
         if members and rank not in members:
             raise ValueError(f"rank {rank} is not in the group {name!r}; check the group file and this file's name")
         return (self.groups.key(name, members), members[0]) if members else ("", 0)

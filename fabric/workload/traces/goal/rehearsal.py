@@ -5,89 +5,74 @@ That is which send each receive takes, and in what order the work on a cpu takes
 
 import heapq
 from collections import defaultdict, deque
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Iterable
 from itertools import count
 
+import numpy as np
+
 from fabric.inputs.errors import InputError
+from fabric.workload.cycles import check_acyclic
 from fabric.workload.trace import Kind, Operation
 from fabric.workload.traces.common import Notes
 from fabric.workload.traces.goal.blocks import Block
-from fabric.workload.traces.goal.statements import ANY
+from fabric.workload.traces.goal.messages import Mailbox, Message
 
-COMPUTE, SEND, RECV = int(Kind.COMPUTE), int(Kind.SEND), int(Kind.RECV)
-_FINISH, _START_TRANSFER, _START_CALC = range(3)  # their order at one instant
-
-Pattern = tuple[int, int]  # a source and a tag
+_COMPUTE, _GAP, _SEND, _RECV = Kind.COMPUTE, Kind.GAP, Kind.SEND, Kind.RECV
+_MOST_INHERITED = 8  # more dependencies are joined first, or a chain of irequires would square their number
 
 
 def rehearse(blocks: list[Block], notes: Notes) -> dict[int, list[Operation]]:
     """Each rank's operations, in the order in which they start."""
-    if any(((block.kinds == RECV) & ((block.peers == ANY) | (block.tags == ANY))).any() for block in blocks):
-        notes.add("A receive from any source or of any tag takes the message that it would on an instant network.")
     ranks = [_Rank(block) for block in blocks]
+    if any(rank.mailbox.has_wildcards for rank in ranks):
+        notes.add("A receive from any source or of any tag takes the message that it would on an instant network.")
     _Rehearsal(ranks).play()
     for rank in ranks:
         rank.refuse_cycle()
     for rank in ranks:
         rank.refuse_unmatched()
-    return {rank.number: rank.operations() for rank in ranks}
+    return {rank.number: rank.operations for rank in ranks}
+
+
+class _Followers:
+    """For each operation, those that wait for its start, or else for its end."""
+
+    def __init__(self, block: Block, on_start: bool) -> None:
+        chosen = block.on_start == on_start
+        required = block.required[chosen]
+        self.waiting = block.waiting[chosen][np.argsort(required, kind="stable")].data
+        self.bounds = np.bincount(required + 1, minlength=len(block.kinds) + 1).cumsum().data
 
 
 class _Rank:
-    def __init__(self, block: Block) -> None:
-        self.number, self.block = block.rank, block
-        self.kinds, self.amounts = block.kinds.tolist(), block.amounts.tolist()
-        self.peers, self.tags, self.cpus = block.peers.tolist(), block.tags.tolist(), block.cpus.tolist()
-        self.unmet = [0] * len(self.kinds)
-        self.after_start: dict[int, list[int]] = defaultdict(list)
-        self.after_finish: dict[int, list[int]] = defaultdict(list)
-        links = zip(block.waiting.tolist(), block.required.tolist(), block.on_start.tolist(), strict=True)
-        for waiting, required, on_start in links:
-            self.unmet[waiting] += 1
-            (self.after_start if on_start else self.after_finish)[required].append(waiting)
-        self.after: list[tuple[int, ...]] = [()] * len(self.kinds)
-        self.started: list[int] = []
-        self.turns: dict[int, tuple[int, int]] = {}  # by cpu: its last calc, and when that ends
-        self.posted: dict[Pattern, deque[tuple[int, int]]] = defaultdict(deque)  # receives, with their tickets
-        self.arrived: dict[Pattern, deque[tuple[int, int]]] = defaultdict(deque)  # sends, likewise
+    """An index is an operation's place in the block, and a position its place in `operations`."""
 
-    def name(self, index: int) -> str:
-        return f"line {self.block.lines[index]}"
+    def __init__(self, block: Block) -> None:
+        self.number, self.block, self.mailbox = block.rank, block, Mailbox(block)
+        self.operations: list[Operation] = []
+        # Views of the arrays give plain numbers, without the memory of lists.
+        self.kinds, self.amounts, self.cpus = block.kinds.data, block.amounts.data, block.cpus.data
+        self.peers, self.tags, self.lines = block.peers.data, block.tags.data, block.lines.data
+        self.unmet = np.bincount(block.waiting, minlength=len(block.kinds)).data
+        self.on_start = _Followers(block, on_start=True) if block.on_start.any() else None
+        self.on_finish = _Followers(block, on_start=False)
+        self.after: dict[int, set[int]] = {}  # by index, until it starts: the positions that it follows
+        self.turns: dict[int, tuple[int, int]] = {}  # by cpu: the position of its last calc, and when that ends
 
     def refuse_cycle(self) -> None:
-        if len(self.started) == len(self.kinds):
-            return
-        sorter: TopologicalSorter[int] = TopologicalSorter()
-        for waiting, required in zip(self.block.waiting.tolist(), self.block.required.tolist(), strict=True):
-            sorter.add(waiting, required)
-        try:
-            sorter.prepare()
-        except CycleError as error:
-            cycle = [f"{Kind(self.kinds[each]).label} ({self.name(each)})" for each in reversed(error.args[1])]
-            shown = " waits on ".join(cycle if len(cycle) <= 8 else [*cycle[:6], "...", cycle[-1]])
-            raise InputError(f"on rank {self.number}, {shown}; remove one of those dependencies") from None
+        if any(self.unmet):
+            after = defaultdict(list)
+            for waiting, required in zip(self.block.waiting.tolist(), self.block.required.tolist(), strict=True):
+                after[waiting].append(required)
+            check_acyclic(self.number, after, lambda at: f"{Kind(self.kinds[at]).label} (line {self.lines[at]})")
 
     def refuse_unmatched(self) -> None:
-        for (source, tag), receives in self.posted.items():
+        if (unmatched := self.mailbox.unmatched()) is not None:
+            receive = self.operations[unmatched[1]]
             raise InputError(
-                f"{self.name(receives[0][1])}: rank {self.number}'s recv from {source} with tag {tag} never gets a "
+                f"{receive.name}: rank {self.number}'s recv from {receive.peer} with tag {receive.tag} never gets a "
                 "message; add its send, or check that the send does not wait for it"
             )
-
-    def operations(self) -> list[Operation]:
-        position_of = {index: position for position, index in enumerate(self.started)}
-        lines = self.block.lines.tolist()
-        operations = []
-        for index in self.started:
-            kind, amount, peer, name = self.kinds[index], self.amounts[index], self.peers[index], f"line {lines[index]}"
-            after = tuple(sorted(position_of[each] for each in self.after[index]))
-            if kind == COMPUTE:
-                operations.append(Operation(Kind.COMPUTE, name, after, amount))
-            elif peer == self.number:  # a message to itself crosses no link
-                operations.append(Operation(Kind.GAP, name, after))
-            else:
-                operations.append(Operation(Kind(kind), name, after, 0, amount, "", peer, self.tags[index]))
-        return operations
 
 
 class _Rehearsal:
@@ -95,86 +80,85 @@ class _Rehearsal:
         self._ranks = ranks
         self._tickets = count()
         self._now_ps = 0
-        self._events: list[tuple[int, int, int, int, int]] = []  # time, what happens, ticket, rank, operation
+        self._running: list[tuple[int, int, _Rank, int, int]] = []  # a heap: end, ticket, rank, index, position
+        # At one instant operations finish first, then transfers start, and then calcs.
+        self._finishing: deque[tuple[_Rank, int, int]] = deque()
+        self._transfers: deque[tuple[_Rank, int]] = deque()
+        self._calcs: deque[tuple[_Rank, int]] = deque()
 
     def play(self) -> None:
+        running, finishing, transfers, calcs = self._running, self._finishing, self._transfers, self._calcs
         for rank in self._ranks:
-            for index, unmet in enumerate(rank.unmet):
-                if not unmet:
-                    self._make_ready(rank, index)
-        while self._events:
-            self._now_ps, event, _, number, index = heapq.heappop(self._events)
-            rank = self._ranks[number]
-            if event == _FINISH:
-                if rank.kinds[index] == SEND:
-                    self._deliver(rank, index)
-                self._release(rank, rank.after_finish.pop(index, []), (index,))
+            for index in np.flatnonzero(np.asarray(rank.unmet) == 0).tolist():
+                (calcs if rank.kinds[index] == _COMPUTE else transfers).append((rank, index))
+        while True:
+            if finishing:
+                self._finish(*finishing.popleft())
+            elif transfers or calcs:
+                self._start(*(transfers or calcs).popleft())
+            elif running:
+                self._now_ps = running[0][0]
+                while running and running[0][0] == self._now_ps:
+                    finishing.append(heapq.heappop(running)[2:])
             else:
-                self._start(rank, index)
-
-    def _schedule(self, time_ps: int, event: int, rank: _Rank, index: int) -> None:
-        heapq.heappush(self._events, (time_ps, event, next(self._tickets), rank.number, index))
-
-    def _make_ready(self, rank: _Rank, index: int) -> None:
-        self._schedule(self._now_ps, _START_CALC if rank.kinds[index] == COMPUTE else _START_TRANSFER, rank, index)
-
-    def _release(self, rank: _Rank, followers: list[int], after: tuple[int, ...]) -> None:
-        for index in followers:
-            rank.after[index] += after
-            rank.unmet[index] -= 1
-            if not rank.unmet[index]:
-                self._make_ready(rank, index)
+                return
 
     def _start(self, rank: _Rank, index: int) -> None:
-        kind, start_ps = rank.kinds[index], self._now_ps
-        rank.started.append(index)
+        kind, amount, position = rank.kinds[index], rank.amounts[index], len(rank.operations)
+        name, after, start_ps = f"line {rank.lines[index]}", rank.after.pop(index, None) or set(), self._now_ps
         # A calc holds its cpu, which a send needs too. A calc of no length only joins dependencies.
-        takes_turn = kind == SEND or (kind == COMPUTE and rank.amounts[index] > 0)
-        if takes_turn and (turn := rank.turns.get(rank.cpus[index])) and (kind == COMPUTE or turn[1] > start_ps):
-            rank.after[index] += (turn[0],)
+        takes_turn = kind == _SEND or (kind == _COMPUTE and amount > 0)
+        if takes_turn and (turn := rank.turns.get(rank.cpus[index])) and (kind == _COMPUTE or turn[1] > start_ps):
+            after.add(turn[0])
             start_ps = max(start_ps, turn[1])
-        rank.after[index] = tuple(set(rank.after[index]))
-        if kind == COMPUTE:
+        follows = (*after,) if len(after) < 2 else (*sorted(after),)
+        if kind == _COMPUTE:
+            rank.operations.append(Operation(_COMPUTE, name, follows, amount))
             if takes_turn:
-                rank.turns[rank.cpus[index]] = (index, start_ps + rank.amounts[index])
-            self._schedule(start_ps + rank.amounts[index], _FINISH, rank, index)
-        elif kind == SEND:
-            self._schedule(start_ps, _FINISH, rank, index)
+                rank.turns[rank.cpus[index]] = position, start_ps + amount
+            self._finish_at(start_ps + amount, rank, index, position)
         else:
-            self._post(rank, index)
-        # An operation starts when all that it follows has finished.
-        self._release(rank, rank.after_start.pop(index, []), rank.after[index])
+            peer, tag = rank.peers[index], rank.tags[index]
+            if kind == _SEND:
+                send = Operation(_SEND, name, follows, 0, amount, "", peer, tag)
+                rank.operations.append(Operation(_GAP, name, follows) if peer == rank.number else send)
+                self._finish_at(start_ps, rank, index, position)
+            else:
+                rank.operations.append(Operation(_RECV, name, follows, 0, amount, "", peer, tag))
+                if message := rank.mailbox.post((index, position), (peer, tag)):
+                    self._meet(rank, index, position, message)
+        if rank.on_start and rank.on_start.bounds[index] < rank.on_start.bounds[index + 1]:
+            if len(follows) > _MOST_INHERITED:
+                rank.operations.append(Operation(_GAP, name, follows))
+                follows = (position + 1,)
+            self._release(rank, rank.on_start, index, follows)  # it starts when all that it follows has finished
 
-    def _post(self, rank: _Rank, index: int) -> None:
-        wanted = source, tag = rank.peers[index], rank.tags[index]
-        patterns = [wanted]
-        if ANY in wanted:
-            patterns = [each for each in rank.arrived if source in (ANY, each[0]) and tag in (ANY, each[1])]
-        if found := _take_oldest(rank.arrived, patterns):
-            self._meet(rank, index, *found)
+    def _finish_at(self, time_ps: int, rank: _Rank, index: int, position: int) -> None:
+        if time_ps == self._now_ps:
+            self._finishing.append((rank, index, position))
         else:
-            rank.posted[wanted].append((next(self._tickets), index))
+            heapq.heappush(self._running, (time_ps, next(self._tickets), rank, index, position))
 
-    def _deliver(self, sender: _Rank, index: int) -> None:
-        receiver, sent = self._ranks[sender.peers[index]], (sender.number, sender.tags[index])
-        if found := _take_oldest(receiver.posted, [sent, (ANY, sent[1]), (sent[0], ANY), (ANY, ANY)]):
-            self._meet(receiver, found[1], sent, index)
-        else:
-            receiver.arrived[sent].append((next(self._tickets), index))
+    def _finish(self, rank: _Rank, index: int, position: int) -> None:
+        if rank.kinds[index] == _SEND:
+            receiver, message = self._ranks[rank.peers[index]], Message(rank.number, rank.tags[index], position)
+            if receive := receiver.mailbox.deliver(message):
+                self._meet(receiver, *receive, message)
+        self._release(rank, rank.on_finish, index, (position,))
 
-    def _meet(self, receiver: _Rank, index: int, sent: Pattern, send: int) -> None:
-        receiver.peers[index], receiver.tags[index] = sent
-        if sent[0] == receiver.number:
-            receiver.after[index] += (send,)
-        self._schedule(self._now_ps, _FINISH, receiver, index)
+    def _release(self, rank: _Rank, followers: _Followers, index: int, positions: Iterable[int]) -> None:
+        for follower in followers.waiting[followers.bounds[index] : followers.bounds[index + 1]]:
+            if follower in rank.after:
+                rank.after[follower].update(positions)
+            else:
+                rank.after[follower] = set(positions)
+            rank.unmet[follower] = unmet = rank.unmet[follower] - 1
+            if not unmet:
+                (self._calcs if rank.kinds[follower] == _COMPUTE else self._transfers).append((rank, follower))
 
-
-def _take_oldest(queues: dict[Pattern, deque[tuple[int, int]]], patterns: list[Pattern]) -> tuple[Pattern, int] | None:
-    waiting = [(queues[each][0], each) for each in patterns if each in queues]
-    if not waiting:
-        return None
-    (_, index), pattern = min(waiting)
-    queues[pattern].popleft()
-    if not queues[pattern]:
-        del queues[pattern]
-    return pattern, index
+    def _meet(self, rank: _Rank, index: int, position: int, message: Message) -> None:
+        receive = rank.operations[position]
+        receive.peer, receive.tag = message.source, message.tag
+        if message.source == rank.number:  # a message to itself crosses no link
+            rank.operations[position] = Operation(_GAP, receive.name, tuple(sorted({*receive.after, message.send})))
+        self._finishing.append((rank, index, position))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fabric.inputs.errors import InputError
-from fabric.workload.traces.common import read_passages
+from fabric.workload.traces.passages import read_passages
 
 ANY = -1  # as a source or a tag
 
@@ -45,7 +45,9 @@ _TIDYING = (
     (r"\s*\{", " {"),
     (r"\s+", " "),
     (r"^ | $", ""),
+    *((f"(?i)(^| ){word} ([0-9])", f"${{1}}{word} ${{2}}") for word in ("calc", "send", "recv", "rank", "num_ranks")),
     (r"((?:send|recv) [0-9]+) ?[bB] ?", "${1}b "),
+    *((f"(?i) {word} ", f" {word} ") for word in ("to", "from", "tag", "cpu", "nic", "requires", "irequires")),
     (r"^((?:calc|send|recv) [0-9])", "-: ${1}"),
 )
 UNLABELLED = pl.Series(["-"]).hash()[0]

@@ -50,7 +50,8 @@ _TYPES_BY_WIDTH = {
 }
 _WIDTH_BYTES = {name: width for width, names in _TYPES_BY_WIDTH.items() for name in names}
 _WIDTH_BYTES |= {"complexfloat": 8, "complex<float>": 8}
-_PEER_IN_TITLE = re.compile(r"\d+ ?(?:->|<-) ?(\d+)")
+_OF_A_GROUP = ("Process Group Name", "Process Group Ranks", "Group size", "Global rank start", "Global rank stride")
+_PEER_IN_TITLE = re.compile(r"\d ?(?:->|<-) ?(\d+)")
 
 
 @lru_cache(maxsize=1024)
@@ -75,6 +76,7 @@ class Interpreter:
         self._recording = recording
         self._everyone = tuple(range(recording.world_size))
         self._groups = groups
+        self._found: dict[str, tuple[str, tuple[int, ...]]] = {}  # groups, by the arguments that describe them
         self._notes = notes
 
     def operation(self, title: str, kernel: str, start_ps: int, args: dict[str, Any]) -> Operation:
@@ -110,6 +112,11 @@ class Interpreter:
         )
 
     def _group(self, args: dict[str, Any]) -> tuple[str, tuple[int, ...]]:
+        if (described := repr([args.get(key) for key in _OF_A_GROUP])) not in self._found:
+            self._found[described] = self._find_group(args)
+        return self._found[described]
+
+    def _find_group(self, args: dict[str, Any]) -> tuple[str, tuple[int, ...]]:
         name = str(args.get("Process Group Name", ""))
         members = self._recording.listed_groups.get(name) or self._members(args)
         if members is None:

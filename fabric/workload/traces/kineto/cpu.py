@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
+from fabric.inputs.ns3_text import is_count
 from fabric.workload.trace import Kind, Operation
 from fabric.workload.traces.common import POINT_TO_POINT, PS_PER_US, Groups, Notes
 from fabric.workload.traces.kineto.arguments import Interpreter, kind_named
@@ -164,7 +165,7 @@ def _operation(span: Span, call: Span | None, interpreter: Interpreter) -> Opera
         inputs = _inputs(call)
         for key, place in _ARGUMENTS.get(call.name, {}).items():
             if value := "".join(map(str, inputs[place : place + 1])):
-                args[key] = int(value) if value.isdecimal() else value
+                args[key] = int(value) if is_count(value) else value
         if span.name == "gloo:scatter" and "Input Dims" in call.args and "Input Dims" not in args:
             args |= {"In msg nelems": 0, "dtype": "Byte"}  # only the root has an input
     operation = interpreter.operation(span.name, "", span.start_ps, args)

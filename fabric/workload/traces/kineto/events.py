@@ -17,7 +17,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import MAX_TIME_PS
-from fabric.workload.traces.common import PS_PER_US, Notes, checked_members, checked_rank
+from fabric.workload.traces.common import PS_PER_NS, PS_PER_US, Notes, checked_members, checked_rank
 from fabric.workload.traces.kineto.document import MALFORMED, Document, Event, explain
 from fabric.workload.traces.kineto.recording import Call, CpuEvents, Recording, Role, Span, Sync, Work
 
@@ -34,7 +34,7 @@ _ROLES = {
 }
 _BULKY_ARGS = ("Call stack", "Concrete Inputs", "Input Strides", "Module Hierarchy")
 _MAX_TIMESTAMP_US = 10**17
-_PS_PER_NS = _NS_PER_US = 1000
+_NS_PER_US = 1000
 _FLOATS_HOLD_NS_US = 2.0**43  # up to here a float of microseconds keeps the nanoseconds
 
 
@@ -69,7 +69,7 @@ def read_recording(file: Path, notes: Notes) -> Recording:
     except MALFORMED as error:
         raise InputError(f"{file}: distributedInfo is damaged ({explain(error)}); correct it") from None
     if isinstance(base_ns := document.header.base_time_nanoseconds, int):
-        recording.base_ps = base_ns * _PS_PER_NS
+        recording.base_ps = base_ns * PS_PER_NS
     return recording
 
 
@@ -154,7 +154,7 @@ class _Collector:
             self._first_ps = self._last_ps = int((first_us - self._origin_us) * PS_PER_US)
         try:
             if 0 <= (start_us := _to_float(event.ts)) < _FLOATS_HOLD_NS_US:
-                return round((start_us - self._origin_us) * _NS_PER_US) * _PS_PER_NS, round(event.dur * 1e6)
+                return round((start_us - self._origin_us) * _NS_PER_US) * PS_PER_NS, round(event.dur * 1e6)
         except MALFORMED:
             pass
         start, duration = _exact_us(event.ts, "ts") - self._origin_us, _exact_us(event.dur, "dur")
@@ -204,7 +204,7 @@ class _Collector:
             if not (abs(times_us) < MAX_TIME_PS / PS_PER_US).all():
                 raise InputError(f"{self._recording.file}: an operator's ts or dur is not a time; export it again")
             times_ps = (
-                np.rint(times_us.clip((-np.inf, 0), None) * _NS_PER_US).astype(np.int64).cumsum(axis=1) * _PS_PER_NS
+                np.rint(times_us.clip((-np.inf, 0), None) * _NS_PER_US).astype(np.int64).cumsum(axis=1) * PS_PER_NS
             )
             self._first_ps = int(times_ps.min(initial=self._first_ps))
             self._last_ps = int(times_ps.max(initial=self._last_ps))

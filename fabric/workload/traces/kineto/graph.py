@@ -15,6 +15,8 @@ from fabric.workload.traces.kineto.streams import Outstanding, Streams, Wait
 from fabric.workload.traces.kineto.timeline import GAP, ON_HOST, REACTION_PS, Timeline
 
 _SYNCS = (Role.STREAM_SYNC, Role.EVENT_SYNC, Role.DEVICE_SYNC)
+# Of the waits since the last compute, a collective follows only the latest: earlier collectives have the rest.
+_MOST_WAITS = 16
 
 
 def build_graph(recording: Recording, notes: Notes) -> list[Operation]:
@@ -183,7 +185,8 @@ class _Builder:
         on_host = self._reach(thread, launch_ps)
         timeline, on_gpu = self._timeline, self._streams.tail(work.stream)
         if thread.waits:
-            on_gpu |= self._outstanding.awaited(thread.waits, work.start_ps)
+            waits = thread.waits if work.stream in self._compute_streams else thread.waits[-_MOST_WAITS:]
+            on_gpu |= self._outstanding.awaited(waits, work.start_ps)
         if work.is_communication and self.guesses_waits:
             on_gpu |= self._finished_tail(thread, work.start_ps)  # the compute that fed it
         launch_ps, queued_ps = max(launch_ps, timeline.ready_ps(on_host)), timeline.ready_ps(on_gpu)

@@ -13,7 +13,7 @@ from fabric.workload.trace import Operation
 from fabric.workload.traces.common import PS_PER_US
 
 # A runtime call takes some microseconds; one this long may have waited for the GPU.
-LONG_CALL_PS = 100 * PS_PER_US
+_LONG_CALL_PS = 100 * PS_PER_US
 
 Ticket = tuple[str, str]  # a process group's name and a sequence number, which tie a wait to its collective
 
@@ -42,7 +42,7 @@ class Call(Struct, eq=False, gc=False):
 
     @property
     def is_long(self) -> bool:
-        return self.end_ps - self.start_ps >= LONG_CALL_PS
+        return self.end_ps - self.start_ps >= _LONG_CALL_PS
 
 
 class Work(Struct, eq=False, gc=False):

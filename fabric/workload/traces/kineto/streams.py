@@ -1,6 +1,6 @@
 """What each GPU stream has queued, and which collectives nothing has waited for yet."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -47,22 +47,29 @@ class Outstanding:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._tickets: dict[int, Ticket | None] = {}  # by position, oldest first
+        self._tickets: dict[int, Ticket | None] = {}  # by position
+        self._positions: dict[Ticket | None, list[int]] = defaultdict(list)  # in order; None has them all
 
     def add(self, position: int, ticket: Ticket | None) -> None:
         self._tickets[position] = ticket
+        for key in {None, ticket}:
+            self._positions[key].append(position)
 
     def settle(self, positions: set[int]) -> None:
         for position in positions:
-            self._tickets.pop(position, None)
+            for key in {None, self._tickets.pop(position)} if position in self._tickets else ():
+                own = self._positions[key]
+                del own[bisect_left(own, position)]
+                if not own:
+                    del self._positions[key]
 
     def awaited(self, waits: list[Wait], resumed_ps: int) -> set[int]:
         """For each wait, the newest collective that it can have been for, given when the waiter went on."""
         found: set[int] = set()
         for wait in waits:
-            for position, ticket in reversed(self._tickets.items()):
-                fits = position < wait.before and position not in found and wait.ticket in (None, ticket)
-                if fits and self._timeline.ended_by(position, resumed_ps):
-                    found.add(position)
+            candidates = self._positions.get(wait.ticket, [])
+            for index in reversed(range(bisect_left(candidates, wait.before))):
+                if candidates[index] not in found and self._timeline.ended_by(candidates[index], resumed_ps):
+                    found.add(candidates[index])
                     break
         return found

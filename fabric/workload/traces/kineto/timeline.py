@@ -11,7 +11,7 @@ from fabric.workload.traces.kineto.recording import Work
 
 COMPUTE, GAP = Kind.COMPUTE, Kind.GAP
 ON_HOST = "time on the host"
-ROUNDING_PS = 2 * PS_PER_US  # old profiles give whole microseconds
+_ROUNDING_PS = 2 * PS_PER_US  # old profiles give whole microseconds
 REACTION_PS = 20 * PS_PER_US  # whatever waits for an event goes on within this time of it
 
 
@@ -62,7 +62,7 @@ class Timeline:
         return max((self.ends_ps[position] for position in after), default=self._start_ps)
 
     def ended_by(self, position: int, time_ps: int) -> bool:
-        return self.ends_ps[position] <= time_ps + ROUNDING_PS
+        return self.ends_ps[position] <= time_ps + _ROUNDING_PS
 
     def cause_of_stall(self, ready_ps: int, resumed_ps: int, promptly: bool = False) -> set[int]:
         """The GPU work, if any, whose end explains why something stood still between two times.
@@ -73,7 +73,7 @@ class Timeline:
         if resumed_ps - ready_ps <= REACTION_PS:
             return set()
         first = bisect_right(self._work_ends_ps, ready_ps)
-        last = bisect_right(self._work_ends_ps, resumed_ps + ROUNDING_PS, first)
+        last = bisect_right(self._work_ends_ps, resumed_ps + _ROUNDING_PS, first)
         if first == last:
             return set()
         suspects = [

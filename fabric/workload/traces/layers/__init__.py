@@ -58,7 +58,7 @@ def describe(path: Path, files: list[Path]) -> Description:
             sums["bytes"] += phase.size_bytes
             if phase.kind != Kind.ALLGATHER or table.format != "simai":
                 tally.add(phase.kind, phase.size_bytes)
-            elif members := grid.axis(layer, phase).size if grid else table.stated_members(phase):
+            elif members := grid.division(layer, phase).size if grid else table.stated_members(phase):
                 tally.add(phase.kind, table.input_bytes(phase, members))
             else:
                 tally.add(phase.kind, None)

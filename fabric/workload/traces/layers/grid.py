@@ -1,14 +1,14 @@
 """Which ranks share a collective. Tensor groups are neighbours, then come data replicas, then pipeline stages."""
 
-from math import isqrt
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError
+from fabric.workload.scaling.grid import divisors
 from fabric.workload.traces.common import MAX_RANKS, Notes
 from fabric.workload.traces.layers.table import RECOMMENDERS, TRANSFORMERS, Column, Layer, Phase, Table
 
 
-class Axis(NamedTuple):
+class Division(NamedTuple):
     """A way to divide the ranks into groups."""
 
     role: str
@@ -50,37 +50,41 @@ class Grid:
             raise InputError("does not state its tensor parallelism; add model_parallel_NPU_group: N to its first line")
         if not any(layer.parallelism in ("HYBRID_DATA_MODEL", "HYBRID_MODEL_DATA") for layer in table.layers):
             return 1
-        size = max(each for each in range(1, isqrt(ranks) + 1) if ranks % each == 0)
+        size = max(each for each in divisors(ranks) if each * each <= ranks)
         notes.add(
             f"ASTRA-sim takes this table's groups from its network's dimensions, which are taken to be {size} by "
             f"{ranks // size}. To choose, add model_parallel_NPU_group: N to the first line."
         )
         return size
 
-    def axis(self, layer: Layer, phase: Phase) -> Axis:
+    def division(self, layer: Layer, phase: Phase) -> Division:
         ranks, experts = self.stage_ranks, self._table.experts
         if phase.suffix == "_EP":
-            return Axis("expert", self._expert_stride, experts)
+            return Division("expert", self._expert_stride, experts)
         if phase.suffix == "_DP_EP":
-            return Axis("expert-data", self._expert_stride * experts, ranks // (self._expert_stride * experts))
+            return Division("expert-data", self._expert_stride * experts, ranks // (self._expert_stride * experts))
         is_data = phase.column == Column.WEIGHT_GRADIENT
         role = "data" if is_data else "model"
         if layer.parallelism in RECOMMENDERS and layer is self._table.layers[0]:  # the embedding spans all ranks
-            return Axis(role, 1, ranks)
+            return Division(role, 1, ranks)
         if layer.parallelism in ("DATA", "MICRO", *RECOMMENDERS):
-            return Axis(role, 1, ranks if is_data else 1)
+            return Division(role, 1, ranks if is_data else 1)
         if layer.parallelism in ("MODEL", "DISTRIBUTED_INFERENCE"):
-            return Axis(role, 1, 1 if is_data else ranks)
+            return Division(role, 1, 1 if is_data else ranks)
         if is_data == (layer.parallelism == "HYBRID_MODEL_DATA"):
-            return Axis(role, 1, self._inner)
-        return Axis(role, self._inner, ranks // self._inner)
+            return Division(role, 1, self._inner)
+        return Division(role, self._inner, ranks // self._inner)
 
-    def group(self, axis: Axis, rank: int) -> str:
+    def group(self, division: Division, rank: int) -> str:
         """The key of the rank's group, which is registered on the way."""
-        first = rank - rank // axis.stride % axis.size * axis.stride
-        key = f"{axis.role} {first}:{first + axis.size * axis.stride}:{axis.stride}" if axis.size < self.ranks else ""
+        first = rank - rank // division.stride % division.size * division.stride
+        key = (
+            f"{division.role} {first}:{first + division.size * division.stride}:{division.stride}"
+            if division.size < self.ranks
+            else ""
+        )
         if key and key not in self.groups:
-            self.groups[key] = tuple(range(first, first + axis.size * axis.stride, axis.stride))
-        if axis.role.endswith("data"):
+            self.groups[key] = tuple(range(first, first + division.size * division.stride, division.stride))
+        if division.role.endswith("data"):
             self.data_parallel[key] = None
         return key

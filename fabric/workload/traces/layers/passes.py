@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import cache
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_operations
 from fabric.workload.trace import Kind, Operation
 from fabric.workload.traces.common import MAX_OPERATIONS, ROOT_ASSUMED, ROOTED, Notes
-from fabric.workload.traces.layers.grid import Axis, Grid
+from fabric.workload.traces.layers.grid import Division, Grid
 from fabric.workload.traces.layers.table import RECOMMENDERS, TRANSFORMERS, Column, Table
 
 FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT = Column
@@ -15,15 +16,18 @@ Positions = tuple[int, ...]
 
 def lay_out(table: Table, grid: Grid, notes: Notes) -> dict[int, list[Operation]]:
     """Every rank's operations. Ranks that have the same groups and peers share one list."""
+    phases = table.stages * (len(Column) * len(table.layers) + sum(map(len, table.recomputed.values())))
+    if phases > MAX_OPERATIONS:
+        raise InputError(
+            f"its stages run {phases:,} phases of layers in all, and the limit is {MAX_OPERATIONS:,}; give fewer "
+            "layers, stages or checkpoint_initiates"
+        )
     microbatches = _microbatches(table, notes)
     ranks: dict[int, list[Operation]] = {}
     for stage in range(table.stages):
         one_pass = _Pass(table, grid, notes, stage, microbatches)
-        if (count := len(one_pass.operations) * grid.ranks) > MAX_OPERATIONS:
-            raise InputError(
-                f"makes {count:,} operations on {grid.ranks:,} ranks, and the limit is {MAX_OPERATIONS:,}; give the "
-                "job fewer ranks"
-            )
+        if not stage:
+            check_operations((len(one_pass.operations) + 1) * grid.ranks, "give the job fewer ranks")
         ranks |= _for_ranks(one_pass, grid, range(stage * grid.stage_ranks, (stage + 1) * grid.stage_ranks))
     return ranks
 
@@ -36,17 +40,20 @@ def _for_ranks(one_pass: "_Pass", grid: Grid, ranks: range) -> dict[int, list[Op
         return replace(operation, group=group, peer=root)
 
     @cache
-    def own_list(groups: tuple[tuple[Axis, str], ...], rank: int) -> list[Operation]:
+    def own_list(groups: tuple[tuple[Division, str], ...], rank: int) -> list[Operation]:
         operations, group_on = list(one_pass.operations), dict(groups)
-        for position, axis in one_pass.axes.items():
-            operations[position] = in_group(position, group_on[axis])
+        for position, division in one_pass.divisions.items():
+            operations[position] = in_group(position, group_on[division])
         for position, offset in one_pass.peer_offsets.items():
             operations[position] = replace(operations[position], peer=rank + offset)
         return operations
 
-    axes = dict.fromkeys(one_pass.axes.values())
+    divisions = dict.fromkeys(one_pass.divisions.values())
     return {
-        rank: own_list(tuple((axis, grid.group(axis, rank)) for axis in axes), rank if one_pass.peer_offsets else 0)
+        rank: own_list(
+            tuple((division, grid.group(division, rank)) for division in divisions),
+            rank if one_pass.peer_offsets else 0,
+        )
         for rank in ranks
     }
 
@@ -78,12 +85,12 @@ class _Pass:
 
     def __init__(self, table: Table, grid: Grid, notes: Notes, stage: int, microbatches: list[range]) -> None:
         self.operations: list[Operation] = []
-        self.axes: dict[int, Axis] = {}  # by position
+        self.divisions: dict[int, Division] = {}  # by position
         self.peer_offsets: dict[int, int] = {}
         self._table, self._grid, self._notes, self._stage = table, grid, notes, stage
         self._firsts, self._lasts = {each[0] for each in microbatches}, {each[-1] for each in microbatches}
         self._awaited: Positions = ()  # by whatever the processor does next
-        self._queued: dict[Axis, Positions] = {}  # the last exchange of weight gradients
+        self._queued: dict[Division, Positions] = {}  # the last exchange of weight gradients
         self._indices = range(len(table.layers))
         if table.parallelism == "MICRO":
             self._micro()
@@ -126,13 +133,11 @@ class _Pass:
             self._awaited += exchange
 
     def _transformer_backward_pass(self) -> None:
-        table = self._table
         for index in reversed(self._indices):
             if index in self._lasts:
                 self._pass_on(Kind.RECV, +1, index)
-            if index in table.recomputing and table.parallelism == "HYBRID_TRANSFORMER_FWD_IN_BCKWD":
-                for repeated in range(max(each for each in table.checkpoints if each <= index), index):
-                    self._block_on(repeated, FORWARD)
+            for repeated in self._table.recomputed.get(index, ()):
+                self._block_on(repeated, FORWARD)
             self._block_on(index, INPUT_GRADIENT)
             self._weight_gradient(index)
             if index in self._firsts:
@@ -173,17 +178,17 @@ class _Pass:
         phase, name, after = layer.phases[column], self._name(index, column), self._awaited
         if phase.kind is None or not phase.size_bytes:
             return ()
-        axis = self._grid.axis(layer, phase)
-        if axis.size == 1:
-            self._notes.add(f"Each {axis.role}-parallel group has one rank, so its collectives are left out.")
+        division = self._grid.division(layer, phase)
+        if division.size == 1:
+            self._notes.add(f"Each {division.role}-parallel group has one rank, so its collectives are left out.")
             return ()
         if phase.kind in ROOTED:
             self._notes.add(ROOT_ASSUMED)
         if column == WEIGHT_GRADIENT:
-            after = tuple(sorted({*after, *self._queued.get(axis, ())}))
-            self._queued[axis] = (len(self.operations),)
-        self.axes[len(self.operations)] = axis
-        done = self._add(Operation(phase.kind, name, after, 0, self._table.input_bytes(phase, axis.size)))
+            after = tuple(sorted({*after, *self._queued.get(division, ())}))
+            self._queued[division] = (len(self.operations),)
+        self.divisions[len(self.operations)] = division
+        done = self._add(Operation(phase.kind, name, after, 0, self._table.input_bytes(phase, division.size)))
         return self._add(Operation(Kind.GAP, f"{name} update", done, layer.update_ps)) if layer.update_ps else done
 
     def _pass_on(self, kind: Kind, direction: int, index: int) -> None:

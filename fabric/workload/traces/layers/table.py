@@ -1,6 +1,7 @@
 """The text of a layer table: the parallelism and its options, the number of layers, and the layers."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import IntEnum
@@ -8,10 +9,11 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import read_text
-from fabric.inputs.ns3_text import is_count, rows_of
+from fabric.inputs.ns3_text import is_count
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS
 from fabric.workload.trace import Kind
 from fabric.workload.traces.common import MAX_RANKS, PS_PER_NS, Notes
+from fabric.workload.traces.layers.rows import COLUMNS, rows_of_table
 
 TRANSFORMERS = ("HYBRID_TRANSFORMER", "HYBRID_TRANSFORMER_FWD_IN_BCKWD")
 RECOMMENDERS = ("HYBRID_DLRM", "HYBRID_DLRM_ENHANCED")
@@ -20,10 +22,18 @@ _PARALLELISMS = (*_OF_A_LAYER, *TRANSFORMERS, *RECOMMENDERS, "HYBRID_CUSTOMIZED"
 _KINDS = (Kind.ALLREDUCE, Kind.ALLGATHER, Kind.REDUCESCATTER, Kind.ALLTOALL, Kind.BROADCAST, Kind.REDUCE)
 _COLLECTIVES = {kind.name + suffix: (kind, suffix) for suffix in ("", "_EP", "_DP_EP") for kind in _KINDS}
 _SIMAI_OPTIONS = frozenset({"all_gpus", "ep", "expert_parallel_npu_group", "pp", "vpp", "ga", "pp_comm"})
+_OPTIONS = _SIMAI_OPTIONS | {
+    "model_parallel_npu_group",
+    "checkpoints",
+    "checkpoint_initiates",
+    "dlrm_last_bottom_layer",
+}
+_GROUPED_DIGITS = re.compile(r"\+?[1-9][0-9]{0,2}\.[0-9]{3}")  # or a fraction, which no generator writes so
 _NUMBER = re.compile(r"\+?[0-9]{1,30}(\.[0-9]{0,30})?([eE][-+]?[0-9]{1,2})?")
 _OPTION = re.compile(r"([a-z_]+)(?: ?:)?((?: ?[-+\d]\S*)*)")
-_ROW = re.compile(r"\S+ -?\d+( \S+ [A-Za-z_]+ \S+){3}")
-_COLUMNS = "a name, -1, then a time, a collective and bytes for each of three phases, and an update time"
+_ROW = re.compile(r"-?\d+( \S+ [A-Za-z_]+ \S+){3}")
+_MOST_TITLE_ROWS = 5
+_LAYOUT = "a name, -1, then a time, a collective and bytes for each of three phases, and an update time"
 
 
 class Column(IntEnum):
@@ -62,8 +72,7 @@ class Table:
     experts: int
     microbatches: int
     pipeline_bytes: int
-    checkpoints: list[int]
-    recomputing: list[int]  # the layers at which the backward pass first repeats the forward one
+    recomputed: dict[int, range]  # by layer: those whose forward pass is repeated before its backward pass
     last_bottom_layer: int
 
     def input_bytes(self, phase: Phase, members: int) -> int:
@@ -78,18 +87,28 @@ class Table:
 
 
 def starts_as_table(head: str) -> bool:
-    rows = [words for _, words in rows_of("\n".join(head.splitlines()[:200]))][:3]
-    if len(rows) < 2 or not is_count(rows[1][0]):
-        return False
-    return rows[0][0].upper() in _PARALLELISMS or (len(rows) == 3 and bool(_ROW.match(" ".join(rows[2]))))
+    return _start_of(rows_of_table("\n".join(head.splitlines()[:200]))) is not None
+
+
+def _start_of(rows: list[tuple[int, list[str]]]) -> int | None:
+    """The row of the parallelism, under any title. A misspelled one shows by the count and the layer below it."""
+    for start in range(min(_MOST_TITLE_ROWS, len(rows) - 2) + 1):
+        header, count, *layer = (words for _, words in rows[start : start + 3])
+        if is_count(count[0]) and (header[0].upper() in _PARALLELISMS or (layer and _is_layer(layer[0]))):
+            return start
+    return None
+
+
+def _is_layer(words: list[str]) -> bool:
+    return bool(_ROW.match(" ".join(words[1:])))
 
 
 def read_table(file: Path, notes: Notes) -> Table:
-    rows = list(rows_of(read_text(file)))
+    rows = rows_of_table(read_text(file))
     with located(file):
-        if len(rows) < 2 or not is_count(rows[1][1][0]):
+        if (start := _start_of(rows)) is None:
             raise InputError("has no count of layers on its second line; add one")
-        (first, header), (second, (count, *_)), *body = rows
+        (first, header), (second, (count, *_)), *body = rows[start:]
         with located(f"line {first}"):
             parallelism = _known(header[0], _PARALLELISMS, "parallelism")
         if not int(count):
@@ -100,7 +119,7 @@ def read_table(file: Path, notes: Notes) -> Table:
             raise InputError(
                 f"declares {count} layers but has {len(layers)}{last}; copy it again, or correct line {second}"
             )
-        if surplus := sum(bool(_ROW.match(" ".join(words))) for _, words in body[len(layers) :]):
+        if surplus := sum(_is_layer(words) for _, words in body[len(layers) :]):
             notes.add(
                 f"Layers beyond the count on line {second} are ignored, as the simulators do: {surplus:,} of them."
             )
@@ -111,8 +130,11 @@ def read_table(file: Path, notes: Notes) -> Table:
 def _table(parallelism: str, header: str, layers: list[Layer], notes: Notes) -> Table:
     options = {key: values.split() for key, values in _OPTION.findall(header)}
 
+    for key in [key for key, values in options.items() if values and key not in _OPTIONS][:1]:
+        notes.add(f"The option {key[:60]!r} on the first line is not known, and is not used.")
+
     def count(key: str) -> int | None:
-        return (_number((options[key] or [""])[0], key, MAX_RANKS) or None) if key in options else None
+        return (_number(" ".join(options[key]), key, MAX_RANKS) or None) if key in options else None
 
     def listed(key: str) -> list[int]:
         numbers = [
@@ -126,9 +148,10 @@ def _table(parallelism: str, header: str, layers: list[Layer], notes: Notes) -> 
     if parallelism in RECOMMENDERS:
         words = options.get("dlrm_last_bottom_layer") or header.split() or [""]
         last_bottom_layer = _number(words[0], "the last bottom layer", len(layers) - 1)
-    checkpoints, recomputing = listed("checkpoints"), listed("checkpoint_initiates")
+    checkpoints, recomputing = sorted(listed("checkpoints")), listed("checkpoint_initiates")
     if recomputing and min(recomputing) < min(checkpoints, default=len(layers)):
         raise InputError(f"layer {min(recomputing)} has no checkpoint at or before it; add one to checkpoints")
+    recomputed = {index: range(checkpoints[bisect_right(checkpoints, index) - 1], index) for index in recomputing}
     return Table(
         _format(parallelism, bool(options.keys() & _SIMAI_OPTIONS), bool(checkpoints), layers, notes),
         parallelism,
@@ -138,9 +161,8 @@ def _table(parallelism: str, header: str, layers: list[Layer], notes: Notes) -> 
         stages=count("pp") or 1,
         experts=count("ep") or count("expert_parallel_npu_group") or 1,
         microbatches=count("ga") or 1,
-        pipeline_bytes=_number((options.get("pp_comm") or ["0"])[0], "pp_comm", MAX_SIZE_BYTES),
-        checkpoints=checkpoints,
-        recomputing=recomputing,
+        pipeline_bytes=_number(" ".join(options.get("pp_comm", "0")), "pp_comm", MAX_SIZE_BYTES),
+        recomputed=recomputed if parallelism == "HYBRID_TRANSFORMER_FWD_IN_BCKWD" else {},
         last_bottom_layer=last_bottom_layer,
     )
 
@@ -167,11 +189,11 @@ def _format(parallelism: str, has_simai_options: bool, has_checkpoints: bool, la
 def _layer(line: int, words: list[str], parallelism: str) -> Layer:
     is_customized = parallelism == "HYBRID_CUSTOMIZED"
     with located(f"line {line}: {words[0][:60]}"):
-        if len(words) != 12 + is_customized:
-            expected = _COLUMNS + ", and the layer's parallelism" * is_customized
-            raise InputError(f"has {len(words)} columns, not {12 + is_customized}; give {expected}")
+        if len(words) != COLUMNS + is_customized:
+            expected = _LAYOUT + ", and the layer's parallelism" * is_customized
+            raise InputError(f"has {len(words)} columns, not {COLUMNS + is_customized}; give {expected}")
         phases = tuple(_phase(column, *words[2 + 3 * column : 5 + 3 * column]) for column in Column)
-        own = _known(words[12], _OF_A_LAYER, "parallelism for a layer") if is_customized else parallelism
+        own = _known(words[COLUMNS], _OF_A_LAYER, "parallelism for a layer") if is_customized else parallelism
         return Layer(line, words[0], phases, _time_ps(words[11]), own)
 
 
@@ -192,6 +214,6 @@ def _time_ps(word: str) -> int:
 
 
 def _number(word: str, what: str, most: int, scale: int = 1) -> int:
-    if not _NUMBER.fullmatch(word) or Decimal(word) > most:
+    if not _NUMBER.fullmatch(word) or _GROUPED_DIGITS.fullmatch(word) or Decimal(word) > most:
         raise InputError(f"{what} is {word[:60]!r}; give a number from 0 to {most:,}, with no unit or separators")
     return round(Decimal(word) * scale)

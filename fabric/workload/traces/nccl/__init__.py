@@ -21,8 +21,9 @@ def recognises(_file: Path, head: str) -> bool:
 
 def read(path: Path, files: list[Path]) -> Trace:
     notes = Notes()
-    job = Job(read_log(path, files, notes), notes)
+    log = read_log(path, files, notes)
     with located(path):
+        job = Job(log, notes)
         ranks = operations_of(job, notes)
     return Trace(path, "nccl-log", job.world_size, ranks, job.groups(), assumptions=notes.sentences())
 
@@ -30,7 +31,9 @@ def read(path: Path, files: list[Path]) -> Trace:
 def describe(path: Path, files: list[Path]) -> Description:
     """Counts the records that are whole."""
     notes = Notes()
-    job = Job(read_log(path, files, notes), notes)
+    log = read_log(path, files, notes)
+    with located(path):
+        job = Job(log, notes)
     tallies = {rank: Tally() for rank in job.gpus}
     empty = 0
     for rank, gpu in job.gpus.items():
@@ -44,5 +47,5 @@ def describe(path: Path, files: list[Path]) -> Description:
         tallies,
         notes.sentences(),
         groups={name: list(members) for name, members in job.groups().items()},
-        records={"begun": whole + job.log.torn, "whole": whole, "empty": empty},
+        records={"begun": whole + log.torn, "whole": whole, "empty": empty},
     )

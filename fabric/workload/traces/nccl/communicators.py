@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from fabric.workload.traces.common import Notes
-from fabric.workload.traces.nccl.records import Gpu, Handle, Log
+from fabric.workload.scaling.grid import divisors
+from fabric.workload.traces.common import Notes, check_memberships
+from fabric.workload.traces.nccl.records import Gpu, Handle, Log, Process
 
 
 @dataclass(eq=False)
@@ -20,6 +21,7 @@ class Communicator:
 class Job:
     def __init__(self, log: Log, notes: Notes) -> None:
         self.log, self._notes = log, notes
+        self.second_run: str | None = None  # what shows that the log is of several runs
         gpus = sorted(log.gpus.values(), key=_place)
         self.rank_of = self._ranks_from_widest(gpus) or self._ranks_by_place(gpus)
         self.gpus = {self.rank_of[gpu]: gpu for gpu in sorted(gpus, key=self.rank_of.__getitem__)}
@@ -31,6 +33,7 @@ class Job:
             )
         ]
         self.communicator_of = {handle: each for each in self.communicators for handle in each.handles}
+        check_memberships(sum(each.handles[0].size for each in self.communicators))
         everyone: tuple[int, ...] | None = tuple(range(self.world_size))
         for each in self.communicators:
             each.members = self._members(each.handles)
@@ -52,8 +55,16 @@ class Job:
 
     def _ranks_by_place(self, gpus: list[Gpu]) -> dict[Gpu, int]:
         self._notes.add(
-            "No Init line shows a communicator of all the GPUs, so they are numbered by host name and device."
+            "No Init line shows a communicator of all the GPUs, so they are numbered by host name and device, and "
+            "taken for one job."
         )
+        users: dict[Hashable, Process] = {}
+        for gpu in gpus:
+            own = gpu.process
+            if gpu.bus_id and (first := users.setdefault((own.host, gpu.device, gpu.bus_id), own)) is not own:
+                self.second_run = f"the processes {first.pid} and {own.pid} both use GPU {gpu.device} of {own.host}"
+                self._notes.add(f"The log seems to be of several runs, since {self.second_run}.")
+                break
         return {gpu: rank for rank, gpu in enumerate(gpus)}
 
     def _members(self, handles: list[Handle]) -> tuple[int, ...] | None:
@@ -70,7 +81,7 @@ class Job:
         fits = _regular_groups(known, size, self.world_size)
         if len(fits) == 1:
             self._notes.add("Where a communicator's ranks are not all in the log, they are taken to be evenly spaced.")
-            return fits[0]
+            return tuple(fits[0])
         self._notes.add("The log does not show the members of every communicator, so it cannot be replayed.")
         return None
 
@@ -91,13 +102,13 @@ def _joined(gpus: list[Gpu]) -> list[list[Handle]]:
     return list(joined.values())
 
 
-def _regular_groups(known: dict[int, int], size: int, world_size: int) -> list[tuple[int, ...]]:
+def _regular_groups(known: dict[int, int], size: int, world_size: int) -> list[range]:
     """The rows of a grid of ranks that have the known members in their places."""
     fits = []
-    for stride in range(1, world_size // size + 1):
+    for stride in divisors(world_size // size) if world_size % size == 0 else ():
         firsts = {rank - own * stride for own, rank in known.items()}
-        if world_size % (stride * size) == 0 and len(firsts) == 1:
+        if len(firsts) == 1:
             [first] = firsts
             if first >= 0 and first // stride % size == 0:
-                fits.append(tuple(range(first, first + size * stride, stride)))
+                fits.append(range(first, first + size * stride, stride))
     return fits

@@ -13,6 +13,8 @@ Launch = list[Call]
 
 
 def operations_of(job: Job, notes: Notes) -> dict[int, list[Operation]]:
+    if job.second_run:
+        raise InputError(f"seems to be of several runs, since {job.second_run}; keep the lines or files of one run")
     for communicator in job.communicators:
         if communicator.members is None:
             handle = communicator.handles[0]

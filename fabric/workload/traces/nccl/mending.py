@@ -8,7 +8,7 @@ from fabric.workload.traces.common import Notes
 from fabric.workload.traces.nccl.communicators import Job
 from fabric.workload.traces.nccl.records import Call, Gpu, Handle
 
-_LOOKAHEAD = 64
+_MOST_COMPARED = 64  # of the collectives that follow
 
 Signature = tuple[Kind, int, int | None]
 Additions = dict[Handle, dict[int, list[Call]]]  # by how many of the handle's own collectives come before them
@@ -48,7 +48,7 @@ def _missing(logged: dict[Handle, list[Call]], allowance: int) -> Additions | No
     def agreement_after(candidate: Signature) -> tuple[int, int]:
         """How well the ranks agree on what follows, if the candidate is next; then, how many have it next."""
         starts = {handle: done[handle] + (heads.get(handle) == candidate) for handle in logged}
-        windows = [signatures[handle][start : start + _LOOKAHEAD] for handle, start in starts.items()]
+        windows = [signatures[handle][start : start + _MOST_COMPARED] for handle, start in starts.items()]
         agreed = sum(max(Counter(row).values()) for row in zip(*windows, strict=False))
         return agreed, list(heads.values()).count(candidate)
 

@@ -10,14 +10,15 @@ from pathlib import Path
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.workload.trace import Kind
-from fabric.workload.traces.common import MAX_RANKS, POINT_TO_POINT, ROOTED, Notes, read_passages
+from fabric.workload.traces.common import MAX_RANKS, POINT_TO_POINT, ROOTED, Notes
+from fabric.workload.traces.passages import read_passages
 
 _MARK = ": opCount "
 # What follows the mark. Its second group is the same for every repeat of a call.
 _RECORD = re.compile(
     r"([0-9a-fA-Fx]++) sendbuff [^ ]++ recvbuff [^ ]++ (?:acc [^ ]++ )?"
     r"(count \d{1,20} datatype \d{1,3} op \d+ root -?\d{1,9} comm \w+ \[nranks=\d{1,9}\]"
-    r"(?: stream [^ \t]++(?=\s*$| task))?)",
+    r"(?: stream (?:0x[0-9a-fA-F]++|\(nil\))(?=\s*$| task|[\\\"',;|\x1b]))?)",
     re.ASCII,
 )
 _WRITER = re.compile(r"(?<![\w.-])([\w.-]+):(\d+):\d+ (?:\[(\d{1,9})\]|NCCL CALL)", re.ASCII)
@@ -27,6 +28,7 @@ _NAME = re.compile(
     r"|(?:AllReduce|AllGather|ReduceScatter|Broadcast|Send|Recv|All[Tt]oAll)$"
 )
 _INIT = re.compile(r"comm (0x\w+) rank (\d{1,9}) nranks (\d{1,9}) cudaDev (\d{1,9})((?: \w+ \w+)*) ?- Init ", re.ASCII)
+_INIT_CHARACTERS = 1000  # more than such a record has
 _ELEMENT_BYTES = (1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1)  # by ncclDataType_t
 _COUNTED_PER_MEMBER = (Kind.REDUCESCATTER, Kind.ALLTOALL, Kind.SCATTER)
 _SETTINGS = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log"
@@ -36,6 +38,7 @@ _SETTINGS = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL NCCL_DEBUG_FILE=nccl.%h
 class Process:
     host: str
     pid: str
+    file: Path | None = None  # that has its calls
     marks_groups: bool = False  # it logs ncclGroupStart and ncclGroupEnd
     depth: int = 0
     groups_ended: int = 0
@@ -45,6 +48,7 @@ class Process:
 class Gpu:
     process: Process
     device: int
+    bus_id: str = ""
     calls: list["Call"] = field(default_factory=list)
     joins: bytearray = field(default_factory=bytearray)  # by call: whether it may share a launch with the one before
     handles: list["Handle"] = field(default_factory=list)
@@ -81,13 +85,15 @@ class Log:
         self.gpus: dict[tuple[Process, int], Gpu] = {}
         self.torn = 0
         self._notes = notes
+        self._file = Path()
         self._processes: dict[str, list[Process]] = {}
         self._handles: dict[str, dict[Process, Handle]] = {}  # a pointer is unique only within a process
         self._writer = lru_cache(1 << 12)(self._find_writer)
         self._call = lru_cache(1 << 16)(self._parse_call)
 
     def read(self, file: Path) -> None:
-        number = 0
+        self._file, number = file, 0
+        self._call.cache_clear()
         try:
             for passage in read_passages(file):
                 first = number + 1
@@ -142,6 +148,7 @@ class Log:
         size = int(sized.removeprefix("[nranks=").removesuffix("]"))
         if kind is None or not (handle := self._handle(process, device, pointer, size)):
             return None
+        self._claim(handle.gpu.process)
         if int(datatype) >= len(_ELEMENT_BYTES):
             raise ValueError(
                 f"{kind.label} has the unknown datatype {datatype}; NCCL's are 0 to {len(_ELEMENT_BYTES) - 1}"
@@ -154,6 +161,15 @@ class Log:
                 "the line is damaged, so remove it"
             )
         return Call(handle, kind, input_bytes, peer, stream[-1] if stream else None)
+
+    def _claim(self, process: Process) -> None:
+        """A copy of a log would double the calls, and the order of its parts cannot be told."""
+        if process.file not in (None, self._file):
+            raise InputError(
+                f"{self._file}: has calls of the process {process.host}:{process.pid}, as {process.file} does; keep "
+                "one of the two there, or if they are parts of one log, join them in order"
+            )
+        process.file = self._file
 
     def _handle(self, process: Process | None, device: int, pointer: str, size: int) -> Handle | None:
         owners = self._handles.get(pointer, {})
@@ -169,7 +185,7 @@ class Log:
         return self._add_handle(self._gpu(process, device), pointer, None, None, size)
 
     def _read_init(self, line: str) -> None:
-        init = _INIT.search(line)
+        init = _INIT.search(line, max(0, line.index("- Init ") - _INIT_CHARACTERS))
         if not init or not (process := self._writer(line[: init.start()])[0]):
             return
         pointer, rank, size, device = init[1], int(init[2]), int(init[3]), int(init[4])
@@ -182,6 +198,7 @@ class Log:
         is_repeat = started and (started.rank, started.size, started.last_launch) == (rank, size, None)
         if not (is_repeat and line.startswith("COMPLETE", init.end())):
             self._add_handle(self._gpu(process, device), pointer, origin, rank, size)
+            self._gpu(process, device).bus_id = options.get("busId", "")
             self._call.cache_clear()  # the pointer may have been another communicator's
 
     def _read_group_mark(self, line: str) -> None:
