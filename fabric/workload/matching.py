@@ -12,7 +12,7 @@ from fabric.workload.cycles import check_acyclic
 from fabric.workload.graphs import Graphs
 from fabric.workload.meetings import Splits, describe, settle
 from fabric.workload.program import Op
-from fabric.workload.soundness import check_durations, check_ranks, checked_edges
+from fabric.workload.soundness import check_durations, check_members, checked_edges
 from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces.common import ROOTED
 
@@ -21,7 +21,7 @@ _Meetings = tuple[int, np.ndarray]  # a queue pair, and ops by member and meetin
 
 def match_trace(trace: Trace) -> Graphs:
     with located(trace.path):
-        check_ranks(trace)
+        check_members(trace)
         operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
         columns = Columns(operations)
         check_durations(columns)

@@ -3,16 +3,16 @@
 import numpy as np
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.limits import check_memory
+from fabric.inputs.limits import check_items
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.workload.columns import Columns
 from fabric.workload.trace import Trace
 
 MAX_DEPENDENCIES = 10**9  # they are numbered in 32 bits
-_BYTES_PER_DEPENDENCY = 40  # at the peak of set-up
+_DEPENDENCY_BYTES = 40  # at the peak of set-up
 
 
-def check_ranks(trace: Trace) -> None:
+def check_members(trace: Trace) -> None:
     world = range(trace.world_size)
     if (missing := next((rank for rank in world if rank not in trace.ranks), None)) is not None:
         raise InputError(
@@ -41,10 +41,8 @@ def checked_edges(columns: Columns) -> np.ndarray:
     examples = np.empty(len(columns.kind), np.int32)
     examples[columns.row] = np.arange(len(columns.row), dtype=np.int32)
     afters = np.fromiter((len(each.after) for each in columns.operations(examples)), np.int64, len(examples))
-    count, fix = int(afters @ np.bincount(columns.row)), "give fewer ranks, or let each operation wait for fewer"
-    if count > MAX_DEPENDENCIES:
-        raise InputError(f"has {count:,} dependencies, which is over the limit of {MAX_DEPENDENCIES:,}; {fix}")
-    check_memory(count * _BYTES_PER_DEPENDENCY, f"{count:,} dependencies", fix)
+    fix = "give fewer ranks, or let each operation wait for fewer"
+    check_items(int(afters @ np.bincount(columns.row)), MAX_DEPENDENCIES, _DEPENDENCY_BYTES, "dependencies", fix)
     edges = columns.edges()
     before, waiting = edges.T
     is_outside = (before < 0) | (before >= len(columns.row))

@@ -8,7 +8,8 @@ from fabric.inputs.errors import InputError
 
 # Hidden files, backups and unfinished copies; and notes and scripts, which may quote a trace.
 _STRAY = re.compile(
-    r"^([.#]|~\$|readme)|(~|\.(bak|orig|old|swp|tmp|part|crdownload|md|rst|py|ipynb|sh|toml))$", re.IGNORECASE
+    r"^([.#]|~\$|readme|thumbs\.db)|(~|\.(bak|orig|old|swp|tmp|part|crdownload|md|rst|py|ipynb|sh|toml))$",
+    re.IGNORECASE,
 )
 _RANK_FILE = re.compile(r"(\d\.et|\.trace\.json)(\.gz)?$", re.IGNORECASE)
 

@@ -3,8 +3,10 @@
 import re
 
 _PROFILE = "record with the PyTorch profiler instead"
+_TAR = re.compile(r"(?s)\A.{100,256}\0ustar[\0 ]")
 # Each kind has patterns that must all be in the start of the file.
 _KINDS = (
+    ((_TAR.pattern,), "is a tar archive; unpack it, and name the folder"),
     (
         (r"\A\s*\{", r'"schema"\s*:', r'"nodes"\s*:'),
         "is a PyTorch execution trace, which holds no times; give the profiler's trace of the same run, or join the "
@@ -34,6 +36,11 @@ _KINDS = (
     ),
     ((r"\ANVIDIA Tegra Profiler Report",), f"is an Nsight Systems report; {_PROFILE}"),
 )
+
+
+def is_archive(head: str) -> bool:
+    """The text of its files shows in it, but it is none of them."""
+    return bool(_TAR.match(head))
 
 
 def name_foreign(head: str) -> str | None:

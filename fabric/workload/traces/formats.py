@@ -11,7 +11,7 @@ from fabric.workload.trace import Trace
 from fabric.workload.traces import chakra, goal, kineto, layers, nccl, plain
 from fabric.workload.traces.describe import Description, describe_trace
 from fabric.workload.traces.folders import files_at, folders_in, is_named_as_a_rank, pattern_of
-from fabric.workload.traces.foreign import name_foreign
+from fabric.workload.traces.foreign import is_archive, name_foreign
 from fabric.workload.traces.passages import read_passages
 
 FORMATS = ("astra-sim", "chakra", "csv", "goal", "kineto", "nccl-log", "simai")  # what `Trace.format` may be
@@ -67,7 +67,7 @@ def inspect_trace(path: Path) -> Description:
 def is_trace(path: Path) -> bool:
     """Whether the file, or one in the folder, starts as a trace does."""
     try:
-        return any(_format_if_readable(file) for file in files_at(path))
+        return any(_format_of(file) for file in files_at(path))
     except InputError:
         return False
 
@@ -76,7 +76,7 @@ def _find(path: Path) -> tuple[_Format, list[Path]]:
     found: dict[_Format, list[Path]] = {}
     others = []
     for file in files_at(path):
-        if form := _format_if_readable(file):
+        if form := _format_of(file):
             found.setdefault(form, []).append(file)
         else:
             others.append(file)
@@ -104,15 +104,12 @@ def _find(path: Path) -> tuple[_Format, list[Path]]:
 
 
 def _format_of(file: Path) -> _Format | None:
-    head = read_head(file)
-    return next((form for form in _FORMATS if form.recognises(file, head)), None)
-
-
-def _format_if_readable(file: Path) -> _Format | None:
+    """None also if the file cannot be read."""
     try:
-        return _format_of(file)
+        head = read_head(file)
     except InputError:
         return None
+    return None if is_archive(head) else next((form for form in _FORMATS if form.recognises(file, head)), None)
 
 
 def _turns_into_log(file: Path) -> bool:
@@ -136,13 +133,13 @@ def _refuse_folder(folder: Path, files: list[Path]) -> NoReturn:
     """Names whatever in it comes nearest to a trace."""
     for inner in filter(is_trace, folders_in(folder)[:_MOST_FOLDERS]):
         raise InputError(f"{folder}: there is no trace directly in this folder; name one that has it, such as {inner}")
-    unreadable = []
+    unreadable = ""
     for file in files:
         try:
             verdict = name_foreign(read_head(file))
         except InputError as error:
-            unreadable.append(error)
+            unreadable = unreadable or f" ({error})"
             continue
         if verdict:
             raise ForeignFileError(f"{file}: {verdict}")
-    raise next(iter(unreadable), InputError(f"{folder}: there is no trace directly in this folder; {_EXPECTED}"))
+    raise InputError(f"{folder}: there is no trace directly in this folder{unreadable}; {_EXPECTED}")

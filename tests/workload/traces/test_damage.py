@@ -82,7 +82,7 @@ def test_any_trace_gives_a_result_or_a_clear_error(tmp_path, name, damage):
             json.dumps(inspect_trace(tmp_path), allow_nan=False)
             match_trace(read_trace(tmp_path))
         except InputError as error:
-            assert str(tmp_path) in str(error) or "operations" in str(error), seed  # noqa: PT017
+            assert str(tmp_path) in str(error) or "operations" in str(error), seed
 
 
 EXCHANGE = Operation(Kind.ALLTOALL, "x", input_bytes=8)

@@ -7,7 +7,6 @@ from functools import cache
 import pytest
 
 from fabric.workload.traces import describe_groups, describe_trace, inspect_trace, is_trace, read_trace
-from fabric.workload.traces.chakra.groups import describe_groups
 from tests.workload.traces.support import play_alone, play_together, transfers
 
 DLRM, DDP = "kineto/dlrm-8ranks", "kineto/ddp-rank0-of-2.json.gz"

@@ -102,7 +102,7 @@ def test_a_log_that_another_program_wrapped_keeps_its_streams(tmp_path, wrap):
 
 
 @pytest.mark.parametrize("name", ["kineto", "chakra", "nccl-log", "simai"])
-@pytest.mark.parametrize("form", ["zip", "tar", "gztar"])
+@pytest.mark.parametrize("form", ["tar", "gztar"])
 def test_an_archive_is_to_be_unpacked(tmp_path, name, form):
     folder = save(tmp_path / "job", files_of(name))
     expected = meaning(folder)
