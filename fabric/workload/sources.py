@@ -8,7 +8,6 @@ from pathlib import Path
 from fabric.inputs.errors import InputError, located
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
-from fabric.workload.jitter import is_unrolled, plain_trace, unrolled
 from fabric.workload.models import model_trace
 from fabric.workload.scaling import filled_in, find_replicas, resized
 from fabric.workload.trace import Kind, Trace
@@ -23,26 +22,17 @@ def trace_of(index: int, scenario: Scenario, hosts: int | None = None) -> Trace 
     job, place = scenario.jobs[index], f"jobs.{index}"
     ranks = job.ranks or len(job.hosts or ())
     if job.trace is not None:
-        trace = _fitted(job.trace, job, ranks or None, hosts, place)
-    elif job.model is not None:
+        return _fitted(job.trace, job, ranks or None, hosts, place)
+    if job.model is not None:
         with located(f"{place}.model"):
-            trace = model_trace(job.model, ranks)
-    elif is_unrolled(job):
-        trace = plain_trace(job, ranks)
-    else:
-        return None
-    if not is_unrolled(job):
-        return trace
-    if trace.world_size == 1:
-        raise InputError(f"{place}.ranks: a single rank keeps no other waiting; give more, or no jitter or stragglers")
-    with located(f"{place}.iterations"):
-        return unrolled(trace, job.iterations)
+            return model_trace(job.model, ranks)
+    return None
 
 
 def _fitted(path: Path, job: Job, ranks: int | None, hosts: int | None, place: str) -> Trace:
     with located(f"{place}.trace"):
         trace = trace_reader.get()(path, ranks)
-        if ranks is None and hosts is not None and trace.world_size > hosts:
+        if ranks is None and hosts is not None and trace.world_size > hosts * job.ranks_per_host:
             raise InputError(
                 f"{trace.world_size:,} ranks do not fit the fabric's {hosts:,} hosts; give the job fewer with ranks, "
                 "or make the fabric larger"
