@@ -3,15 +3,34 @@
 import codecs
 import gzip
 import io
+import os
+import stat
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unicodedata import normalize
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.units import format_size
 
-_GZIP_MAGIC = b"\x1f\x8b"
+MAX_TEXT_BYTES = 10**9  # of a file that is read whole
+MAX_UNZIPPED_BYTES = 10**11  # of one that is read piece by piece
+MAX_EXPANSION = 400  # a log of one line over and over expands about 300 times, and a run of one byte 1,000
+
+_ANY_EXPANSION_BYTES = 10**7
+_PIECE_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 16
+_GZIP_MAGIC = b"\x1f\x8b"
+_OTHER_CONTAINERS = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
+    b"PAR1\x15": "a Parquet table; save it as CSV",
+    b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+}
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -22,23 +41,74 @@ _BYTE_ORDER_MARKS = (
 )
 
 
+class _Unzipped(gzip.GzipFile):
+    """Refuses to expand as no real file does."""
+
+    def __init__(self, path: Path, zipped: io.BufferedReader) -> None:
+        super().__init__(fileobj=zipped)
+        self._path, self._zipped = path, zipped
+
+    def read(self, size: int | None = -1) -> bytes:
+        pieces, wanted = [], sys.maxsize if size is None or size < 0 else size
+        while wanted and (piece := super().read(min(wanted, _PIECE_BYTES))):
+            pieces.append(piece)
+            wanted -= len(piece)
+            self._check(self.tell())
+        return b"".join(pieces)
+
+    def _check(self, unzipped_bytes: int) -> None:
+        if unzipped_bytes > MAX_UNZIPPED_BYTES:
+            limit = format_size(MAX_UNZIPPED_BYTES)
+        elif unzipped_bytes > max(_ANY_EXPANSION_BYTES, MAX_EXPANSION * self._zipped.tell()):
+            limit = f"{MAX_EXPANSION} times its size"
+        else:
+            return
+        raise InputError(f"{self._path}: unzips to over the limit of {limit}; if it is the right file, unzip it first")
+
+
+def on_disk(path: Path) -> Path:
+    """The path as the disk spells it: macOS stores accents apart from their letters, and Windows writes backslashes."""
+    if os.path.lexists(path) or (str(path).isascii() and "\\" not in str(path)):
+        return path
+    found = Path()
+    for part in Path(str(path).replace("\\", "/")).parts:
+        spellings = (found / name for name in (part, normalize("NFC", part), normalize("NFD", part)))
+        found = next(filter(os.path.lexists, spellings), found / part)
+    return found if os.path.lexists(found) else path
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
     """The file's bytes, unzipped if need be. Failures while reading become an `InputError` too."""
     try:
-        with path.open("rb") as raw:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP_MAGIC else raw
+        with _checked(path).open("rb") as raw:
+            start = raw.peek()
+            for mark, what in _OTHER_CONTAINERS.items():
+                if start.startswith(mark):
+                    raise InputError(f"{path}: is {what}")
+            yield _Unzipped(path, raw) if start.startswith(_GZIP_MAGIC) else raw
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
-    except IsADirectoryError:
-        raise InputError(f"{path}: is a folder; name a file in it") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path}: the gzip data is cut off or damaged; copy the file again") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
 
 
-def encoding_of(start: bytes) -> str:
+def _checked(path: Path) -> Path:
+    """A pipe may never open, a device never end, and neither can be read twice."""
+    try:
+        mode = (found := on_disk(path)).stat().st_mode
+    except ValueError:
+        raise InputError(f"{str(path)!r}: no file can have such a name here; check the path") from None
+    if stat.S_ISDIR(mode):
+        raise InputError(f"{path}: is a folder; name a file in it")
+    if not stat.S_ISREG(mode):
+        raise InputError(f"{path}: is a pipe or a device; save what it gives in a file, and name that")
+    return found
+
+
+def _encoding_of(start: bytes) -> str:
     """The encoding that a file's first bytes show; UTF-8 if they show none."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if start.startswith(mark):
@@ -51,11 +121,19 @@ def encoding_of(start: bytes) -> str:
 def read_text(path: Path) -> str:
     """The file's text, with every line ending as a newline."""
     with open_bytes(path) as stream:
-        data = stream.read()
+        data = bytearray()
+        while piece := stream.read(_PIECE_BYTES):
+            data += piece
+            if max(len(data), os.fstat(stream.fileno()).st_size) > MAX_TEXT_BYTES:
+                raise InputError(
+                    f"{path}: is over the limit of {format_size(MAX_TEXT_BYTES)} for a file that is read whole; "
+                    "check that it is the right one, or keep only a part of it"
+                )
     try:
-        text = data.decode(encoding_of(data))
+        text = data.decode(encoding := _encoding_of(bytes(data[:4])))
     except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # what Windows programs save as "ANSI"
+        # The first is what Windows programs save as "ANSI".
+        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -63,7 +141,7 @@ def read_chunks(path: Path) -> Iterator[str]:
     """The text of a file too large to hold, piece by piece. Bytes that are no characters are replaced."""
     with open_bytes(path) as stream:
         data = stream.read(_CHUNK_BYTES)
-        decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
+        decoder = codecs.getincrementaldecoder(_encoding_of(data))(errors="replace")
         while data:
             yield decoder.decode(data)
             data = stream.read(_CHUNK_BYTES)
@@ -74,4 +152,4 @@ def read_head(path: Path) -> str:
     """The start of the file's text: enough to recognise a format by."""
     with open_bytes(path) as stream:
         data = stream.read(_CHUNK_BYTES)
-    return data.decode(encoding_of(data), errors="replace")
+    return data.decode(_encoding_of(data), errors="replace")

@@ -2,27 +2,27 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_text
-from fabric.inputs.table import find_header, read_table
-from fabric.inputs.units import MAX_SIZE_BYTES
+from fabric.inputs.errors import InputError, located
+from fabric.inputs.notation import split_unit
+from fabric.inputs.table import Columns, Table, columns_named, find_header, plain
+from fabric.inputs.text import MAX_LINE_CHARACTERS, read_lines
+from fabric.inputs.units import MAX_SIZE_BYTES, parse_rate_bps, parse_size_bytes, parse_time_ps
 
 COLLECTIVES = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter")
-_COLUMNS = ("size_bytes", "time_us")
-_OTHER_COLUMNS = ("algbw_gbps", "busbw_gbps", "inplace_time_us", "inplace_algbw_gbps", "inplace_busbw_gbps")
+_COLUMNS = ("size", "time", "inplacetime", "busbw")
 _MOST_RANKS_INFERRED = 4096
 _SLACK = 0.01  # beyond rounding
 
-_NUMBER = re.compile(r"\d{1,15}(?:\.\d{0,20})?(?:[eE][-+]?\d{1,2})?")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_DEBUG = re.compile(r"(?<![\w.-])[\w.-]+:\d+:\d+ \[\d+\] .*NCCL (?:INFO|WARN|TRACE).*")
+_NUMBER = re.compile(r"\d{1,15}(?:[.,]\d{0,20})?(?:[eE][-+]?\d{1,2})?")
+_DEBUG = re.compile(r"(?<![\w.-])[\w.-]++:\d+:\d+ \[\d+\] .{0,200}NCCL (?:INFO|WARN|TRACE).*")
 _ROW = re.compile(r"(?<![\d.,])(\d{1,15})\s+\d+\s+(?:u?int\d*|b?float\d*|half|double|char|f8e\dm\d|fp8\w*)\b")
-_SHORT_ROW = re.compile(r"\s*(\d{1,15})(?=(?:\s+\d[\d.e+]*){3}[\s*]*$)")
+_SHORT_ROW = re.compile(r"\s*(\d{1,15})(?=(?:\s+\d[\d.,e+]*){3}[\s*]*$)")
 _DEVICE = re.compile(r"\bRank\s+(\d{1,9})\s+(?:Group\s+(\d+)\s+)?(?:Pid\s+\d+\s+)?on\s+(\S+)\s+device\b")
 _PROGRAM = re.compile(rf"\b({'|'.join(COLLECTIVES)}|all_reduce|all_gather|reduce_scatter|sendrecv|hypercube)_perf")
 _HEADING = re.compile(r"# (\w+) on (\d{1,9}) ranks\b")  # of `fabricsim bench`
@@ -60,34 +60,41 @@ class _Row(NamedTuple):
 
 def read_measured(path: Path, collective: str | None = None, ranks: int | None = None) -> Measured:
     """`collective` and `ranks` are for a file that does not show them; one that shows others is refused."""
-    text = _COLOUR.sub("", read_text(path))
+    lines = read_lines(path)
+    with located(path):
+        return _measured(lines, collective, ranks)
+
+
+def _measured(lines: list[str], collective: str | None, ranks: int | None) -> Measured:
     notes: list[str] = []
-    is_table = find_header(text.split("\n"), _COLUMNS)
-    rows = [row for row in (_table_rows(path) if is_table else _log_rows(path, text, notes)) if row.size_bytes]
+    lines = [line if len(line) <= MAX_LINE_CHARACTERS else "" for line in lines]  # the job may print anything
+    text, header = "\n".join(lines), find_header(lines, _columns_in)
+    found = _table_rows(Table(lines, header, _COLUMNS)) if header else _log_rows(lines, notes)
+    rows = [row for row in found if row.size_bytes]
     if not rows:
-        raise InputError(
-            f"{path}: has no rows of times; give what nccl-tests printed, or a CSV with size_bytes and time_us"
-        )
-    headings, nodes = _HEADING.findall(text), _nodes_by_rank(path, text)
+        raise InputError("has no rows of times; give what nccl-tests printed, or a CSV with size_bytes and time_us")
+    headings, nodes = _HEADING.findall(text), _nodes_by_rank(text)
     programs = {name.replace("_", "") for name in _PROGRAM.findall(text)} | {name for name, _ in headings}
     counts = {int(count) for _, count in headings} | ({max(nodes) + 1} if nodes else set())
     if len(programs) > 1 or len(counts) > 1:
-        found = " and ".join(sorted(programs) if len(programs) > 1 else (f"{n} ranks" for n in sorted(counts)))
-        raise InputError(f"{path}: holds runs of {found}; give each a file of its own")
+        runs = " and ".join(sorted(programs) if len(programs) > 1 else (f"{n} ranks" for n in sorted(counts)))
+        raise InputError(f"holds runs of {runs}; give each a file of its own")
     if programs and collective not in (None, *programs):
-        raise InputError(f"{path}: is a run of {programs.pop()}, not of {collective}; leave out --collective")
-    collective = collective or next(iter(programs), None) or _infer_collective(path, rows, notes)
+        raise InputError(f"is a run of {programs.pop()}, not of {collective}; leave out --collective")
+    collective = collective or next(iter(programs), None) or _infer_collective(rows, notes)
     if collective not in COLLECTIVES:
-        raise InputError(f"{path}: {collective} cannot be fitted; measure one of {', '.join(COLLECTIVES)}")
+        raise InputError(f"{collective} cannot be fitted; measure one of {', '.join(COLLECTIVES)}")
     is_listed = bool(nodes) and len(nodes) == max(nodes) + 1
     if ranks and is_listed and ranks < len(nodes):
-        raise InputError(f"{path}: lists {len(nodes)} ranks, not {ranks}; leave out --ranks")
-    ranks = ranks or next(iter(counts), None) or _infer_ranks(path, rows, collective, notes)
-    _check_bandwidths(path, rows, collective, ranks)
+        raise InputError(f"lists {len(nodes)} ranks, not {ranks}; leave out --ranks")
+    ranks = ranks or next(iter(counts), None) or _infer_ranks(rows, collective, notes)
+    if ranks < 2:
+        raise InputError("is a run on one rank, which sends nothing; measure two or more")
+    _check_bandwidths(rows, collective, ranks)
     times_s: dict[int, list[float]] = {}
     for row in sorted(rows, key=lambda row: row.size_bytes):
         times_s.setdefault(row.size_bytes, []).append(min(row.times_us).value / 1e6)
-    shares = {list(nodes.values()).count(node) for node in set(nodes.values())}
+    shares = set(Counter(nodes.values()).values())
     return Measured(
         collective, ranks, shares.pop() if len(nodes) == ranks and len(shares) == 1 else None, times_s, notes
     )
@@ -99,20 +106,20 @@ def bus_factor(collective: str, ranks: int) -> float:
 
 
 def _figure(word: str, scale: float = 1) -> _Figure:
-    return _Figure(scale * float(word), scale * 10.0 ** int(Decimal(word).as_tuple().exponent) / 2)
+    return _Figure(scale * float(word), scale * 10.0 ** min(int(Decimal(word).as_tuple().exponent), 99) / 2)
 
 
-def _log_rows(path: Path, text: str, notes: list[str]) -> Iterator[_Row]:
+def _log_rows(lines: list[str], notes: list[str]) -> Iterator[_Row]:
     """The columns differ between versions, so a time is known by the algbw after it, which is the size over it."""
     unread, us_per_unit = [], 1
-    for number, line in _rejoined(text):
+    for number, line in _rejoined(lines):
         words = line.split()
         if "algbw" in words and "busbw" in words:
             if "cputime" in words:
-                raise InputError(f"{path}: line {number}: these are the CPU's times; run nccl-tests without -C 1")
+                raise InputError(f"line {number}: these are the CPU's times; run nccl-tests without -C 1")
             us_per_unit = 1000 if "res" in words else 1  # the first versions print milliseconds
         elif (start := _ROW.search(line) or _SHORT_ROW.match(line)) and (size_bytes := int(start[1])):
-            numbers = [word for word in line[start.end() :].split() if _NUMBER.fullmatch(word)]
+            numbers = [word.replace(",", ".") for word in line[start.end() :].split() if _NUMBER.fullmatch(word)]
             timed = [
                 (_figure(time, us_per_unit), _figure(busbw))
                 for time, algbw, busbw in zip(numbers, numbers[1:], numbers[2:], strict=False)
@@ -126,10 +133,10 @@ def _log_rows(path: Path, text: str, notes: list[str]) -> Iterator[_Row]:
         notes.append(f"Rows that are cut off or garbled are left out: {len(unread)}, from line {unread[0]}.")
 
 
-def _rejoined(text: str) -> Iterator[tuple[int, str]]:
+def _rejoined(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Numbered lines, without NCCL's debug messages. A row is printed in parts, so a message may split it."""
     first, held = 0, ""
-    for number, line in enumerate([*text.split("\n"), ""], start=1):
+    for number, line in enumerate([*lines, ""], start=1):
         kept, messages = _DEBUG.subn("", line) if " NCCL " in line else (line, 0)
         if held and _ROW.search(kept):
             yield first, held
@@ -154,71 +161,75 @@ def _is_rate_of(size_bytes: int, time_us: _Figure, algbw_gb_per_s: _Figure) -> b
     return abs(rate - algbw_gb_per_s.value) <= (_SLACK * rate if is_rounded_hard else allowed)
 
 
-def _table_rows(path: Path) -> Iterator[_Row]:
-    for line, cells in read_table(path, _COLUMNS, _OTHER_COLUMNS):
-        place = f"{path}: line {line}"
-        size_bytes = _cell(place, cells, "size_bytes").value
-        if not size_bytes.is_integer() or size_bytes > MAX_SIZE_BYTES:
-            raise InputError(f"{place}: size_bytes: {cells['size_bytes']!r} will not do; give a whole number of bytes")
-        times_us = [_cell(place, cells, name) for name in ("time_us", *(cells.keys() & {"inplace_time_us"}))]
-        if size_bytes and not min(times_us).value:
-            raise InputError(f"{place}: a time is zero; correct it, or remove the row")
-        yield _Row(
-            line, int(size_bytes), times_us, _cell(place, cells, "busbw_gbps") if "busbw_gbps" in cells else None
-        )
+def _columns_in(headings: list[str]) -> Columns | None:
+    """A table with a count is what nccl-tests printed, parted by tabs."""
+    columns = columns_named(headings, _COLUMNS)
+    return columns if columns.keys() >= {"size", "time"} and "count" not in map(plain, headings) else None
 
 
-def _cell(place: str, cells: dict[str, str], name: str) -> _Figure:
-    given = cells.get(name, "")
-    word = re.sub(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", given)
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", word) and name != "size_bytes":
-        raise InputError(f"{place}: {name}: {given!r} can be read in two ways; use a decimal point and no separator")
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word):
-        word = word.replace(",", "")
-    elif re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+(,\d+)?", word) and (name == "size_bytes" or "," in word):
-        word = word.replace(".", "")
-    if not _NUMBER.fullmatch(word := word.replace(",", ".")):
-        raise InputError(f"{place}: {name}: {given!r} will not do; give a positive number, as in 38.6")
-    return _figure(word)
+def _table_rows(table: Table) -> Iterator[_Row]:
+    for line, cells in table.rows():
+        times_us, busbw = [], None
+        try:
+            size_bytes = parse_size_bytes(table.quantity(name := "size", cells.get(name, ""), is_whole=True))
+            for name in ("time", *cells.keys() & {"inplacetime"}):
+                parse_time_ps(time := table.quantity(name, cells.get(name, "")))
+                number, unit = split_unit(time)
+                times_us.append(_figure(number, parse_time_ps(f"1{unit or 'us'}") / 1e6))
+                if size_bytes and times_us[-1].value < 1e-6:
+                    raise ValueError("is zero; correct it, or remove the row")
+            if (name := "busbw") in cells:
+                busbw = _bandwidth_gb_per_s(table.quantity(name, cells[name]))
+        except ValueError as error:
+            raise InputError(f"line {line}: {table.header.headings[table.header.columns[name]]}: {error}") from None
+        yield _Row(line, size_bytes, times_us, busbw)
 
 
-def _nodes_by_rank(path: Path, text: str) -> dict[int, str]:
+def _bandwidth_gb_per_s(text: str) -> _Figure:
+    """Where the case of the unit shows nothing, it is that of nccl-tests. The time and the size check it."""
+    number, unit = split_unit(text)
+    unit = "GB/s" if unit in ("", "gbps", "GBPS", "gb/s", "GB/S") else unit
+    parse_rate_bps(number + unit, least_bps=0)
+    return _figure(number, parse_rate_bps(f"1{unit}", least_bps=0) / 8e9)
+
+
+def _nodes_by_rank(text: str) -> dict[int, str]:
     devices = _DEVICE.findall(text)
     if len({group for _, group, _ in devices}) > 1:
-        raise InputError(f"{path}: its ranks ran in several groups; run nccl-tests without NCCL_TESTS_SPLIT")
+        raise InputError("its ranks ran in several groups; run nccl-tests without NCCL_TESTS_SPLIT")
     return {int(rank): node for rank, _, node in devices}
 
 
-def _infer_collective(path: Path, rows: list[_Row], notes: list[str]) -> str:
+def _infer_collective(rows: list[_Row], notes: list[str]) -> str:
     if max(row.bus_factors()[0] for row in rows) <= 1 + _SLACK:
-        raise InputError(f"{path}: does not say which collective it timed; give --collective")
+        raise InputError("does not say which collective it timed; give --collective")
     notes.append("The collective is taken to be allreduce, since busbw is above algbw.")
     return "allreduce"
 
 
-def _infer_ranks(path: Path, rows: list[_Row], collective: str, notes: list[str]) -> int:
+def _infer_ranks(rows: list[_Row], collective: str, notes: list[str]) -> int:
     clearest = min(rows, key=lambda row: row.bus_factors()[1] - row.bus_factors()[0])
     least, most = clearest.bus_factors()
     counts = range(2, _MOST_RANKS_INFERRED + 1)
     fitting = [ranks for ranks in counts if least * 0.9999 <= bus_factor(collective, ranks) <= most * 1.0001]
     if not fitting:
         raise InputError(
-            f"{path}: line {clearest.line}: its size, time and busbw fit no {collective} on up to "
+            f"line {clearest.line}: its size, time and busbw fit no {collective} on up to "
             f"{_MOST_RANKS_INFERRED:,} ranks; check their units and separators, or give --ranks"
         )
     if len(fitting) > 1:
-        raise InputError(f"{path}: does not say how many ranks ran; give --ranks")
+        raise InputError("does not say how many ranks ran; give --ranks")
     notes.append(f"The ranks are taken to be {fitting[0]}, from busbw over algbw.")
     return fitting[0]
 
 
-def _check_bandwidths(path: Path, rows: list[_Row], collective: str, ranks: int) -> None:
+def _check_bandwidths(rows: list[_Row], collective: str, ranks: int) -> None:
     """This catches a wrong collective or rank count, and a time that was mistyped or is in another unit."""
     factor = bus_factor(collective, ranks)
     for row in rows:
         least, most = row.bus_factors()
         if not least * (1 - _SLACK) <= factor <= most * (1 + _SLACK):
             raise InputError(
-                f"{path}: line {row.line}: its size, time and busbw are not those of {collective} on {ranks} ranks; "
+                f"line {row.line}: its size, time and busbw are not those of {collective} on {ranks} ranks; "
                 "check the row, --collective and --ranks, and that the file holds one kind of run"
             )

@@ -6,19 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_text
-from fabric.inputs.ns3_text import rows_of
+from fabric.inputs.notation import Notation
+from fabric.inputs.text import read_lines, rows_of, tidied
 from fabric.inputs.units import parse_rate_bps
 
 _KEY = re.compile(r"[A-Z][A-Z0-9_]+")
+_KEY_IN_ANY_CASE = re.compile(r"(?i)[a-z][a-z0-9]*_\w+|kmin|kmax|pmax")
+_SIGN_AFTER_KEY = re.compile(r"^\s*(\w+)\s*[=:]")
 _TELLING_LINE = re.compile(
-    r"^[ \t]*(?:TOPOLOGY_FILE|FLOW_FILE|CC_MODE|ENABLE_QCN|PACKET_PAYLOAD_SIZE)[ \t]+[^\s=]", re.MULTILINE
+    r"^[ \t]*(?:TOPOLOGY_FILE|FLOW_FILE|CC_MODE|ENABLE_QCN|PACKET_PAYLOAD_SIZE)[ \t=:,;]+\S",
+    re.MULTILINE | re.IGNORECASE,
 )
 _REMARK = re.compile(r"\{[^{}\n]*\}")  # as in the model's config_doc.txt
 
 
-def is_ns3_config(text: str) -> bool:
-    return _TELLING_LINE.search(text) is not None
+def is_ns3_config(head: str) -> bool:
+    return _TELLING_LINE.search(tidied(head)) is not None
 
 
 class Config:
@@ -29,8 +32,11 @@ class Config:
         self._entries: dict[str, tuple[int, list[str]]] = {}
         self._used: set[str] = set()
         values: list[str] = []
-        for line, words in rows_of(_REMARK.sub("", read_text(path)), has_units=True):
-            if not _KEY.fullmatch(words[0]) and not words[0][0].isdigit():
+        lines = [_SIGN_AFTER_KEY.sub(r"\1 ", _REMARK.sub("", line)) for line in read_lines(path)]
+        for line, words in rows_of(lines, has_units=True):
+            if _KEY_IN_ANY_CASE.fullmatch(words[0]) and words[0].upper() not in self:
+                words[0] = words[0].upper()
+            if not _KEY.fullmatch(words[0]) and not words[0][:1].isdigit():
                 continue  # prose, which the model skips too
             for word in words:
                 # As in the model, lines do not matter, and a repeated key replaces the earlier one.
@@ -38,6 +44,7 @@ class Config:
                     self._entries[word] = line, (values := [])
                 else:
                     values.append(word)
+        self._notation = Notation(word for _, words in self._entries.values() for word in words)
 
     def __contains__(self, key: str) -> bool:
         return key in self._entries
@@ -50,6 +57,12 @@ class Config:
 
     def text(self, key: str, default: str = "") -> str:
         return self._words(key, 1, "a value")[0] if key in self else default
+
+    def file_names(self, key: str) -> list[str]:
+        """What the key may name: all its words, as a name may have spaces, or else the first."""
+        first = self.text(key)
+        names = [" ".join(self._entries[key][1]), first] if first else []
+        return [name.replace("\\", "/") for name in dict.fromkeys(names)]
 
     def number(self, key: str, default: float, most: float = math.inf) -> float:
         return self.numbers(key, 1, most)[0] if key in self else default
@@ -67,6 +80,7 @@ class Config:
             return default
         text = self.text(key)
         try:
+            text = self._notation.plain(text)
             rate_bps = parse_rate_bps(f"{text}bps" if text.isdigit() else text, least_bps=0)
         except ValueError as error:
             raise self.error(key, str(error)) from None
@@ -76,10 +90,10 @@ class Config:
         numbers = []
         for word in self._words(key, count, f"{count} numbers" if count > 1 else "a number"):
             try:
-                numbers.append(float(word))
-            except ValueError:
-                raise self.error(key, f"has {word!r}; give a number, with a decimal point and no unit") from None
-            if not 0 <= numbers[-1] <= most or math.isinf(numbers[-1]):
+                numbers.append(self._notation.number(word))
+            except ValueError as error:
+                raise self.error(key, str(error)) from None
+            if not 0 <= numbers[-1] <= most:
                 raise self.error(key, f"has {word}; give {f'0 to {most:g}' if most < math.inf else 'zero or more'}")
         return numbers
 

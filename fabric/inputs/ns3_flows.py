@@ -1,5 +1,6 @@
 """Flow files of the ns-3 RDMA model and its forks: a count, then a line for each flow, in one of three layouts."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.files import read_text
-from fabric.inputs.ns3_text import is_count, rows_of
-from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS, PS_PER_S
+from fabric.inputs.notation import Notation, are_plain
+from fabric.inputs.text import below_titles, is_count, lines_of, read_lines, rows_of
+from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS, PS_PER_S, readings_of
 
 LAYOUTS = {
     "hpcc": ("src", "dst", "priority", "dport", "bytes", "start_s"),
@@ -38,10 +39,10 @@ class FlowList:
         return self.columns["packets"] * payload_bytes if self.layout == "ns3-rdma" else self.columns["bytes"]
 
 
-def is_ns3_flows(text: str) -> bool:
-    """The start of a file is enough."""
-    rows = [words for _, words in islice(rows_of(text), 2)]
-    return len(rows) == 2 and len(rows[0]) == 1 and is_count(rows[0][0]) and _is_flow(rows[1])
+def is_ns3_flows(head: str) -> bool:
+    rows = rows_of(lines_of(head))
+    first, second = (next(below_titles(rows), (0, []))[1] for _ in range(2))
+    return len(first) == 1 and is_count(first[0]) and _is_flow(second)
 
 
 def describe_ns3_flows(path: Path) -> dict[str, Any]:
@@ -57,7 +58,8 @@ def describe_ns3_flows(path: Path) -> dict[str, Any]:
 
 def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
     """`if_ambiguous` is the layout to take when the numbers fit both layouts of six columns."""
-    rows = rows_of(read_text(path))
+    written = read_lines(path)
+    rows = below_titles(rows_of(written))
     with located(path):
         line, words = next(rows, (1, []))
         if len(words) != 1 or not is_count(words[0]):
@@ -65,7 +67,7 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
         count = int(words[0])
         lines: list[int] = []
         cells: list[str] = []
-        for line, words in islice(rows, count):
+        for line, words in islice(below_titles(rows), count):
             if len(words) not in (5, 6) or (lines and len(words) * len(lines) != len(cells)):
                 expected = f"{len(cells) // len(lines)} columns, as above" if lines else _EXPECTED
                 raise InputError(f"line {line}: expected flow {len(lines) + 1:,} of {count:,}: {expected}")
@@ -73,7 +75,9 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
             cells += words
         if len(lines) < count:
             raise InputError(f"declares {count:,} flows but has {len(lines):,}; correct the first line")
-        table = _numbers(cells, lines).reshape(count, len(cells) // count if count else 6)
+        width = len(cells) // count if count else 6
+        notation = Notation(cells, has_semicolons=";" in written[line - 1].strip(" ;"))
+        table = np.column_stack([_numbers(cells[at::width], lines, notation, at < 4) for at in range(width)])
         layouts = _layouts(table, cells)
         if len(layouts) > 1 and if_ambiguous is None and count:
             raise InputError(
@@ -81,6 +85,8 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
                 "stop_s); run its config file, which settles that"
             )
         layout = if_ambiguous if if_ambiguous in layouts else layouts[0]
+        if layout == "hpcc":  # now that the fifth column is known to be whole
+            table[:, 4] = _numbers(cells[4::6], lines, notation, is_whole=True)
         columns = {name: _checked(name, table[:, at], layout, lines) for at, name in enumerate(LAYOUTS[layout])}
         for row in np.flatnonzero(columns["src"] == columns["dst"])[:1]:
             raise InputError(f"line {lines[row]}: node {columns['src'][row]} sends to itself; give another dst")
@@ -88,26 +94,20 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
 
 
 def _is_flow(words: list[str]) -> bool:
-    return len(words) in (5, 6) and all(map(is_count, words[:3])) and all(map(_is_number, words[3:]))
+    return len(words) in (5, 6) and all(map(is_count, words[:3])) and all(readings_of(word)[0] for word in words[3:])
 
 
-def _is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
-
-
-def _numbers(cells: list[str], lines: list[int]) -> np.ndarray:
-    try:
-        return np.array(cells, np.float64)
-    except ValueError:
-        at = next(at for at, cell in enumerate(cells) if not _is_number(cell))
-        raise InputError(
-            f"line {lines[at * len(lines) // len(cells)]}: {cells[at]!r} is not a number; use a decimal point, and "
-            "no units or separators"
-        ) from None
+def _numbers(cells: list[str], lines: list[int], notation: Notation, is_whole: bool) -> np.ndarray:
+    with suppress(ValueError):
+        if are_plain("\n".join(cells)):
+            return np.array(cells, np.float64)
+    numbers = []
+    for line, cell in zip(lines, cells, strict=True):
+        try:
+            numbers.append(notation.number(cell, is_whole))
+        except ValueError as error:
+            raise InputError(f"line {line}: {error}") from None
+    return np.array(numbers)
 
 
 def _layouts(table: np.ndarray, cells: list[str]) -> list[str]:
@@ -117,7 +117,9 @@ def _layouts(table: np.ndarray, cells: list[str]) -> list[str]:
     if not (table[:, 4] < table[:, 5]).all():  # a stop comes after its start
         return ["hpcc"]
     # HPCC's reader takes no decimal point in a size, and a port has 16 bits.
-    could_be_hpcc = all(map(is_count, cells[4::6])) and (table[:, 3] <= _LAST_PORT).all()
+    could_be_hpcc = (
+        not any("." in cell or "," in cell or "e" in cell for cell in cells[4::6]) and (table[:, 3] <= _LAST_PORT).all()
+    )
     return ["hpcc", "ns3-rdma"] if could_be_hpcc else ["ns3-rdma"]
 
 

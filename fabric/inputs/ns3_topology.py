@@ -1,19 +1,22 @@
 """The ns-3 RDMA model's topology file: its counts, the switches' numbers, then a line for each link."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.files import read_text
-from fabric.inputs.ns3_text import Rows, is_count, rows_of
-from fabric.inputs.units import parse_rate_bps, parse_time_ps
+from fabric.inputs.notation import Notation
+from fabric.inputs.text import Rows, below_titles, is_count, lines_of, read_lines, rows_of
+from fabric.inputs.units import parse_rate_bps, parse_time_ps, quoted
 
+MAX_NODES = 2**21
 NAME_PREFIX = "node"  # a node's name is this and its number in the file
 _LAYOUT = "node node rate delay error_rate, as in 0 1 100Gbps 1us 0"
-_MOST_NODES = 2**24
+_ROWS_TO_TELL = 10
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,27 @@ class Wiring:
     loss_rate: np.ndarray
 
 
-def is_ns3_topology(text: str) -> bool:
-    return _counts(next(rows_of(text), (0, []))[1]) is not None
+def ns3_format(head: str) -> str | None:
+    """Either "ns3" or "simai". A table may start with three numbers too, but then all its rows have three."""
+    rows = [words for _, words in below_titles(rows_of(lines_of(head), has_units=True))]
+    if not rows or _counts(rows[0]) is None:
+        return None
+    whole_rows = rows[1:-1] if len(rows) > _ROWS_TO_TELL else rows[1:]  # a long head may end within a line
+    if len(rows[0]) == 3:
+        return "ns3" if not whole_rows or any(len(words) != 3 for words in whole_rows) else None
+    return "simai" if not whole_rows or all(map(is_count, whole_rows[0])) else None
 
 
 def read_wiring(path: Path) -> Wiring:
-    rows = rows_of(read_text(path), has_units=True)
+    lines = read_lines(path)
+    rows = below_titles(rows_of(lines, has_units=True))
+    notation = Notation(word for _, words in rows_of(lines, has_units=True) for word in words[2:])
     with located(path):
         nodes, nvswitch_count, switch_count, link_count = _read_counts(rows)
         switches = _read_switches(rows, nodes, nvswitch_count + switch_count)
         # As in the model, whatever follows the declared links is ignored.
-        links = [_read_link(line, words, nodes) for line, words in islice(rows, link_count)]
+        quantities = cache(partial(_quantities, notation))  # most links are alike
+        links = [_read_link(line, words, nodes, quantities) for line, words in islice(rows, link_count)]
         if len(links) < link_count:
             raise InputError(f"declares {link_count} links but has {len(links)}; correct the first line's count")
     is_switch, is_nvswitch = (np.isin(np.arange(nodes), some) for some in (switches, switches[:nvswitch_count]))
@@ -50,7 +63,7 @@ def _counts(words: list[str]) -> tuple[int, int, int, int] | None:
     if len(words) == 3 and all(map(is_count, words)):
         return int(words[0]), 0, int(words[1]), int(words[2])
     # SimAI's: nodes gpus_per_server nvswitches switches links gpu_type
-    if len(words) == 6 and all(map(is_count, words[:5])) and words[5][0].isalpha():
+    if len(words) == 6 and all(map(is_count, words[:5])) and words[5][:1].isalpha():
         return int(words[0]), int(words[2]), int(words[3]), int(words[4])
     return None
 
@@ -62,8 +75,8 @@ def _read_counts(rows: Rows) -> tuple[int, int, int, int]:
     nodes, nvswitches, switches, links = counts
     if nvswitches + switches >= nodes or links == 0:
         raise InputError(f"line {line}: there are no hosts or no links; the count of nodes includes the switches")
-    if nodes > _MOST_NODES:
-        raise InputError(f"line {line}: {nodes:,} nodes are over the limit of {_MOST_NODES:,}; check the count")
+    if nodes > MAX_NODES:
+        raise InputError(f"line {line}: {nodes:,} nodes are over the limit of {MAX_NODES:,}; check the count")
     return counts
 
 
@@ -78,22 +91,27 @@ def _read_switches(rows: Rows, nodes: int, count: int) -> list[int]:
     return switches
 
 
-def _read_link(line: int, words: list[str], nodes: int) -> tuple[list[int], float, int, float]:
+def _read_link(
+    line: int, words: list[str], nodes: int, quantities: Callable[..., tuple[float, int, float]]
+) -> tuple[list[int], float, int, float]:
     if len(words) not in (4, 5):
         raise InputError(f"line {line}: expected a link: {_LAYOUT}")
     ends = [_node(line, word, nodes) for word in words[:2]]
     try:
-        rate_bps, delay_ps, loss_rate = parse_rate_bps(words[2]), parse_time_ps(words[3]), float([*words, "0"][4])
+        return ends, *quantities(*words[2:])
     except ValueError as error:
         raise InputError(f"line {line}: {error} (a link is {_LAYOUT})") from None
-    if not 0 <= loss_rate < 1:
-        raise InputError(f"line {line}: the error rate is {words[4]}; give a share from 0 up to, but not, 1")
-    return ends, rate_bps, delay_ps, loss_rate
+
+
+def _quantities(notation: Notation, rate: str, delay: str, errors: str = "0") -> tuple[float, int, float]:
+    if not 0 <= (loss_rate := notation.number(errors)) < 1:
+        raise ValueError(f"the error rate is {errors}; give a share from 0 up to, but not, 1")
+    return parse_rate_bps(notation.plain(rate)), parse_time_ps(notation.plain(delay)), loss_rate
 
 
 def _node(line: int, word: str, nodes: int) -> int:
     if not is_count(word) or int(word) >= nodes:
         raise InputError(
-            f"line {line}: {word!r} is not a node; they go from 0 to {nodes - 1}, by the first line's count"
+            f"line {line}: {quoted(word)} is not a node; they go from 0 to {nodes - 1}, by the first line's count"
         )
     return int(word)

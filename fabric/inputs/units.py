@@ -1,4 +1,4 @@
-"""Quantities as people type them, to plain numbers and back."""
+"""Quantities as people type them, to plain numbers and back. What parses raises `ValueError` with the fix."""
 
 import re
 from decimal import Context, Decimal
@@ -6,41 +6,99 @@ from decimal import Context, Decimal
 PS_PER_S = 10**12
 # Engine time is int64 picoseconds; the limit leaves room to add two times.
 MAX_TIME_PS = 30 * 86_400 * PS_PER_S
+MAX_LONG_TIME_S = 10**11  # on the scheduler's clock, which may count from 1970
 MAX_SIZE_BYTES = 10**13
 MIN_RATE_BPS, MAX_RATE_BPS = 10**3, 10**14
 
+_MAX_CHARACTERS = 100
 _times = Context(prec=150).multiply  # exact for the longest number that is read
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.][^\d]*)?")
-_DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "p": 10**15, "e": 10**18}
-_BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("kmgtpe", start=1)}
-_PREFIXES = _DECIMAL | _BINARY
-_PREFIX = "(?i:(|[kmgtpe]i?))"
-_SIZE_UNIT = re.compile(_PREFIX + r"(b|B|(?i:bits?|bytes?))")
-_RATE_UNIT = re.compile(_PREFIX + r"(b|B|(?i:bits?|bytes?))(?i:ps|/s|/sec)")
-_ETHERNET_UNIT = re.compile(r"(?i:([kmgt])(?:be|e|bit)?)")
+_TO_ASCII = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+    "\N{MINUS SIGN}\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{GREEK CAPITAL LETTER MU}",
+    "    '-uuu",
+    "_",
+)
+_PLAIN = re.compile(r"(\d{1,20}(\.(?!\d{3}(?!\d))\d{1,20})?)([A-Za-z/]{0,9})", re.ASCII)  # most, and quickest
+_QUANTITY = re.compile(r"([-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.]\D*)?", re.ASCII)
+_NUMBERS = {  # by decimal mark
+    mark: re.compile(
+        rf"[-+]?(?:[1-9]\d{{0,2}}([{other}' ])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?|\d*[{mark}]?\d*(?:[eE].*)?)"
+    )
+    for mark, other in (".,", ",.")
+}
+_AS_PLAIN = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+
+_DECIMAL = zip("kmgtpe", ["kilo", "mega", "giga", "tera", "peta", "exa"], strict=True)
+_PREFIXES = {"": 1} | {
+    name: base**power
+    for power, (letter, word) in enumerate(_DECIMAL, start=1)
+    for name, base in ((letter, 1000), (word, 1000), (f"{letter}i", 1024), (f"{word[:2]}bi", 1024))
+}
+_AMOUNT = rf"(?i:({'|'.join(_PREFIXES)}))(b|B|(?i:bits?|bytes?))"
+_SIZE_UNIT = re.compile(_AMOUNT, re.ASCII)
+_RATE_UNIT = re.compile(_AMOUNT + r"(?i:ps|(?:/|per)s(?:ec(?:ond)?)?)", re.ASCII)
+_ETHERNET_UNIT = re.compile(r"(?i:([kmgt])(?:ig|iga|ega|era)?)(?:b|(?i:be|e|bits?|(?:bit)?ethernet))?", re.ASCII)
 _PS_PER_UNIT = {
-    "ps": 1,
-    "ns": 10**3,
-    "us": 10**6,
-    "ms": 10**9,
-    "s": PS_PER_S,
-    "sec": PS_PER_S,
-    "min": 60 * PS_PER_S,
-    "h": 3600 * PS_PER_S,
-    "d": 86_400 * PS_PER_S,
+    name: time_ps
+    for symbols, words, time_ps in (
+        ("ps", "psec picosec picosecond", 1),
+        ("ns", "nsec nanosec nanosecond", 10**3),
+        ("us", "usec microsec microsecond", 10**6),
+        ("ms", "msec millisec millisecond", 10**9),
+        ("s", "sec second", PS_PER_S),
+        ("", "min minute", 60 * PS_PER_S),
+        ("h", "hr hour", 3600 * PS_PER_S),
+        ("d", "day", 86_400 * PS_PER_S),
+    )
+    for name in (*symbols.split(), *words.split(), *(f"{word}s" for word in words.split()))
 }
 
 
-def _split(value: object, example: str) -> tuple[Decimal, str]:
-    text = str(value).strip().replace("_", "")
-    match = None if isinstance(value, bool) or len(text) > 100 else _QUANTITY.fullmatch(text)
+def readings_of(text: str) -> tuple[dict[str, str], str]:
+    """The number as Python would write it, under each decimal mark that it can have; and its unit.
+
+    There are none of a text that is no quantity, and two that differ of such as 1,234.
+    """
+    if match := _PLAIN.fullmatch(text):
+        return dict.fromkeys("." if match[2] else ".,", match[1]), match[3]
+    match = _QUANTITY.fullmatch(text.translate(_TO_ASCII).strip()) if len(text) <= _MAX_CHARACTERS else None
     if match is None:
-        advice = "use a decimal point and no thousands separator, as in" if "," in text else "write it like"
-        raise ValueError(f'{value!r} is not a number with a unit; {advice} "{example}"')
-    number = Decimal(match[1])
+        return {}, ""
+    number = match[1]
+    readings = {mark: number.translate(_AS_PLAIN[mark]) for mark, form in _NUMBERS.items() if form.fullmatch(number)}
+    return readings, "".join((match[2] or "").split())
+
+
+def measure_of(unit: str) -> str | None:
+    """Whether the word is a unit of size, of rate or of time. Bits count as one of size."""
+    unit = "".join(unit.translate(_TO_ASCII).split())
+    if unit.lower() in _PS_PER_UNIT:
+        return "time"
+    return "size" if _SIZE_UNIT.fullmatch(unit) else "rate" if _RATE_UNIT.fullmatch(unit) else None
+
+
+def quoted(value: object) -> str:
+    """For a message, which a damaged file must not fill."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def two_ways(text: str, readings: dict[str, str]) -> ValueError:
+    one, other = (f"{float(number):.15g}" for number in readings.values())
+    return ValueError(f"{text!r} could be {one} or {other}; write it as one of those, with no thousands separator")
+
+
+def _split(value: object, example: str, is_whole_if_bare: bool = False) -> tuple[Decimal, str]:
+    readings, unit = readings_of(text := str(value))
+    if not readings:
+        raise ValueError(f'{quoted(value)} is not a number with a unit; write it like "{example}"')
+    is_in_doubt = "," in text or (is_whole_if_bare and isinstance(value, str) and not unit)
+    if is_in_doubt and len(set(readings.values())) > 1:
+        raise two_ways(text, readings)
+    number = Decimal(readings.get(".") or readings[","])
     if number < 0:
         raise ValueError(f"{value!r} is negative; give zero or more")
-    return number, "".join((match[2] or "").split())
+    return number, unit
 
 
 def _is_bytes(unit: str) -> bool:
@@ -48,8 +106,8 @@ def _is_bytes(unit: str) -> bool:
 
 
 def parse_size_bytes(value: object) -> int:
-    """A size such as "64MB", "64MiB" or 4096. Raises `ValueError` with the fix."""
-    number, unit = _split(value, "64MB")
+    """A size such as "64MB", "64MiB" or 4096."""
+    number, unit = _split(value, "64MB", is_whole_if_bare=True)
     if unit:
         match = _SIZE_UNIT.fullmatch(unit)
         if match is None:
@@ -65,10 +123,10 @@ def parse_size_bytes(value: object) -> int:
 
 
 def parse_rate_bps(value: object, least_bps: float = MIN_RATE_BPS) -> float:
-    """A rate such as "100Gbps", "100G" or "12.5GB/s". Raises `ValueError` with the fix."""
+    """A rate such as "100Gbps", "100G" or "12.5GB/s"."""
     number, unit = _split(value, "100Gbps")
     if match := _RATE_UNIT.fullmatch(unit):
-        if unit.isupper() and unit.endswith("BPS"):
+        if unit.isupper() and match[2] == "B":
             raise ValueError(f'{value!r} could be bits or bytes; write "100Gbps" or "12.5GB/s"')
         number = _times(number, _PREFIXES[match[1].lower()] * (8 if _is_bytes(match[2]) else 1))
     elif match := _ETHERNET_UNIT.fullmatch(unit):
@@ -82,17 +140,26 @@ def parse_rate_bps(value: object, least_bps: float = MIN_RATE_BPS) -> float:
 
 
 def parse_time_ps(value: object) -> int:
-    """A time such as "1us" or "2.5ms". Raises `ValueError` with the fix."""
+    """A time such as "1us" or "2.5ms"."""
+    if (time_ps := _time_ps(value)) > MAX_TIME_PS:
+        raise ValueError(f"{value!r} is over the limit of 30 days; check the unit")
+    return time_ps
+
+
+def parse_long_time_s(value: object) -> float:
+    """A time on the scheduler's clock, which has no limit of 30 days."""
+    if (time_ps := _time_ps(value)) > MAX_LONG_TIME_S * PS_PER_S:
+        raise ValueError(f"{value!r} is over the limit of {MAX_LONG_TIME_S:,} s; check the unit")
+    return time_ps / PS_PER_S
+
+
+def _time_ps(value: object) -> int:
     number, unit = _split(value, "10us")
     if number == 0 and not unit:
         return 0
-    unit = unit.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u").lower()
-    if unit not in _PS_PER_UNIT:
+    if unit.lower() not in _PS_PER_UNIT:
         raise ValueError(f'{value!r} has no unit of time; use ps, ns, us, ms, s, min or h, as in "10us"')
-    time_ps = round(_times(number, _PS_PER_UNIT[unit]))
-    if time_ps > MAX_TIME_PS:
-        raise ValueError(f"{value!r} is over the limit of 30 days; check the unit")
-    return time_ps
+    return round(_times(number, _PS_PER_UNIT[unit.lower()]))
 
 
 def _format(value: float, units: dict[str, float]) -> str:

@@ -2,10 +2,12 @@
 
 import hashlib
 import linecache
+import os
 import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_text
@@ -21,6 +23,8 @@ def version_of(file: str | Path) -> str | None:
 
 
 def cell_file(name: str, text: str) -> Path:
+    if not name.isprintable():
+        raise InputError(f"{name!r} is no name for a policy; use letters, digits and underscores")
     path = cache_folder().absolute() / "cells" / _version(text) / f"{name}.py"
     try:
         if not path.is_file() or path.read_bytes() != text.encode():
@@ -40,7 +44,7 @@ def texts_of(files: Iterable[str], carried: Iterable[str]) -> list[str]:
     known = {_version(text): text for text in carried}
     texts = []
     for file in filter(version_of, files):
-        text = known.get(Path(file).parent.name) or (read_text(Path(file)) if Path(file).is_file() else "")
+        text = known.get(Path(file).parent.name) or (read_text(Path(file)) if os.path.isfile(file) else "")  # noqa: PTH113
         if _version(text) != version_of(file):
             raise InputError(f"{file}: this copy of a notebook's cell is gone or was edited; run the cell again")
         texts.append(text)
@@ -59,4 +63,5 @@ def line_in_cell(file: Path, line: int) -> int:
 
 
 def _version(text: str) -> str:
-    return f"cell-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    """Reading a scenario composes the accents in it."""
+    return f"cell-{hashlib.sha256(normalize('NFC', text).encode()).hexdigest()[:12]}"

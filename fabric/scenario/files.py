@@ -2,8 +2,8 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from pydantic import ValidationError
 
 from fabric.inputs.bundled import bundled
 from fabric.inputs.errors import InputError, located, suggest
-from fabric.inputs.files import read_text
+from fabric.inputs.files import on_disk, read_text
 from fabric.inputs.garbage import collector_paused
 from fabric.inputs.ns3_config import is_ns3_config
+from fabric.inputs.toml import parse_toml
 from fabric.scenario.cells import texts_of
 from fabric.scenario.ns3.following import followed, is_imported, making_way
 from fabric.scenario.overrides import as_keys, flattened, overridden
@@ -80,7 +81,7 @@ def _flow_as_toml(flow: Flow) -> str:
 
 
 def _find(given: str | os.PathLike[str]) -> Path:
-    path, names = Path(given), bundled_scenarios()
+    path, names = on_disk(Path(given)), bundled_scenarios()
     if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         return path
     if str(given) in names:
@@ -94,11 +95,11 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], 
     """Its keys, and notes on reading them."""
     text = read_text(path)
     try:
-        return {"name": path.stem} | tomllib.loads(text), []
-    except (ValueError, RecursionError) as error:
+        with located(path):
+            return {"name": path.stem} | parse_toml(text), []
+    except InputError:
         if not is_ns3_config(text):
-            advice = 'text and quantities need quotes, as in size = "64MB"'
-            raise InputError(f"{path}: not valid TOML: {error}; {advice}") from None
+            raise
     from fabric.scenario.ns3.reader import read_config
 
     return read_config(path, changes)
@@ -161,7 +162,9 @@ def _with_cells(scenario: Scenario) -> Scenario:
 
 
 def _absolute(path: Path | str, folder: Path) -> Path:
-    return folder / os.path.expanduser(path)  # noqa: PTH111 (unlike Path.expanduser, it never raises)
+    with suppress(ValueError, RuntimeError):  # there is no such user
+        path = Path(path).expanduser()
+    return on_disk(folder / path)
 
 
 def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -171,8 +174,8 @@ def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:
         names_file = key.rpartition(".")[2] in ("trace", "path", "cdf", "log") or (
             key.endswith(("policy.name", ".policy", ".algorithm", ".placement")) and str(value).endswith(".py")
         )
-        if names_file and isinstance(value, str | os.PathLike) and os.path.exists(value):  # noqa: PTH110
-            return str(Path(value).absolute())
-        return value
+        if not (names_file and isinstance(value, str | os.PathLike) and value):
+            return value
+        return str(path.absolute()) if os.path.exists(path := on_disk(Path(value))) else value  # noqa: PTH110
 
     return {key: anchor(key, value) for key, value in settings.items()}

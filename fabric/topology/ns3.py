@@ -5,11 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.errors import located
-from fabric.inputs.ns3_topology import NAME_PREFIX, is_ns3_topology, read_wiring
+from fabric.inputs.ns3_topology import NAME_PREFIX, read_wiring
 from fabric.topology.fabric import HOST_TIER, Fabric, Medium, Ports, check_size, join
 from fabric.topology.graphs import any_graph
-
-__all__ = ["is_ns3_topology", "read_ns3_nodes", "read_ns3_topology"]
 
 
 def read_ns3_topology(path: Path) -> Fabric:

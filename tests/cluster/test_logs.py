@@ -70,10 +70,31 @@ def test_sacct_in_columns_of_fixed_width(tmp_path):
         'id\tsubmitted\truntime\tgpus\nx\t1/14/1970 12:00:00 AM\t"1,234.5"\t8.0\n',
         "id,submit,start,end,gpus\nx,1970-01-14T01:00:00+01:00,1970-01-15 00:00:00,1970-01-15 00:20:34.5,8\n",
         "id,arrival,duration,ranks\nx,13d,20.575min,8\n",
+        "# id,submit_ms,Runtime (minutes),# GPUs\nx,1123200000,20.575,8\n",
+        "id;submit;duration;gpus\n-;[h];[ms];-\nx;312;1 234 500;8\n",
+        "id,Submit time (UTC),duration,gpus\nx,19700114,0:20:34.5,8\n",
     ],
 )
 def test_one_job_as_it_may_be_saved(tmp_path, text):
     assert entries(tmp_path, text) == [Entry("x", 13 * 86_400, 1234.5, 8, "gpus")]
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        *("2024/1/30 21:15", "30.01.2024 21:15:00", "1/30/24 9:15 PM", "30-Jan-24 21:15", "2024-01-30T21:15:00Z"),
+        *("January 30th, 2024 9:15 p.m.", "Tue Jan 30 21:15:00 UTC 2024", "Tue, 30 Jan 2024 16:15:00 -0500"),
+        *("2024-01-30 21:15:00 UTC", "20240130211500", "1706649300", "30JAN2024 21:15"),
+    ],
+)
+def test_dates(tmp_path, date):
+    days = 54 * 365 + 13 + 29  # with the leap days from 1972 to 2020
+    assert entries(tmp_path, f'submit,duration,gpus\n"{date}",5,1\n')[0].submit_s == 86_400 * days + 21.25 * 3600
+
+
+def test_a_point_in_a_name_is_not_always_a_step(tmp_path):
+    found = entries(tmp_path, "job_id,submit,duration,gpus\n7.pbs,0,5,1\n8,0,5,1\n8.0,0,5,1\n")
+    assert [entry.name for entry in found] == ["7.pbs", "8"]
 
 
 def test_a_spreadsheets_dates_and_total(tmp_path):
@@ -93,10 +114,14 @@ def test_columns_can_be_named(tmp_path):
         ("submit,duration\n5,6\n", "no column of GPUs"),
         ("submit,duration,gpus\n", "holds no jobs"),
         ("submit,duration,gpus\n5,6,many\n", "line 2: gpus: 'many' is not a number"),
-        ("submit,duration,gpus\n5,6,7\n5,6,5,7\n", "line 3: has 4 values"),
+        ("submit,duration,gpus\n5,6,7\n5,6,5,7\n", "line 3: '7' is under no column"),
         ("submit,duration,gpus\n5,6,7\n5,6\n", "line 3: has 2 values"),
         ("submit,duration,gpus\n01/02/2024 10:00,6,7\n", "day or the month first"),
-        ("submit;duration;gpus\n5;1.234;7\n", "decimals or thousands"),
+        ("submit;duration;gpus\n5;1.234;7\n", "could be 1.234 or 1234"),
+        ("submit,duration,gpus\n24-01-30 10:00,6,7\n", "year first or last"),
+        ("submit,duration,gpus\n30/02/2024,6,7\n", "no day of the calendar"),
+        ("submit,duration,gpus\n1706600000000,6,7\n", "too large to be seconds.*submit_ms"),
+        ("submit,duration (h),gpus\n0,1:30,7\n", "hours or minutes"),
         (f"1 {'2 ' * 17}\n3 4 5\n", "line 2: is not the 18 numbers"),
     ],
 )

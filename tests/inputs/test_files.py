@@ -1,7 +1,12 @@
 import gzip
+import os
+import random
+from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
+from fabric.inputs import files
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_chunks, read_head, read_text
 
@@ -26,8 +31,47 @@ def test_chunks_do_not_split_characters(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("read", [read_text, read_head, lambda path: list(read_chunks(path))])
-@pytest.mark.parametrize(("name", "message"), [("absent", "no such file"), ("", "is a folder"), ("cut", "cut off")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("absent", "no such file"),
+        ("", "is a folder"),
+        ("cut", "cut off"),
+        ("pipe", "a pipe or a device"),
+        ("/dev/zero", "a pipe or a device"),
+        ("a\0b", "no file can have such a name"),
+        ("book", "save the sheet as CSV"),
+    ],
+)
 def test_files_that_cannot_be_read(tmp_path, read, name, message):
     (tmp_path / "cut").write_bytes(gzip.compress(b"some text")[:-10])
+    (tmp_path / "book").write_bytes(b"PK\x03\x04")
+    os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match=message):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("read", [read_text, lambda path: sum(map(len, read_chunks(path)))])
+def test_a_gzip_bomb_is_refused_and_a_repetitive_log_is_not(tmp_path, read):
+    (path := tmp_path / "file").write_bytes(gzip.compress(b"\n" * 10**6) * 20_000)  # 20 GB
+    with pytest.raises(InputError, match="400 times its size"):
+        read(path)
+    path.write_bytes(gzip.compress(random.Random(1).randbytes(50).hex().encode() * 120_000))
+    assert read(path)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_only_a_file_that_is_read_whole_must_be_small(tmp_path, monkeypatch, compress):
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1000)
+    (path := tmp_path / "file").write_bytes(compress(b"x" * 1001))
+    assert "".join(read_chunks(path)) == "x" * 1001
+    with pytest.raises(InputError, match="over the limit of 1 kB"):
+        read_text(path)
+
+
+@pytest.mark.parametrize(("saved", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_path_however_it_is_spelled(tmp_path, saved, typed):
+    (folder := tmp_path / normalize(saved, "r\xe9seau 2")).mkdir()
+    (folder / normalize(typed, "c\xe2bles")).write_text("found")
+    assert read_text(tmp_path / normalize(typed, "r\xe9seau 2/c\xe2bles")) == "found"
+    assert read_text(Path(f"{folder}\\c\xe2bles")) == "found"

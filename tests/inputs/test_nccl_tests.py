@@ -81,7 +81,14 @@ def test_repeats_are_kept_and_a_cut_off_row_is_reported(read):
     assert "cut off" in found.assumptions[0]
 
 
-@pytest.mark.parametrize("text", [CSV, "size_bytes;time_us;busbw_GBps\n1.000.000;100,00;17,50\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        "Size (MB),Time [ms],busbw (Gb/s)\n1,0.10000,140.0\n",
+        "size_bytes;time_us;busbw_GBps\n1.000.000;100,00;17,50\n",
+    ],
+)
 def test_a_table_shows_its_collective_and_ranks_through_busbw(read, text):
     assert read(text)[:4] == ("allreduce", 8, None, {1_000_000: [100e-6]})
 
@@ -100,7 +107,8 @@ def test_a_table_shows_its_collective_and_ranks_through_busbw(read, text):
         (log().replace("3 Group  0", "3 Group  1"), {}, "NCCL_TESTS_SPLIT"),
         (CSV, {"ranks": 16}, "line 2: .* on 16 ranks"),
         (CSV + "2000000,-3,1\n", {}, "line 3: time_us"),
-        (CSV + '2000000,"1,234",1\n', {}, "two ways"),
+        ('size_bytes,time_us\n2000000,"1,234"\n', {}, "could be 1234 or 1.234"),
+        ("size,time\n8,30\n", {}, "line 2: time: '30' has no unit"),
         ("size_bytes,time_us\n8,30\n", {"collective": "allreduce"}, "give --ranks"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

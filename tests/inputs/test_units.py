@@ -14,6 +14,13 @@ from fabric.inputs.units import format_rate, format_size, format_time, parse_rat
             64 * 10**6,
         ),
         (parse_size_bytes, ["64MiB", "65536KiB"], 2**26),
+        (
+            parse_size_bytes,
+            ["1,5MB", "1,500,000", "1.500.000 B", "1\u202f500 kB", "1'500kB", "1.5 megabytes"],
+            1_500_000,
+        ),
+        (parse_rate_bps, ["100 Gigabit", "100Gb", "100GigE", "12,5\xa0GB/s", "12.5 gigabytes per second"], 1e11),
+        (parse_time_ps, ["2 seconds", "2 Secs", "2000 milliseconds", "2\xa0000,0 ms", "\uff12\uff53", "2.000s"], 2e12),
         (parse_size_bytes, ["0EB", 0], 0),
         (
             parse_rate_bps,
@@ -38,7 +45,11 @@ def test_spellings(parse, texts, number):
     [
         (parse_size_bytes, "64Mb", "in bits"),
         (parse_size_bytes, "64M", "no unit of size"),
-        (parse_size_bytes, "1,5MB", "decimal point"),
+        (parse_size_bytes, "1,500MB", "could be 1500 or 1.5"),
+        (parse_size_bytes, "64.000", "could be 64 or 64000"),
+        (parse_size_bytes, "1,2,3MB", "not a number"),
+        (parse_size_bytes, "64 megabits", "in bits"),
+        (parse_rate_bps, "100GB/S", "bits or bytes"),
         (parse_size_bytes, 1.5, "whole number"),
         (parse_size_bytes, "-1MB", "negative"),
         (parse_size_bytes, "5PB", "over the limit"),

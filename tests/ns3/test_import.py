@@ -154,7 +154,7 @@ def test_a_simai_config_takes_its_topology_from_the_command(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"RP_TIMER": "9us"}, "line 6: RP_TIMER has '9us'; give a number"),
+        ({"RP_TIMER": "9us"}, "line 6: RP_TIMER '9us' is not a number"),
         ({"RATE_AI": "fast"}, "line 4: RATE_AI 'fast' is not a number with a unit"),
         ({"CC_MODE": ""}, "line 3: CC_MODE needs a number after it"),
         ({"KMIN_MAP": "2 100000000000 400"}, "line 10: KMIN_MAP needs 5 numbers"),

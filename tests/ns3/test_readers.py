@@ -6,8 +6,9 @@ import pytest
 from fabric import InputError
 from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows, read_ns3_flows
 from fabric.inputs.ns3_text import model_time_ns
+from fabric.inputs.ns3_topology import ns3_format
 from fabric.topology.fabric import Medium
-from fabric.topology.ns3 import is_ns3_topology, read_ns3_topology
+from fabric.topology.ns3 import read_ns3_topology
 from tests.ns3.files import STAR
 from tests.support import write
 
@@ -27,7 +28,7 @@ def test_the_numbers_tell_the_layout(tmp_path, row, layout, size_bytes):
     path.write_bytes(f"1\r\n\r\n{row}\r\n{row}\r\nsrc dst priority and so on".encode("utf-16"))
     found = describe_ns3_flows(path)
     assert (found["kind"], found["layout"], found["flows"], found["bytes"]) == ("flows", layout, 1, size_bytes)
-    assert is_ns3_flows(f"1\n{row}") and not is_ns3_topology(f"1\n{row}") and not is_ns3_flows(STAR)
+    assert is_ns3_flows(f"1\n{row}") and not ns3_format(f"1\n{row}") and not is_ns3_flows(STAR)
 
 
 def test_numbers_that_fit_two_layouts_need_a_config(tmp_path):
@@ -44,7 +45,8 @@ def test_numbers_that_fit_two_layouts_need_a_config(tmp_path):
         ("", "line 1: expected the number of flows"),
         ("2\n2 1 3 100 5000 2.0", "declares 2 flows but has 1"),
         ("2\n2 1 3 100 5000 2.0\n2 1 3 5000 2.0", "line 3: expected flow 2 of 2: 6 columns"),
-        ("1\n2 1 3 100 5000 2,5", "line 2: '2,5' is not a number"),
+        ("1\n2 1 3 100 5000 2,500", "line 2: '2,500' could be 2500 or 2.5"),
+        ("1\n2 1 3 100 200.000 2", "line 2: '200.000' could be 200 or 200000"),
         ("1\n2 1 9 100 5000 2", "line 2: priority is 9"),
         ("1\n2 1 3 100 5000 nan", "line 2: start_s is nan"),
         ("1\n2 1 3 100 50.5 2", "line 2: bytes is 50.5"),

@@ -1,105 +1,61 @@
-"""Numbers, lengths of time and dates, as logs and spreadsheets write them. Each raises `ValueError` with the fix."""
+"""The counts, lengths of time and moments in a log's table. Each raises `ValueError` with the fix."""
 
+import math
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime
 
-from fabric.scenario.scheduled import long_time_s
+from fabric.cluster.logs.entries import MAX_JOB_SIZE
+from fabric.inputs.dates import Dates
+from fabric.inputs.table import Row, Table
+from fabric.inputs.units import MAX_LONG_TIME_S, parse_long_time_s, quoted, readings_of
 
-_UNKNOWN = {"", "-", "unknown", "none", "null", "nan", "nat", "na", "n/a", "unlimited", "partition_limit", "invalid"}
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
-_SPACES = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3}(?!\d))")
-_CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
-_DATE = re.compile(
-    r"(\d{1,4})([/.-])(\d{1,2})\2(\d{1,4}),?(?:[ T]+(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?)?", re.I
-)
-_SLURM_COUNT = re.compile(r"(\d+(?:\.\d+)?)K")
+UNKNOWN = {"unknown", "unlimited", "partition_limit", "invalid"}
 
-
-def is_unknown(cell: str) -> bool:
-    return cell.lower() in _UNKNOWN
+_MOMENTS = ("submit", "start", "end")
+_CLOCK = re.compile(r"(?:(\d{1,6})(?:-| days?,? ))?(?:(\d{1,7}):)?(\d{1,7}):(\d\d(?:[.,]\d+)?)")
+_SLURM_COUNT = re.compile(r"(\d{1,6}(?:\.\d+)?)K")
+_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(?:[.,]\d+)?")  # since 1900
+_RUN_TOGETHER = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:T?([0-2]\d)([0-5]\d)([0-5]\d)?)?")
 
 
-class Notation:
-    """What a file's cells, taken together, show of its decimal mark and of the order of day and month."""
+class Cells:
+    def __init__(self, table: Table, rows: list[Row], notes: list[str]) -> None:
+        moments = [row.cells[field] for row in rows for field in _MOMENTS if field in row.cells]
+        self._table, self._dates = table, Dates(moments)
+        is_bare = bool(moments) and not table.units["submit"]
+        self._are_run_together = is_bare and all(map(_RUN_TOGETHER.fullmatch, moments))
+        self._are_days = (
+            is_bare and all(map(_SPREADSHEET_DAY.fullmatch, moments)) and max(map(len, moments)) > len("45000.0000")
+        )
+        if self._are_run_together:
+            notes.append(f"The log's times, such as {moments[0]}, are read as dates.")
+        if self._are_days:
+            notes.append("The log's times look like a spreadsheet's dates, and are read as days.")
 
-    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
-        marks, orders = set(), set()
-        for cell in cells:
-            if cell.isdecimal():
-                continue
-            if found := re.fullmatch(r"-?[\d.,\s']*\d([.,])(\d+)", cell):
-                mark, digits = found.groups()
-                if cell.count(mark) > 1:
-                    marks.add(".,".replace(mark, ""))
-                elif len(digits) != 3 or ("." in cell and "," in cell) or not re.match(r"-?[1-9]\d{0,2}[.,]", cell):
-                    marks.add(mark)
-            elif (date := _DATE.fullmatch(cell)) and len(date[1]) < 4:
-                if date[2] == "." or int(date[1]) > 12:
-                    orders.add("day")
-                elif int(date[3]) > 12:
-                    orders.add("month")
-        usual = None if delimiter == ";" else "."
-        self._mark = marks.pop() if len(marks) == 1 else usual
-        self._first = orders.pop() if len(orders) == 1 else None
-        self._moment_unit_s = 1
-
-    def find_days(self, moments: list[str]) -> bool:
-        """Whether they are dates that a spreadsheet has turned into days since 1900; if so they will be read so."""
-        are_days = all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell) for cell in moments)
-        if are_days and any(len(cell) > len("45000.0000") for cell in moments):
-            self._moment_unit_s = 86_400
-        return self._moment_unit_s > 1
-
-    def number(self, cell: str) -> float:
-        text = _SPACES.sub("", cell)
-        if self._mark is None and re.fullmatch(r"-?\d{1,3}[.,]\d{3}", text):
-            raise ValueError(f"{cell!r} could have decimals or thousands; save the numbers with no thousands separator")
-        mark = self._mark or ("," if "," in text else ".")
-        group = ".,".replace(mark, "")
-        if re.fullmatch(rf"-?\d{{1,3}}([{group}]\d{{3}})+([{mark}]\d*)?", text):
-            text = text.replace(group, "")
-        elif group in text:
-            text = ""
-        if not _PLAIN.fullmatch(text := text.replace(mark, ".")):
-            raise ValueError(f"{cell!r} is not a number; write it like 1234.5")
-        return float(text)
-
-    def count(self, cell: str) -> int:
+    def count(self, _field: str, cell: str) -> int:
         if short := _SLURM_COUNT.fullmatch(cell):
             return round(float(short[1]) * 1024)
-        return max(-int(-self.number(cell) // 1), 0)  # a share of a GPU takes the whole of one
+        if (count := self._table.notation.number(cell, is_whole=True)) > MAX_JOB_SIZE:
+            raise ValueError(f"{cell!r} is over the limit of {MAX_JOB_SIZE:,}; check the column")
+        return max(math.ceil(count), 0)  # a share of a GPU takes the whole of one
 
-    def length_s(self, cell: str) -> float:
-        """Seconds, [D-][HH:]MM:SS as Slurm writes it, or a time with its unit."""
+    def length_s(self, field: str, cell: str) -> float:
+        """Seconds, [D-][HH:]MM:SS as Slurm writes it, or a time whose unit is in the cell or the heading."""
         if clock := _CLOCK.fullmatch(cell):
-            return sum(
-                float(part or 0) * unit_s for part, unit_s in zip(clock.groups(), (86_400, 3600, 60, 1), strict=True)
-            )
-        return long_time_s(cell) if cell[-1].isalpha() else self.number(cell)
+            if clock[2] is None and self._table.units[field]:
+                raise ValueError(f"{cell!r} could start with hours or minutes; write it like 01:30:00")
+            parts = zip(clock.groups("0"), (86_400, 3600, 60, 1), strict=True)
+            return sum(float(part.replace(",", ".")) * unit_s for part, unit_s in parts)
+        if (time := self._table.quantity(field, cell))[-1].isalpha():
+            return -parse_long_time_s(time[1:]) if time.startswith("-") else parse_long_time_s(time)
+        if abs(time_s := self._table.notation.number(cell)) > MAX_LONG_TIME_S:
+            raise ValueError(f"{cell!r} is too large to be seconds; put its unit in the heading, as in {field}_ms")
+        return time_s
 
-    def moment_s(self, cell: str) -> float:
-        """A date with no zone is taken as UTC, so that the result does not depend on where it is read."""
-        if date := _DATE.fullmatch(cell):
-            return self._date_s(date)
-        if not re.match(r"\d{4}-\d\d-", cell):
-            try:
-                return self.length_s(cell) * self._moment_unit_s
-            except ValueError:
-                raise ValueError(f"{cell!r} is not a time; give seconds, or a date like 2024-01-31 13:05:00") from None
-        moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-    def _date_s(self, date: re.Match[str]) -> float:
-        one, two, three = int(date[1]), int(date[3]), int(date[4])
-        if len(date[1]) == 4:
-            year, month, day = one, two, three
-        elif self._first is None and one != two:
-            raise ValueError(f"{date[0]!r} could have the day or the month first; write dates like 2024-01-31")
-        else:
-            year = three if three > 99 else 1970 + (three - 70) % 100
-            month, day = (two, one) if self._first == "day" else (one, two)
-        hour = int(date[5] or 0)
-        if date[8]:
-            hour = hour % 12 + 12 * (date[8].upper() == "PM")
-        return datetime(year, month, day, hour, int(date[6] or 0), tzinfo=UTC).timestamp() + float(date[7] or 0)
+    def moment_s(self, field: str, cell: str) -> float:
+        if self._are_run_together and (parts := _RUN_TOGETHER.fullmatch(cell)):
+            cell = "{}-{}-{} {}:{}:{}".format(*parts.groups("00"))
+        if not cell.isdigit() and (moment_s := self._dates.moment_s(cell)) is not None:
+            return moment_s
+        if not (cell.isdecimal() or _CLOCK.fullmatch(cell) or readings_of(cell)[0]):
+            raise ValueError(f"{quoted(cell)} is not a time; give seconds, or a date like 2024-01-31 13:05:00")
+        return self.length_s(field, cell) * (86_400 if self._are_days else 1)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MAX_JOB_SIZE = 10**9  # in GPUs, nodes or processors
+
 
 class Entry(NamedTuple):
     name: str

@@ -1,19 +1,20 @@
-"""What is peculiar to sacct: separators that it does not escape, columns of fixed width, and GPUs among the TRES."""
+"""What is peculiar to sacct: separators that it does not escape, rows for steps, and GPUs among the TRES."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 
+_MOST_CELLS = 250  # in a row that is put together again; sacct has about 120 columns
 _FREE_TEXT = {"admincomment", "comment", "constraints", "container", "extra", "jobname", "submitline", "systemcomment"}
 _FREE_TEXT |= {"wckey", "workdir"}
 _WORDS = "Unknown|None|UNLIMITED|Partition_Limit|INVALID"
 _FORMS = {
-    name: re.compile(form)
+    name: re.compile(form, re.DOTALL)
     for names, form in (
         ("jobid jobidraw", r"\d.*"),
         ("submit start end eligible", rf"\d{{4}}-.*|\d{{9,}}|{_WORDS}"),
-        ("elapsed cputime", rf"[\d:.-]+:[\d.]+|{_WORDS}"),
-        ("timelimit", rf"|[\d:-]+:\d+|{_WORDS}"),
+        ("elapsed cputime", rf"[\d:.-]{{1,30}}:[\d.]+|{_WORDS}"),
+        ("timelimit", rf"|[\d:-]{{1,30}}:\d+|{_WORDS}"),
         ("nnodes ncpus alloccpus allocnodes elapsedraw", r"[\d.]+K?"),
         ("state", r"[A-Z_]{4,}( by \d+)?\+?"),
         ("exitcode", r"\d+:\d+"),
@@ -38,17 +39,17 @@ def rejoined(cells: list[str], headings: Sequence[str]) -> list[str] | None:
                 return "|".join(cells[at:end]), *later
         return None
 
-    found = rest(0, 0)
+    found = rest(0, 0) if len(cells) <= _MOST_CELLS else None
     return None if found is None else list(found)
 
 
-def ruled_columns(rule: str) -> list[slice]:
-    """Without --parsable, a line of dashes under the headings shows where each column lies."""
-    is_rule = re.fullmatch(r"-+( -+)+", rule.strip())
-    return [slice(*dashes.span()) for dashes in re.finditer("-+", rule)] if is_rule else []
+def is_step(name: str, names: Container[str]) -> bool:
+    """Other schedulers put a point in the names of jobs, as in 123.server."""
+    job, point, step = name.partition(".")
+    return bool(point) and (job in names or step in ("batch", "extern", "interactive"))
 
 
 def gpus_in(tres: str) -> int:
     """Slurm lists them in all, or by type, or both."""
-    counts = re.findall(r"(?:^|,)gres/gpu(:[^=,]+)?=(\d+)", tres)
+    counts = re.findall(r"(?:^|,)gres/gpu(:[^=,]++)?=(\d{1,9})(?!\d)", tres)
     return next((int(count) for kind, count in counts if not kind), sum(int(count) for _, count in counts))

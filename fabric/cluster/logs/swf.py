@@ -2,56 +2,60 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import Path
+from collections.abc import Sequence
+from functools import lru_cache
 
-from fabric.cluster.logs.entries import Entry, Log
+from fabric.cluster.logs.entries import MAX_JOB_SIZE, Entry, Log
 from fabric.inputs.errors import InputError
+from fabric.inputs.notation import Notation
+from fabric.inputs.text import Rows, below_titles, rows_of
+from fabric.inputs.units import MAX_LONG_TIME_S, readings_of
 
-_FIELDS, _TITLE_LINES = 18, 10
+_FIELDS = 18  # some tools add their own after the standard's
 _SUBMIT, _RUN, _PROCESSORS, _ASKED_PROCESSORS, _ASKED_TIME, _PROGRAM = 1, 3, 4, 7, 8, 13
-_COMMENT = re.compile("[;#]")
+_COMMENT = re.compile(r"(?<!\S);.*")
+_LINES_TO_TELL = 1000
 
 
 def is_swf(lines: Sequence[str]) -> bool:
     """By its first row that is no title: a later one of an ns-3 topology may list as many switches."""
-    rows = (words for _, words in islice(_rows(lines), _TITLE_LINES) if words[0].isdecimal() or _numbers(words))
-    return bool(_numbers(next(rows, [])))
+    return _is_job(next(_rows(lines[:_LINES_TO_TELL]), (0, []))[1])
 
 
-def read_swf(path: Path, lines: Sequence[str]) -> Log:
-    entries: list[Entry] = []
+def read_swf(lines: Sequence[str]) -> Log:
+    entries, notation = [], Notation(word for _, words in _rows(lines) for word in words[:_FIELDS])
+    number = lru_cache(maxsize=1 << 16)(notation.number)
     for line, words in _rows(lines):
-        if not (numbers := _numbers(words)):
-            if not entries and not words[0].isdecimal():  # a title
-                continue
-            raise InputError(f"{path}: line {line}: is not the {_FIELDS} numbers of a job; mend it, or put ; before it")
-        count = numbers[_PROCESSORS] if numbers[_PROCESSORS] > 0 else numbers[_ASKED_PROCESSORS]
-        entries.append(
-            Entry(
-                words[0],
-                numbers[_SUBMIT] if numbers[_SUBMIT] >= 0 else None,
-                max(numbers[_RUN], 0),
-                max(math.ceil(count), 0),
-                "processors",
-                numbers[_ASKED_TIME] if numbers[_ASKED_TIME] > 0 else None,
-                words[_PROGRAM] if numbers[_PROGRAM] >= 0 else "",
-            )
-        )
+        if len(words) < _FIELDS:
+            raise InputError(f"line {line}: is not the {_FIELDS} numbers of a job; mend it, or put ; before it")
+        try:
+            entries.append(_entry(words, list(map(number, words[:_FIELDS]))))
+        except ValueError as error:
+            raise InputError(f"line {line}: {error}") from None
     return Log("swf", entries, [])
 
 
-def _rows(lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(lines, start=1):
-        if words := _COMMENT.split(line, maxsplit=1)[0].split():
-            yield number, words
+def _rows(lines: Sequence[str]) -> Rows:
+    return below_titles(rows_of(_COMMENT.sub("", line) if ";" in line else line for line in lines))
 
 
-def _numbers(words: list[str]) -> list[float] | None:
-    """Some tools add fields of their own after the standard's."""
-    try:
-        numbers = [float(word) for word in words[:_FIELDS]]
-    except ValueError:
-        return None
-    return numbers if len(numbers) == _FIELDS and all(map(math.isfinite, numbers)) else None
+def _is_job(words: list[str]) -> bool:
+    readings = list(map(readings_of, words[:_FIELDS]))
+    return len(readings) == _FIELDS and all(numbers and not unit for numbers, unit in readings)
+
+
+def _entry(words: list[str], numbers: list[float]) -> Entry:
+    count = numbers[_PROCESSORS] if numbers[_PROCESSORS] > 0 else numbers[_ASKED_PROCESSORS]
+    if count > MAX_JOB_SIZE or max(numbers[_SUBMIT], numbers[_RUN], numbers[_ASKED_TIME]) > MAX_LONG_TIME_S:
+        raise ValueError(
+            f"is over the limit of {MAX_JOB_SIZE:,} processors or {MAX_LONG_TIME_S:,} s; check its columns"
+        )
+    return Entry(
+        words[0],
+        numbers[_SUBMIT] if numbers[_SUBMIT] >= 0 else None,
+        max(numbers[_RUN], 0),
+        max(math.ceil(count), 0),
+        "processors",
+        numbers[_ASKED_TIME] if numbers[_ASKED_TIME] > 0 else None,
+        words[_PROGRAM] if numbers[_PROGRAM] >= 0 else "",
+    )

@@ -1,22 +1,20 @@
 """Logs with a line of headings: sacct's, and CSV files, each of which names its columns in its own way."""
 
 import csv
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 from fabric.cluster.logs import sacct
-from fabric.cluster.logs.cells import Notation, is_unknown
+from fabric.cluster.logs.cells import UNKNOWN, Cells
 from fabric.cluster.logs.entries import Entry, Log
 from fabric.inputs.errors import InputError, suggest
+from fabric.inputs.notation import as_whole
+from fabric.inputs.table import Columns, Header, Row, Table, find_header, name_and_unit, plain
 
-# In order of preference, less case, spaces and punctuation.
+# In order of preference, less case, spaces, punctuation and unit.
 _USUAL = {
     "name": "jobid jobidraw id job name jobname",
-    "submit": "submit submittime submissiontime submitted submittedtime submits arrival arrivaltime arrivals",
-    "duration": "duration durations runtime runtimes runs elapsedraw elapsed executiontime",
+    "submit": "submit submittime submissiontime submitted submittedtime submitdate arrival arrivaltime arrivals",
+    "duration": "duration durations runtime runtimes run elapsedraw elapsed elapsedtime executiontime",
     "start": "start starttime started",
     "end": "end endtime ended finishtime",
     "gpus": "gpus numgpu numgpus gpunum ngpus gpucount gpusreq gpu ranks",
@@ -27,145 +25,105 @@ _USUAL = {
     "tres": "alloctres reqtres",
 }
 _UNITS = ("gpus", "nodes", "processors")
-_TOTALS = ("total", "totals", "grandtotal", "sum")
-_MOST_TITLE_LINES = 100
+_FIGURES = ("submit", "duration", "start", "end", "estimate", *_UNITS)
 _FIX = 'scheduler.log.columns can name other headings, as in columns = {submit = "queued_at"}'
 
 
-class Header(NamedTuple):
-    line: int  # counted from 1
-    delimiter: str  # a space for columns of fixed width
-    headings: list[str]  # plain
-    fields: dict[str, int]  # the column of each
+class _LogTable(Table):
+    has_comments = False  # a job's name may hold anything
 
-    @property
-    def is_sacct(self) -> bool:
-        return "submit" in self.headings and bool({"jobid", "jobidraw"} & set(self.headings))
+    def __init__(self, lines: Sequence[str], header: Header) -> None:
+        super().__init__(lines, header, _FIGURES)
+        self._headings = list(map(plain, header.headings))
+        self._least_cells = 1 + max(at for field, at in header.columns.items() if field not in ("estimate", "label"))
+        self.is_sacct = "submit" in self._headings and bool({"jobid", "jobidraw"} & set(self._headings))
+        if header.delimiter == "|" and '"' not in lines[header.line - 1]:
+            self.quoting = csv.QUOTE_NONE
 
-
-def find_header(lines: Sequence[str], columns: Mapping[str, str]) -> Header | None:
-    """The first line that has a time of submission, and a length or a size. Whatever stands above it is a title."""
-    for number, line in enumerate(lines[:_MOST_TITLE_LINES], start=1):
-        is_ruled = number < len(lines) and sacct.ruled_columns(lines[number])
-        for delimiter in " " if is_ruled else ",;\t|":
-            headings = [_plain(cell) for cell in (line.split() if is_ruled else line.split(delimiter))]
-            fields = {}
-            for field, usual in _USUAL.items():
-                names = [_plain(columns[field])] if field in columns else usual.split()
-                if found := [headings.index(name) for name in names if name in headings]:
-                    fields[field] = found[0]
-            if "submit" in fields and fields.keys() & {"duration", "end", *_UNITS}:
-                return Header(number, delimiter, headings, fields)
-    return None
+    def fitted(self, line: int, cells: list[str]) -> list[str]:
+        if self.is_sacct and self.header.delimiter == "|" and len(cells) > len(self._headings):
+            return sacct.rejoined(cells, self._headings) or cells
+        if len(cells) < self._least_cells:
+            raise InputError(
+                f"line {line}: has {len(cells)} values under {len(self._headings)} headings; mend or remove it"
+            )
+        return cells
 
 
-def read_table(path: Path, lines: Sequence[str], columns: Mapping[str, str]) -> Log:
-    header = _checked_header(path, lines, columns)
+def find_log_header(lines: Sequence[str], named: Mapping[str, str]) -> Header | None:
+    """The first line that has a time of submission, and a length or a size."""
+
+    def columns_in(headings: list[str]) -> Columns | None:
+        whole, names = list(map(plain, headings)), [name_and_unit(heading)[0] for heading in headings]
+        columns = {}
+        for field, usual in _USUAL.items():
+            among = whole if field in named and plain(named[field]) in whole else names
+            if found := [
+                name for name in ([plain(named[field])] if field in named else usual.split()) if name in among
+            ]:
+                columns[field] = among.index(found[0])
+        return columns if "submit" in columns and columns.keys() & {"duration", "end", *_UNITS} else None
+
+    return find_header(lines, columns_in, has_comments=False)
+
+
+def read_table(lines: Sequence[str], named: Mapping[str, str]) -> Log:
+    table = _LogTable(lines, _checked_header(lines, named))
     rows = [
-        (line, {field: cells[at] for field, at in header.fields.items() if not is_unknown(cells[at])})
-        for line, cells in _records(path, lines, header)
+        Row(line, {field: cell for field, cell in cells.items() if cell.lower() not in UNKNOWN})
+        for line, cells in table.rows()
     ]
-    figures = (cell for _, row in rows for field, cell in row.items() if field not in ("name", "label", "tres"))
-    notation, notes = Notation(figures, header.delimiter), []
-    if notation.find_days([row[field] for _, row in rows for field in ("submit", "start", "end") if field in row]):
-        notes.append("The log's times look like a spreadsheet's dates, and are read as days.")
-    if header.is_sacct:
-        jobs = {
-            (row.get("name"), row.get("submit")): (line, row) for line, row in rows if "." not in row.get("name", "")
-        }
+    notes: list[str] = []
+    reader = Cells(table, rows, notes)
+    if table.is_sacct:
+        names = {row.cells.get("name", "") for row in rows}
+        kept = (row for row in rows if not sacct.is_step(row.cells.get("name", ""), names))
+        jobs = {(row.cells.get("name", row.line), row.cells.get("submit")): row for row in kept}
         if len(jobs) < len(rows):
             notes.append(f"{len(rows) - len(jobs):,} rows are steps of a job, or repeat one, and are not counted.")
         rows = list(jobs.values())
-    entries = [_entry(f"{path}: line {line}", row, number, notation) for number, (line, row) in enumerate(rows)]
-    return Log("sacct" if header.is_sacct else "csv", entries, notes)
+    return Log("sacct" if table.is_sacct else "csv", [_entry(*each, reader) for each in enumerate(rows)], notes)
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
-
-
-def _checked_header(path: Path, lines: Sequence[str], columns: Mapping[str, str]) -> Header:
-    if (header := find_header(lines, columns)) is None:
-        raise InputError(f"{path}: is not SWF, and no line has headings for a job's submit time and duration; {_FIX}")
-    place, fields = f"{path}: line {header.line}", header.fields.keys()
-    for field in sorted(columns.keys() - fields):
-        fix = suggest(_plain(columns[field]), header.headings)
-        raise InputError(f"{place}: has no column {columns[field]!r}, which columns.{field} names; {fix}")
+def _checked_header(lines: Sequence[str], named: Mapping[str, str]) -> Header:
+    if (header := find_log_header(lines, named)) is None:
+        raise InputError(f"is not SWF, and no line has headings for a job's submit time and duration; {_FIX}")
+    place, fields = f"line {header.line}", header.columns.keys()
+    for field in sorted(named.keys() - fields):
+        fix = suggest(plain(named[field]), map(plain, header.headings))
+        raise InputError(f"{place}: has no column {named[field]!r}, which columns.{field} names; {fix}")
     if "duration" not in fields and not {"start", "end"} <= fields:
         raise InputError(f"{place}: has no column of durations, nor a start and an end; {_FIX}")
     if not fields & {*_UNITS, "tres"}:
         raise InputError(f"{place}: has no column of GPUs, nodes or processors; {_FIX}")
-    if named := columns.keys() & set(_UNITS):  # the user's choice of size is the only one
-        return header._replace(
-            fields={f: at for f, at in header.fields.items() if f in named or f not in (*_UNITS, "tres")}
-        )
+    if named.keys() & set(_UNITS):  # the user's choice of size is the only one
+        others = {*_UNITS, "tres"} - named.keys()
+        return header._replace(columns={field: at for field, at in header.columns.items() if field not in others})
     return header
 
 
-def _records(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """A cell for each heading, of every row but blank ones, comments, totals and repeats of the header."""
-    width, is_raw = len(header.headings), header.is_sacct and header.delimiter == "|"
-    for line, given in _split(path, lines, header):
-        cells = [cell.strip() for cell in given]
-        is_repeat = (
-            bool(cells) and _plain(cells[0]) == header.headings[0] and list(map(_plain, cells)) == header.headings
-        )
-        if is_repeat or not "".join(cells).strip("-:` ") or _plain(cells[0]) in _TOTALS:
-            continue
-        if is_raw and len(cells) > width:
-            cells = sacct.rejoined(cells, header.headings) or cells
-        if any(cells[width:]):
-            raise InputError(
-                f"{path}: line {line}: has {len(cells)} values under {width} headings; "
-                f"put quotes round a value that holds {header.delimiter!r}, or remove it"
-            )
-        if len(cells) <= max(at for field, at in header.fields.items() if field not in ("estimate", "label")):
-            raise InputError(f"{path}: line {line}: has {len(cells)} values under {width} headings; mend or remove it")
-        yield line, [cell for cell, _ in zip_longest(cells[:width], header.headings, fillvalue="")]
+def _entry(number: int, row: Row, reader: Cells) -> Entry:
+    cells = row.cells
 
-
-def _split(path: Path, lines: Sequence[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    body = ["" if line.lstrip().startswith("#") else line for line in lines[header.line :]]
-    if header.delimiter == " ":
-        spans = sacct.ruled_columns(body[0])
-        yield from enumerate(([line[span] for span in spans] for line in body), start=header.line + 1)
-        return
-    is_unquoted = header.delimiter == "|" and '"' not in lines[header.line - 1]
-    quoting: Any = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        (f"{line}\n" for line in body), delimiter=header.delimiter, quoting=quoting, skipinitialspace=True
-    )
-    line = header.line + 1
-    try:
-        for cells in reader:
-            if sum(cell.count("\n") for cell in cells) > reader.line_num + header.line - line:
-                raise InputError(f"{path}: line {line}: a quote is never closed; close or remove it")
-            yield line, cells
-            line = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}: line {line}: {error}; look for a quote that is never closed") from None
-
-
-def _entry(place: str, row: dict[str, str], number: int, notation: Notation) -> Entry:
-    def read(field: str, parse: Callable[[str], float]) -> float | None:
+    def read(field: str, parse: Callable[[str, str], float]) -> float | None:
         try:
-            return parse(row[field]) if field in row else None
+            return parse(field, cells[field]) if field in cells else None
         except ValueError as error:
-            raise InputError(f"{place}: {field}: {error}") from None
+            raise InputError(f"line {row.line}: {field}: {error}") from None
 
-    duration_s = read("duration", notation.length_s)
-    if duration_s is None and row.keys() >= {"start", "end"}:
-        duration_s = (read("end", notation.moment_s) or 0) - (read("start", notation.moment_s) or 0)
-    counts = {unit: int(read(unit, notation.count) or 0) for unit in _UNITS}
-    counts["gpus"] = counts["gpus"] or sacct.gpus_in(row.get("tres", ""))
+    duration_s = read("duration", reader.length_s)
+    if duration_s is None and cells.keys() >= {"start", "end"}:
+        duration_s = (read("end", reader.moment_s) or 0) - (read("start", reader.moment_s) or 0)
+    counts = {unit: int(read(unit, reader.count) or 0) for unit in _UNITS}
+    counts["gpus"] = counts["gpus"] or sacct.gpus_in(cells.get("tres", ""))
     unit = next((unit for unit in _UNITS if counts[unit]), "gpus")
-    estimate_s = read("estimate", notation.length_s)
+    estimate_s = read("estimate", reader.length_s)
     return Entry(
-        row.get("name", str(number)),
-        read("submit", notation.moment_s),
+        as_whole(cells.get("name", str(number))),
+        read("submit", reader.moment_s),
         max(duration_s or 0, 0),
         counts[unit],
         unit,
         estimate_s if estimate_s and estimate_s > 0 else None,
-        row.get("label", ""),
+        cells.get("label", ""),
     )

@@ -14,7 +14,7 @@ from fabric.scenario.ns3.forks import ACK_BYTES, CONWEAVE, NS3_RDMA, PAUSE_BYTES
 from fabric.scenario.ns3.paths import Paths, bdp_bytes
 from fabric.scenario.ns3.traffic import class_names
 
-LONG_TIMEOUT = "1s"
+_LONG_TIMEOUT = "1s"
 _ALPHA = 1 / 8
 _PRIORITY_THAT_HOLDS_ACKS = 3
 _NS3_RDMA_CELL_BYTES = 1030
@@ -37,7 +37,7 @@ def network_keys(
         "round_down_to": "1ns",
         "retiming": False,
         "round_robin": True,
-        "timeout": LONG_TIMEOUT,
+        "timeout": _LONG_TIMEOUT,
         "reroute_delay": "0s",
         "loss_rate": config.number("ERROR_RATE_PER_LINK", 0.0, most=1),
         "pacing": config.flag("RATE_BOUND", True),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fabric.inputs.errors import InputError, located
+from fabric.inputs.files import on_disk
 from fabric.inputs.ns3_config import Config
 from fabric.inputs.ns3_flows import FlowList, read_ns3_flows
 from fabric.inputs.ns3_text import model_time_ns
@@ -30,7 +31,7 @@ def read_config(path: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any],
         fork = fork_of(config)
         notes = [f"{IMPORTED} {fork.name}{f'; {fork.caveat}' if fork.caveat else ''}."]
         if "topology.path" in changes:
-            topology_path = path.absolute().parent / str(changes["topology.path"])
+            topology_path = on_disk(path.absolute().parent / str(changes["topology.path"]))
         else:
             topology_path = _find(config, "TOPOLOGY_FILE", "--set topology.path=FILE", notes)
         wiring, payload_bytes = read_wiring(topology_path), payload_of(config)
@@ -68,23 +69,29 @@ def read_config(path: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any],
 
 def _candidates(config: Config, key: str) -> list[Path]:
     """Names are relative to where the model ran: the config's folder, one above it, or here."""
-    name, folder = Path(config.text(key).replace("\\", "/")), Path(os.path.normpath(config.path.absolute())).parent
-    above = folder.parents if len(name.parts) > 1 else ()
-    return [*(base / name for base in (folder, *above)), folder / name.name, name.absolute()]
+    folder, candidates = _folder(config), []
+    for name in map(Path, config.file_names(key)):
+        above = folder.parents if len(name.parts) > 1 else ()
+        candidates += [*(base / name for base in (folder, *above)), folder / name.name, name.absolute()]
+    return candidates
+
+
+def _folder(config: Config) -> Path:
+    return Path(os.path.normpath(config.path.absolute())).parent
 
 
 def _first_file(candidates: list[Path]) -> Path | None:
-    paths = (path for plain in candidates for path in (plain, Path(f"{plain}.gz")))
+    paths = (on_disk(path) for plain in candidates for path in (plain, Path(f"{plain}.gz")))
     return next(filter(os.path.isfile, paths), None)
 
 
 def _find(config: Config, key: str, other_way: str, notes: list[str]) -> Path:
     if key not in config:
         raise InputError(f"{key} is missing; add it, or give {other_way}")
-    candidates = _candidates(config, key)
-    if (path := _first_file(candidates)) is None:
-        raise config.error(key, f"names {config.text(key)}, which cannot be found; put {candidates[0].name} beside it")
-    if path.parent != candidates[-2].parent:
+    if (path := _first_file(_candidates(config, key))) is None:
+        name = config.file_names(key)[0]
+        raise config.error(key, f"names {name}, which cannot be found; put {Path(name).name} beside it")
+    if path.parent != _folder(config):
         notes.append(f"{key} was found at {path}.")
     return path
 
@@ -116,7 +123,7 @@ def _output(config: Config, fork: Fork, flows: int, has_other_traffic: bool) -> 
     if not has_other_traffic:
         keys["max_rows"] = max(flows, Output.model_fields["max_rows"].default)
     for key, default in (("fct", "fct.txt"), ("pfc", "pfc.txt")):
-        name = default if fork is NS3_RDMA else config.text(f"{key.upper()}_OUTPUT_FILE", default)
-        if name != os.devnull:
-            keys[f"{key}_file"] = name.replace("\\", "/").rpartition("/")[2]
+        name = default if fork is NS3_RDMA else [*config.file_names(f"{key.upper()}_OUTPUT_FILE"), default][0]
+        if name.split()[0] != os.devnull:
+            keys[f"{key}_file"] = name.rpartition("/")[2]
     return keys

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.files import read_text
 from fabric.inputs.ns3_flows import LAYOUTS, FlowList
-from fabric.inputs.ns3_text import is_count, model_time_ns, rows_of
+from fabric.inputs.ns3_text import model_time_ns
 from fabric.inputs.ns3_topology import NAME_PREFIX, Wiring
+from fabric.inputs.text import is_count, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.scenario.network import DEFAULT_CLASS
 from fabric.scenario.ns3.addresses import FIRST_SPORT, USUAL_DPORT, counted_ports, tag_of
@@ -60,7 +60,7 @@ def pinned_routes(
 
 
 def _read_routes(path: Path, src: list[int], dst: list[int], wiring: Wiring) -> tuple[Routes, Routes]:
-    rows = list(rows_of(read_text(path)))
+    rows = list(rows_of(read_lines(path)))
     if len(rows) != len(src):
         raise ValueError(f"it has {len(rows):,} lines for {len(src):,} flows")
     links = {pair for one, other in wiring.ends.tolist() for pair in ((one, other), (other, one))}

@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from xml.parsers import expat
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.text import MAX_NESTING
 from fabric.topology.files.listing import End, Listing, each_once
 from fabric.topology.files.quantities import CableReader, heading
 from fabric.topology.files.roles import assign_roles, says_host
 
+MAX_KEYS = 1000
 _ROLE_ATTRIBUTES = ("role", "type", "kind", "node_type", "nodetype", "device_type", "layer", "tier")
 _TRUE = ("true", "1", "1.0", "yes")
 
@@ -31,12 +32,13 @@ class _Element:
         return self.attributes[attribute]
 
 
-def recognises(head: str) -> bool:
+def recognises(lines: list[str]) -> bool:
+    head = "\n".join(lines)
     return head.lstrip().startswith("<") and re.search(r"<(\w+:)?graphml\b", head) is not None
 
 
-def read(path: Path, text: str) -> Listing:
-    root = _parse(text)
+def read(lines: list[str]) -> Listing:
+    root = _parse("\n".join(lines))
     graphs = root.all("graph")
     if len(graphs) != 1:
         raise InputError(f"holds {len(graphs)} graphs; give a file with one")
@@ -45,6 +47,8 @@ def read(path: Path, text: str) -> Listing:
         for hyperedge in graph.all("hyperedge")[:1]:
             raise InputError(f"line {hyperedge.line}: a hyperedge is no link; replace it with a switch and its edges")
     keys = {key.need("id"): key for key in root.all("key")}
+    if len(keys) > MAX_KEYS:
+        raise InputError(f"has {len(keys):,} keys, over the limit of {MAX_KEYS:,}; export it with fewer attributes")
     nodes = [node for graph in graphs for node in graph.all("node") if not node.all("graph")]
     data = {node.need("id"): {name.lower(): value for name, value in _data(node, keys).items()} for node in nodes}
     names = _names(data)
@@ -66,6 +70,8 @@ def _parse(text: str) -> _Element:
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         element = _Element(tag.rpartition(":")[2], parser.CurrentLineNumber, attributes)
+        if len(stack) > MAX_NESTING:
+            raise InputError(f"line {element.line}: nests over the limit of {MAX_NESTING} levels; flatten its groups")
         stack[-1].children.append(element)
         stack.append(element)
 
@@ -108,7 +114,7 @@ def _data(element: _Element, keys: dict[str, _Element]) -> dict[str, str]:
 
 def _names(data: dict[str, dict[str, str]]) -> dict[str, str]:
     """By id. Where the ids are mere numbers, as igraph and yEd write them, the names are in an attribute."""
-    if all(re.fullmatch(r"(n\d+::)*n?\d+", node) for node in data):
+    if all(re.fullmatch(r"(?:n\d+::)*n?\d+", node) for node in data):
         for attribute in ("name", "hostname", "label"):
             names = {node: values[attribute] for node, values in data.items() if attribute in values}
             if len(set(names.values())) == len(data):

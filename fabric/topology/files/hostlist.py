@@ -7,7 +7,8 @@ from itertools import product
 from fabric.inputs.errors import InputError
 from fabric.topology.fabric import MOST_HOSTS
 
-_ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
+MAX_NAME_CHARACTERS = 255
+_ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])++")
 _RANGE = re.compile(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*")
 
 
@@ -19,6 +20,11 @@ def expand(hostlist: str) -> list[str]:
     for item in _ITEM.findall(hostlist):
         pieces = re.split(r"\[(.*?)\]", item)
         ranges = [[_range(text) for text in inside.split(",")] for inside in pieces[1::2]]
+        widths = (max(max(width, len(str(numbers[-1]))) for numbers, width in each) for each in ranges)
+        if sum(map(len, pieces[::2])) + sum(widths) > MAX_NAME_CHARACTERS:
+            raise InputError(
+                f"{item[:60]!r} is over the limit of {MAX_NAME_CHARACTERS} characters; part names by commas"
+            )
         if len(names) + math.prod(sum(len(numbers) for numbers, _ in each) for each in ranges) > MOST_HOSTS:
             raise InputError(f"{item[:60]!r} is over the limit of {MOST_HOSTS:,} names; check its ranges")
         choices = [[piece] for piece in pieces]

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.text import MAX_LINE_CHARACTERS
 from fabric.topology.files.adapters import Device, Kind, Name, name_devices
 from fabric.topology.files.listing import Cable, End, Listing, each_once, in_natural_order, some
 from fabric.topology.files.quantities import infiniband_rate_bps
@@ -12,12 +12,17 @@ from fabric.topology.files.quantities import infiniband_rate_bps
 _KINDS = {"switch": Kind.SWITCH, "ca": Kind.ADAPTER, "hca": Kind.ADAPTER, "rt": Kind.ROUTER, "router": Kind.ROUTER}
 _KINDS |= {"sw": Kind.SWITCH, "s-": Kind.SWITCH, "h-": Kind.ADAPTER, "r-": Kind.ROUTER}
 _PORT = r"\[(\d{1,3})\](?:\s*\[ext \d+\])?(?:\s*\(\w+\))?"
-_NODE_LINE = re.compile(r'(Switch|Ca|Hca|Rt|Router)\s+\d+\s+"([^"]+)"(?:\s*#\s*"(.*)")?.*', re.IGNORECASE)
+_NODE_LINE = re.compile(r'(Switch|Ca|Hca|Rt|Router)\s+\d+\s+"([^"]+)"(?:\s*#\s*"(.*)")?.*', re.IGNORECASE | re.ASCII)
 _LINK_LINE = re.compile(rf'{_PORT}\s*"([^"]+)"\s*{_PORT}([^"]*(?:"(.*)")?(.*))')
 _SIDE = r"(SW|CA|RT)\s+\d+\s+(\d{1,3})\s+0x([0-9a-fA-F]+)"
-_PORTS_LINE = re.compile(rf"{_SIDE}\s+(\S+\s+\S+)(?:\s+-\s+{_SIDE}\s+\(\s*'(.*)' - '(.*)'\s*\)|\s+'(.*)')\s*(?:#.*)?")
+_DESCRIPTION = "['\u2018](.{0,200})['\u2019]"  # a device's has 64 bytes at most
+_DASH = "[-\N{EN DASH}]"
+_PORTS_LINE = re.compile(
+    rf"{_SIDE}\s+(\S+\s+\S+)(?:\s+{_DASH}\s+{_SIDE}\s+\(\s*{_DESCRIPTION} {_DASH} {_DESCRIPTION}\s*\)"
+    rf"|\s+{_DESCRIPTION})\s*(?:#.*)?"
+)
 _STARTS_AS_DATA = re.compile(r'(?:(?:SW|CA|RT|Switch|Ca|Hca|Rt)\s+\d|\[\d+\]\s*(?:["(\[]|$))')
-_SPEED = re.compile(r"\b\d+[xX]\s?\w+")
+_SPEED = re.compile(r"\b\d++[xX]\s?\w+")
 
 
 @dataclass
@@ -33,12 +38,12 @@ class _Dump:
             self.defined.add(key)
 
 
-def recognises(head: str) -> bool:
-    return any(_NODE_LINE.fullmatch(line) or _PORTS_LINE.fullmatch(line) for line in map(str.strip, head.splitlines()))
+def recognises(lines: list[str]) -> bool:
+    return any(_NODE_LINE.fullmatch(line) or _PORTS_LINE.fullmatch(line) for line in map(_trimmed, lines))
 
 
-def read(path: Path, text: str) -> Listing:
-    dump, listing = _read_lines(text), Listing()
+def read(lines: list[str]) -> Listing:
+    dump, listing = _read_lines(lines), Listing()
     names = name_devices(dump.devices, listing.notes)
     cables = _check(dump, names, listing)
 
@@ -73,10 +78,14 @@ def read(path: Path, text: str) -> Listing:
     return listing
 
 
-def _read_lines(text: str) -> _Dump:
+def _trimmed(line: str) -> str:
+    return line[:MAX_LINE_CHARACTERS].strip()
+
+
+def _read_lines(lines: list[str]) -> _Dump:
     """Other lines are passed over: GUIDs, chassis headings, and the warnings that the tool mixes in."""
     dump, current = _Dump(), None
-    for number, line in enumerate(map(str.strip, text.rstrip("\x1a").split("\n")), start=1):
+    for number, line in enumerate(map(_trimmed, lines), start=1):
         if match := _NODE_LINE.fullmatch(line):
             current = match[2]
             dump.define(current, Device.of(_KINDS[match[1].lower()], match[3] or "", number))

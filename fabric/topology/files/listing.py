@@ -40,7 +40,9 @@ class Listing:
 
 def some(names: Sequence[str], most: int = 3) -> str:
     """The first few of many names."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return ", ".join(name[:100] for name in names[:most]) + (
+        f" and {len(names) - most:,} more" if len(names) > most else ""
+    )
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:

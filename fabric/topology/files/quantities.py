@@ -2,24 +2,28 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.units import parse_rate_bps, parse_time_ps
+from fabric.inputs.notation import Notation
+from fabric.inputs.table import NOTHING
+from fabric.inputs.units import measure_of, parse_rate_bps, parse_time_ps, readings_of
 from fabric.topology.files.listing import Cable, End, Listing, some
 
 # Of data, after the line code: 8b/10b up to QDR, and 64b/66b on FDR's 14.0625 Gb/s.
 _LANE_GBPS = {"SDR": 2, "DDR": 4, "QDR": 8, "FDR10": 10, "FDR": 14.0625 * 64 / 66, "EDR": 25}
 _LANE_GBPS |= {"HDR": 50, "NDR": 100, "XDR": 200}
-_INFINIBAND = re.compile(rf"(?:(1|2|4|8|12) ?X ?)?({'|'.join(_LANE_GBPS)})(?: ?-?(100|200|400|800)G?)?", re.IGNORECASE)
+_INFINIBAND = re.compile(
+    rf"(?:(1|2|4|8|12) ?X ?)?({'|'.join(_LANE_GBPS)})(?: ?-?(100|200|400|800)G?)?", re.I | re.ASCII
+)
 _USUAL_LANES = 4
 _HEADING = re.compile(
     r"(?:link|port|cable|line|data)?[\W_]*(?:(?P<rate>rate|speed|bandwidth|bw|capacity)|delay|latency|(?=[kmgt]bps))"
-    r"[\W_]*(?:in[\W_]+)?(?P<unit>raw|[kmgt]?b(?:it|yte)?s?(?:ps|/s)?|[kmgt]|[pnu\N{MICRO SIGN}m]?s)?\W*",
+    r"[\W_]*(?:in[\W_]+)?(?P<unit>\w[\w/ ]*?)?\W*",
     re.IGNORECASE,
 )
-_NOTHING = ("", "-", "n/a", "na", "nan", "none", "null", "unknown", "auto")
+_UNKNOWN = NOTHING | {"unknown", "auto"}
 # Where the fastest link of a fabric can lie, if its rate is a bare number in this unit.
 _LIKELY_RANGES = {"Gb/s": (1, 800), "Mb/s": (10**4, 16 * 10**5), "b/s": (10**9, 10**14)}
 
@@ -40,18 +44,22 @@ def infiniband_rate_bps(text: str) -> float | None:
 @lru_cache(maxsize=1024)
 def heading(name: str) -> Heading | None:
     """What a column or attribute holds, if it is a rate or a delay: `speed`, `Rate (Gb/s)`, `delay_ns`."""
-    if not (match := _HEADING.fullmatch(name.strip())):
+    if len(name) > 100 or not (match := _HEADING.fullmatch(name.strip())):
         return None
     unit = match["unit"] or ""
-    if not match["rate"] and not unit.lower().endswith("bps"):
-        return Heading("delay", unit)
     if unit.lower() == "raw":  # the Internet Topology Zoo's LinkSpeedRaw
-        return Heading("rate", "bps")
-    return Heading("rate", unit.lower() if unit.isupper() and "/" not in unit else unit)
+        unit = "bps"
+    elif unit.isupper() and unit.endswith("BPS"):  # the case of SPEED_MBPS shows nothing
+        unit = unit.lower()
+    if unit and not measure_of(unit) and unit.lower() not in ("k", "m", "g", "t"):
+        return None
+    return Heading("rate" if match["rate"] or measure_of(unit) == "rate" else "delay", unit)
 
 
+@lru_cache(maxsize=1024)
 def is_number(text: str) -> bool:
-    return re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text, re.ASCII) is not None
+    readings, unit = readings_of(text)
+    return bool(readings) and not unit
 
 
 @lru_cache(maxsize=1024)
@@ -63,31 +71,35 @@ _time_ps = lru_cache(maxsize=1024)(parse_time_ps)
 
 
 class CableReader:
-    """Makes cables from their attributes. Bare rates wait for `finish`, since all of them together show their unit."""
+    """Makes cables from their attributes. Values wait for `finish`, as together they show their notation and unit."""
 
-    def __init__(self, listing: Listing) -> None:
-        self._listing = listing
+    def __init__(self, listing: Listing, has_semicolons: bool = False) -> None:
+        self._listing, self._has_semicolons = listing, has_semicolons
         self._cables: list[Cable] = []
+        self._values: list[tuple[Cable, str, Heading, str]] = []
         self._bare_rates: list[tuple[Cable, str]] = []
         self._bare_delays: list[tuple[Cable, str]] = []
         self._ignored: dict[str, None] = {}
 
     def add(self, line: int, near: End, far: End, attributes: Mapping[str, str]) -> None:
         self._cables.append(cable := Cable(line, near, far))
-        given: dict[str, tuple[str, str]] = {}
-        # One whose name has a unit comes last, and wins.
-        for name in sorted(attributes, key=lambda name: bool((found := heading(name)) and found.unit)):
+        given: dict[str, tuple[Cable, str, Heading, str]] = {}
+        for name, value in attributes.items():
             if (found := heading(name)) is None:
                 self._ignored[name] = None
-            elif (value := attributes[name].strip()).lower() not in _NOTHING:
-                given[found.quantity] = name, value + found.unit * is_number(value)
-        for quantity, (name, value) in given.items():
-            try:
-                self._set(cable, quantity, value)
-            except ValueError as error:
-                raise InputError(f"line {line}: {name}: {error}") from None
+            elif value.strip().lower() not in _UNKNOWN:
+                known = given.get(found.quantity)
+                if known is None or found.unit or not known[2].unit:  # one whose name has a unit wins
+                    given[found.quantity] = cable, name, found, value.strip()
+        self._values += given.values()
 
     def finish(self) -> list[Cable]:
+        in_full = cache(Notation((value for *_, value in self._values), self._has_semicolons).quantity)
+        for cable, name, (quantity, unit), value in self._values:
+            try:
+                self._set(cable, quantity, in_full(value, unit))
+            except ValueError as error:
+                raise InputError(f"line {cable.line}: {name}: {error}") from None
         if self._bare_rates:
             self._guess_unit()
         for cable, value in self._bare_delays[:1]:

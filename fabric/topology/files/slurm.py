@@ -4,7 +4,6 @@ import graphlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from fabric.inputs.errors import InputError, located, suggest
@@ -12,8 +11,8 @@ from fabric.topology.fabric import check_size
 from fabric.topology.files.hostlist import expand
 from fabric.topology.files.listing import Cable, End, Listing, some
 
-_FIRST_KEY = re.compile(r"^[ \t]*(SwitchName|BlockName|RingName)[ \t]*=", re.IGNORECASE | re.MULTILINE)
-_PAIR = re.compile(r'\s*(\w+)\s*=(?:\s*(?!\w+\s*=)("[^"]*"|(?:\[[^\]]*\]|,\s+(?!\w+\s*=)|\S)+))?')
+_FIRST_KEY = re.compile(r"\s*(SwitchName|BlockName|RingName)\s*=", re.IGNORECASE)
+_PAIR = re.compile(r'\s*(\w+)\s*=(?:\s*+(?!\w+\s*=)("[^"]*"|(?:\[[^\[\]]*\]|,\s+(?!\w+\s*=)|\S)++))?')
 _KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes")
 _PRINTED_KEYS = ("level", "blockindex", "blocksize", "aggregatedblock")
 
@@ -24,13 +23,13 @@ class _Switch(NamedTuple):
     children: list[str]
 
 
-def recognises(head: str) -> bool:
-    return _FIRST_KEY.search(head.replace("\r", "\n")) is not None
+def recognises(lines: list[str]) -> bool:
+    return any(map(_FIRST_KEY.match, lines))
 
 
-def read(path: Path, text: str) -> Listing:
+def read(lines: list[str]) -> Listing:
     listing = Listing()
-    switches, blocks = _read_switches(text, listing.problems)
+    switches, blocks = _read_switches(lines, listing.problems)
     if len(blocks) > 1:
         top = "+".join([blocks[0], blocks[-1]])
         switches[top] = _Switch(switches[blocks[0]].line, [], blocks)
@@ -70,17 +69,16 @@ def read(path: Path, text: str) -> Listing:
     return listing
 
 
-def _statements(text: str) -> Iterator[tuple[int, str]]:
+def _statements(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Without comments. A backslash at the end of a line continues it."""
-    start, held = 0, ""
-    for number, line in enumerate([*text.rstrip("\x1a").split("\n"), ""], start=1):
-        start = start if held else number
-        held += line.partition("#")[0].rstrip()
-        if held.endswith("\\"):
-            held = held[:-1]
-        elif held:
-            yield start, held
-            held = ""
+    held: list[str] = []
+    for number, line in enumerate([*lines, ""], start=1):
+        part = line.partition("#")[0].rstrip()
+        held.append(part.removesuffix("\\"))
+        if not part.endswith("\\"):
+            if statement := "".join(held).strip():
+                yield number + 1 - len(held), statement
+            held = []
 
 
 def _keys(statement: str) -> dict[str, str]:
@@ -95,18 +93,20 @@ def _keys(statement: str) -> dict[str, str]:
         if key == "ringname":
             raise InputError('rings do not say how they are joined; use kind = "torus", or a cabling table')
         if key not in _KEYS + _PRINTED_KEYS:
-            raise InputError(f"{match[1]} is not a key of topology.conf; {suggest(key, _KEYS)}")
+            raise InputError(f"{match[1][:60]} is not a key of topology.conf; {suggest(key, _KEYS)}")
         if key in keys:
             raise InputError(f"{match[1]} is there twice; give one list, and each switch a line of its own")
         keys[key] = (match[2] or "").strip('"').replace("(null)", "")
     return keys
 
 
-def _read_switches(text: str, problems: list[str]) -> tuple[dict[str, _Switch], list[str]]:
+def _read_switches(lines: list[str], problems: list[str]) -> tuple[dict[str, _Switch], list[str]]:
     """All of them, and the names of those that are blocks."""
     switches: dict[str, _Switch] = {}
     blocks, listed = [], 0
-    for line, statement in _statements(text):
+    for line, statement in _statements(lines):
+        if not switches and "=" not in statement and not statement.lower().startswith("include"):
+            continue  # a title
         with located(f"line {line}"):
             keys = _keys(statement)
             if not (name := keys.get("switchname") or keys.get("blockname")):

@@ -8,9 +8,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fabric.inputs.errors import InputError, suggest
-from fabric.inputs.table import Row, find_header, read_table
-from fabric.inputs.units import parse_size_bytes, parse_time_ps
+from fabric.inputs.errors import InputError, located, suggest
+from fabric.inputs.notation import as_whole
+from fabric.inputs.table import Columns, Row, Table, columns_named, find_header, plain
+from fabric.inputs.text import lines_of, read_lines
+from fabric.inputs.units import parse_size_bytes, parse_time_ps, quoted
 from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces.common import (
     MAX_OPERATIONS,
@@ -23,7 +25,7 @@ from fabric.workload.traces.common import (
 )
 
 _REQUIRED = ("rank", "op")
-_OPTIONAL = ("size", "duration", "group", "peer", "tag", "stream", "id", "after")
+_COLUMNS = (*_REQUIRED, "size", "duration", "group", "peer", "tag", "stream", "id", "after")
 _KINDS = {kind.label: kind for kind in Kind if kind != Kind.GAP}
 _MAX_TAG = 2**31 - 1
 _ALL: tuple[int, ...] = ()  # stands for every rank until their number is known
@@ -63,43 +65,58 @@ class _Entry(NamedTuple):
 
 
 def recognises(_file: Path, head: str) -> bool:
-    return find_header(head.splitlines(), _REQUIRED) is not None
+    return find_header(lines_of(head), _columns_in) is not None
 
 
 def read(path: Path, files: list[Path]) -> Trace:
     file = only_file(path, files, "a CSV trace")
-    entries, parsers, count = [], _parsers(), 0
-    for row in read_table(file, _REQUIRED, _OPTIONAL):
-        try:
-            entries.append(_parse(row, parsers))
-        except ValueError as error:
-            raise InputError(f"{file}: line {row.line}: {error}") from None
-        count += len(entries[-1].ranks)
-        _check_count(file, count)
-    everyone = range(_world_size(file, entries))
-    _check_count(file, sum(len(entry.ranks or everyone) for entry in entries))
-    ranks = _Ranks(entries, everyone)
-    for entry in entries:
-        try:
-            ranks.add(entry)
-        except ValueError as error:
-            raise InputError(f"{file}: line {entry.line}: {error}") from None
+    lines = read_lines(file)
+    with located(file):
+        entries = _entries(lines)
+        everyone = range(_world_size(entries))
+        _check_count(sum(len(entry.ranks or everyone) for entry in entries))
+        ranks = _Ranks(entries, everyone)
+        for entry in entries:
+            try:
+                ranks.add(entry)
+            except ValueError as error:
+                raise InputError(f"line {entry.line}: {error}") from None
     return Trace(path, "csv", len(everyone), ranks.operations, ranks.groups)
 
 
-def _check_count(file: Path, count: int) -> None:
+def _columns_in(headings: list[str]) -> Columns | None:
+    columns = columns_named(headings, _COLUMNS)
+    return columns if columns.keys() >= set(_REQUIRED) else None
+
+
+def _entries(lines: list[str]) -> list[_Entry]:
+    if (header := find_header(lines, _columns_in)) is None:
+        raise InputError("has no header; start it with a line that names the columns rank and op")
+    table = Table(lines, header, figures=("size", "duration"))
+    table.refuse_other_columns(_COLUMNS)
+    entries, parsers, count = [], _parsers(table), 0
+    for row in table.rows():
+        try:
+            entries.append(_parse(row, parsers))
+        except ValueError as error:
+            raise InputError(f"line {row.line}: {error}") from None
+        count += len(entries[-1].ranks) or 1
+        _check_count(count)
+    return entries
+
+
+def _check_count(count: int) -> None:
     if count > MAX_OPERATIONS:
-        raise InputError(f"{file}: has over {MAX_OPERATIONS:,} operations; write one step and set the iterations")
+        raise InputError(f"has over {MAX_OPERATIONS:,} operations; write one step and set the iterations")
 
 
-def _world_size(file: Path, entries: list[_Entry]) -> int:
+def _world_size(entries: list[_Entry]) -> int:
     if not entries:
-        raise InputError(f"{file}: has no rows under its header; add one such as 0-7,allreduce,64MB")
-    highest = max(
-        max((*entry.ranks, *(entry.group or ()), -1 if entry.peer is None else entry.peer)) for entry in entries
-    )
+        raise InputError("has no rows under its header; add one such as 0-7,allreduce,64MB")
+    lists = {id(ranks): ranks for entry in entries for ranks in (entry.ranks, entry.group) if ranks}  # most are shared
+    highest = max([*map(max, lists.values()), *(entry.peer for entry in entries if entry.peer is not None)], default=-1)
     if highest < 0:
-        raise InputError(f"{file}: does not say how many ranks 'all' is; write a range such as 0-7 in one row")
+        raise InputError("does not say how many ranks 'all' is; write a range such as 0-7 in one row")
     return highest + 1
 
 
@@ -107,7 +124,7 @@ def _parse(row: Row, parsers: dict[str, Callable[[str], Any]]) -> _Entry:
     values = _DEFAULTS.copy()
     for column, text in row.cells.items():
         try:
-            values[column] = parsers[column](text) if column in parsers else None
+            values[column] = parsers[column](text)
         except ValueError as error:
             raise ValueError(f"{column}: {error}") from None
     _check_filled(row, values["op"])
@@ -116,14 +133,14 @@ def _parse(row: Row, parsers: dict[str, Callable[[str], Any]]) -> _Entry:
     return entry
 
 
-def _parsers() -> dict[str, Callable[[str], Any]]:
+def _parsers(table: Table) -> dict[str, Callable[[str], Any]]:
     """By column. Most cells repeat, so each text is parsed once."""
     parsers: dict[str, Callable[[str], Any]] = {
         "op": _parse_kind,
         "rank": _parse_ranks,
         "group": _parse_ranks,
-        "size": _parse_size,
-        "duration": parse_time_ps,
+        "size": lambda text: parse_size_bytes(table.quantity("size", text, is_whole=True)),
+        "duration": lambda text: parse_time_ps(table.quantity("duration", text)),
         "peer": lambda text: checked_rank(_parse_whole(text)),
         "tag": _parse_whole,
         "stream": _parse_name,
@@ -166,33 +183,26 @@ def _unused(kind: Kind) -> list[tuple[str, str, int | None]]:
 
 
 def _parse_kind(text: str) -> Kind:
-    name = re.sub(r"[\s_-]", "", text.lower())
+    name = plain(text)
     if name not in _KINDS:
-        raise ValueError(f"{text!r} is not an operation; {suggest(name, _KINDS)}")
+        raise ValueError(f"{quoted(text)} is not an operation; {suggest(name, _KINDS)}")
     return _KINDS[name]
 
 
-def _parse_size(text: str) -> int:
-    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
-        raise ValueError(f"the point in {text!r} may separate thousands; write the number without it")
-    return parse_size_bytes(text)
-
-
 def _parse_name(text: str) -> str:
-    """Data frames write whole numbers as 3.0 in a column that has blanks."""
-    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text.lower()
+    return as_whole(text).lower()
 
 
 def _parse_id(text: str) -> str:
-    if len(_items(text)) != 1:
-        raise ValueError(f"{text!r} is not one word; use no spaces, commas or semicolons")
+    if len(_items(as_whole(text))) != 1:
+        raise ValueError(f"{quoted(text)} is not one word; use no spaces, commas or semicolons")
     return _parse_name(text)
 
 
 def _parse_whole(text: str) -> int:
     digits = _parse_name(text)
     if not digits.isdecimal() or len(digits) > 10 or int(digits) > _MAX_TAG:
-        raise ValueError(f"{text!r} is not a whole number from 0 to {_MAX_TAG}")
+        raise ValueError(f"{quoted(text)} is not a whole number from 0 to {_MAX_TAG}")
     return int(digits)
 
 
@@ -200,10 +210,10 @@ def _parse_ranks(text: str) -> tuple[int, ...]:
     if text.lower() == "all":
         return _ALL
     ranks: list[int] = []
-    for item in _items(re.sub(r"\s*[-\N{EN DASH}]\s*", "-", text)) or [text]:
+    for item in _items(re.sub(r" ?[-\N{EN DASH}] ?", "-", " ".join(text.split()))) or [text]:
         match = re.fullmatch(r"(0|[1-9]\d{0,19})(?:-(\d{1,20}))?", _parse_name(item))
         if match is None or int(match[2] or match[1]) < int(match[1]):
-            raise ValueError(f"{text!r} is not a list of ranks; write it like 3, 0-7, 0 2 4 or all")
+            raise ValueError(f"{quoted(text)} is not a list of ranks; write it like 3, 0-7, 0 2 4 or all")
         ranks += range(int(match[1]), checked_rank(int(match[2] or match[1])) + 1)
         if len(ranks) > MAX_RANKS:
             break  # so some are repeats, which the check reports

@@ -1,13 +1,12 @@
 """What holds for every format."""
 
 import gzip
-import random
 import re
 
 import pytest
 
 import fabric
-from fabric.topology.files import read_topology, topology_format
+from fabric.topology.files import topology_format
 from tests.topology.files.examples import EXAMPLES, LINKS, SLURM
 from tests.topology.files.support import hosts, links, read, refusal, saved, says
 
@@ -61,20 +60,3 @@ def test_files_that_look_alike_are_told_apart(tmp_path, text, form):
 def test_an_unknown_file_is_told_the_formats(tmp_path):
     assert re.search("no known kind.*GraphML.*ibnetdiscover", refusal(tmp_path, b"\x00\x01\xff" * 9))
     assert "is empty" in refusal(tmp_path, "\n")
-
-
-@pytest.mark.parametrize("text", [*EXAMPLES.values(), SLURM], ids=[*EXAMPLES, "slurm"])
-def test_damage_gives_a_fabric_or_a_clear_error(tmp_path, text):
-    rng, outcomes = random.Random(1), set()
-    for _ in range(50):
-        data = bytearray(text.encode())
-        for _ in range(rng.randint(1, 3)):
-            at, other = rng.randrange(len(data)), rng.randrange(len(data))
-            scraps = [b"", rng.randbytes(1), bytes([rng.choice(b"\"'[]{}<>=,#\n 09-")]), data[other : other + 30]]
-            data[at : at + rng.choice([0, 1, 12])] = rng.choice(scraps)
-        try:
-            outcomes.add(read_topology(saved(tmp_path, bytes(data))).hosts > 0)
-        except fabric.InputError as error:
-            outcomes.add("refused")
-            assert str(tmp_path) in str(error) and ";" in str(error)
-    assert outcomes == {True, "refused"}

@@ -103,7 +103,7 @@ def test_however_it_was_saved(read, content):
         ("04-Jul,barrier", "not a list of ranks"),
         ("1 1,barrier", "twice"),
         ("0,allreduce", "no size"),
-        ("0,allreduce,1.000", "may separate thousands"),
+        ("0,allreduce,1.000", "could be 1 or 1000"),
         ("0,allreduce,1,000,000,000,000,000,000,000", "under no column"),
         ("0,compute,,5", "duration: '5' has no unit"),
         ("0,allreduce,1,5ms", "allreduce takes no duration"),
