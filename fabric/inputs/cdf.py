@@ -12,7 +12,7 @@ import numpy as np
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.notation import Notation, split_unit
 from fabric.inputs.table import Columns, Table, find_header, name_and_unit
-from fabric.inputs.text import below_titles, lines_of, read_lines, rows_of
+from fabric.inputs.text import below_titles, has_semicolons, lines_of, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES, format_size, parse_size_bytes, quoted, readings_of
 
 _EXPECTED = "a size in bytes and a cumulative probability on each line, as in 10000 0.15"
@@ -128,8 +128,7 @@ def _rows(written: list[str]) -> tuple[list[_Row], Notation, str]:
     rows, title = _word_rows(lines)
     if title and (other := _OTHER_UNIT.search(written[title - 1])):
         raise InputError(f"line {title}: speaks of {other[0]}, and sizes are read as bytes; convert them")
-    has_semicolons = any(";" in lines[line - 1] for line, _ in rows[:1])
-    return rows, Notation((cell for _, cells in rows for cell in cells), has_semicolons), ""
+    return rows, Notation((cell for _, cells in rows for cell in cells), has_semicolons(lines)), ""
 
 
 def _word_rows(lines: list[str]) -> tuple[list[_Row], int]:

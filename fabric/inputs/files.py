@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import stat
 import sys
 import zlib
@@ -13,6 +14,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.limits import check_memory
 from fabric.inputs.units import format_size
 
 MAX_TEXT_BYTES = 10**9  # of a file that is read whole
@@ -20,8 +22,11 @@ MAX_UNZIPPED_BYTES = 10**11  # of one that is read piece by piece
 MAX_EXPANSION = 400  # a log of one line over and over expands about 300 times, and a run of one byte 1,000
 
 _ANY_EXPANSION_BYTES = 10**7
+_BYTES_PER_LINE = 300  # once it is parsed
 _PIECE_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 16
+_ANSI = "cp1252"  # as Windows programs call it
+_BINARY = re.compile(rb"[\0-\x08]")
 _GZIP_MAGIC = b"\x1f\x8b"
 _OTHER_CONTAINERS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
@@ -129,11 +134,13 @@ def read_text(path: Path) -> str:
                     f"{path}: is over the limit of {format_size(MAX_TEXT_BYTES)} for a file that is read whole; "
                     "check that it is the right one, or keep only a part of it"
                 )
+    if len(data) > _PIECE_BYTES:
+        lines = max(data.count(b"\n"), data.count(b"\r"))
+        check_memory(3 * len(data) + _BYTES_PER_LINE * lines, f"{path}: its {lines:,} lines", "keep only a part of it")
     try:
         text = data.decode(encoding := _encoding_of(bytes(data[:4])))
     except UnicodeDecodeError:
-        # The first is what Windows programs save as "ANSI".
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+        text = data.decode(_ANSI if encoding == "utf-8" else encoding, errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -152,4 +159,8 @@ def read_head(path: Path) -> str:
     """The start of the file's text: enough to recognise a format by."""
     with open_bytes(path) as stream:
         data = stream.read(_CHUNK_BYTES)
-    return data.decode(_encoding_of(data), errors="replace")
+    try:
+        return codecs.getincrementaldecoder(encoding := _encoding_of(data))().decode(data)
+    except UnicodeError:
+        is_ansi = encoding == "utf-8" and not _BINARY.search(data)
+        return data.decode(_ANSI if is_ansi else encoding, errors="replace")

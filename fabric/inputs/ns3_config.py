@@ -17,6 +17,7 @@ _TELLING_LINE = re.compile(
     r"^[ \t]*(?:TOPOLOGY_FILE|FLOW_FILE|CC_MODE|ENABLE_QCN|PACKET_PAYLOAD_SIZE)[ \t=:,;]+\S",
     re.MULTILINE | re.IGNORECASE,
 )
+_SUFFIX = re.compile(r"\.[A-Za-z]\w*$")
 _REMARK = re.compile(r"\{[^{}\n]*\}")  # as in the model's config_doc.txt
 
 
@@ -55,14 +56,15 @@ class Config:
     def error(self, key: str, message: str) -> InputError:
         return InputError(f"line {self._entries[key][0]}: {key} {message}" if key in self else f"{key} {message}")
 
-    def text(self, key: str, default: str = "") -> str:
-        return self._words(key, 1, "a value")[0] if key in self else default
-
-    def file_names(self, key: str) -> list[str]:
-        """What the key may name: all its words, as a name may have spaces, or else the first."""
-        first = self.text(key)
-        names = [" ".join(self._entries[key][1]), first] if first else []
-        return [name.replace("\\", "/") for name in dict.fromkeys(names)]
+    def file_name(self, key: str, default: str = "") -> str:
+        """A name may have spaces, and a remark may follow it. So it ends at its suffix, or at its last slash."""
+        if key not in self:
+            return default
+        self._words(key, 1, "a file's name")
+        words = self._entries[key][1]
+        in_last_folder = max((at for at, word in enumerate(words) if "/" in word), default=0)
+        last = next((at for at, word in enumerate(words) if _SUFFIX.search(word)), in_last_folder)
+        return " ".join(words[: last + 1]).replace("\\", "/")
 
     def number(self, key: str, default: float, most: float = math.inf) -> float:
         return self.numbers(key, 1, most)[0] if key in self else default
@@ -78,9 +80,9 @@ class Config:
     def rate(self, key: str, default: str | None = None) -> str | None:
         if key not in self:
             return default
-        text = self.text(key)
+        (word,) = self._words(key, 1, "a value")
         try:
-            text = self._notation.plain(text)
+            text = self._notation.plain(word)
             rate_bps = parse_rate_bps(f"{text}bps" if text.isdigit() else text, least_bps=0)
         except ValueError as error:
             raise self.error(key, str(error)) from None

@@ -10,7 +10,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.notation import Notation, are_plain
-from fabric.inputs.text import below_titles, is_count, lines_of, read_lines, rows_of
+from fabric.inputs.text import below_titles, has_semicolons, is_count, lines_of, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS, PS_PER_S, readings_of
 
 LAYOUTS = {
@@ -76,7 +76,7 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
         if len(lines) < count:
             raise InputError(f"declares {count:,} flows but has {len(lines):,}; correct the first line")
         width = len(cells) // count if count else 6
-        notation = Notation(cells, has_semicolons=";" in written[line - 1].strip(" ;"))
+        notation = Notation(cells, has_semicolons(written))
         table = np.column_stack([_numbers(cells[at::width], lines, notation, at < 4) for at in range(width)])
         layouts = _layouts(table, cells)
         if len(layouts) > 1 and if_ambiguous is None and count:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.notation import Notation
-from fabric.inputs.text import Rows, below_titles, is_count, lines_of, read_lines, rows_of
+from fabric.inputs.text import Rows, below_titles, has_semicolons, is_count, lines_of, read_lines, rows_of
 from fabric.inputs.units import parse_rate_bps, parse_time_ps, quoted
 
 MAX_NODES = 2**21
@@ -45,7 +45,7 @@ def ns3_format(head: str) -> str | None:
 def read_wiring(path: Path) -> Wiring:
     lines = read_lines(path)
     rows = below_titles(rows_of(lines, has_units=True))
-    notation = Notation(word for _, words in rows_of(lines, has_units=True) for word in words[2:])
+    notation = Notation((word for _, words in rows_of(lines) for word in words[2:]), has_semicolons(lines))
     with located(path):
         nodes, nvswitch_count, switch_count, link_count = _read_counts(rows)
         switches = _read_switches(rows, nodes, nvswitch_count + switch_count)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from pathlib import Path
 from unicodedata import normalize
 
@@ -15,6 +15,7 @@ MAX_NESTING = 100  # of TOML and XML
 
 Rows = Iterator[tuple[int, list[str]]]  # each line's number, from 1, and its words
 
+_ROWS_TO_TELL = 100
 _END_OF_FILE = "\x1a"  # DOS tools append it
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CODE_FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)
@@ -59,11 +60,17 @@ def rows_of(lines: Iterable[str], has_units: bool = False) -> Rows:
                 yield number, words
 
 
+def has_semicolons(lines: Iterable[str]) -> bool:
+    """Whether they part the words of its rows, as where the decimal mark is a comma."""
+    rows = list(islice(filter(None, (line.partition("#")[0].strip(" \t;") for line in lines)), _ROWS_TO_TELL))
+    return sum(";" in row for row in rows) * 3 > len(rows)
+
+
 def below_titles(rows: Rows) -> Rows:
-    return dropwhile(lambda row: is_title(row[1]), rows)
+    return dropwhile(lambda row: _is_title(row[1]), rows)
 
 
-def is_title(words: list[str]) -> bool:
+def _is_title(words: list[str]) -> bool:
     """Above rows of numbers. One such as "2019 web search" may start with a number too."""
     return not words[0].lstrip("+-.")[:1].isdigit() or (len(words) > 2 and "".join(words[1:]).isalpha())
 

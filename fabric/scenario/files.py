@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from fabric.inputs.files import on_disk, read_text
 from fabric.inputs.garbage import collector_paused
 from fabric.inputs.ns3_config import is_ns3_config
 from fabric.inputs.toml import parse_toml
+from fabric.scenario.anchoring import anchored
 from fabric.scenario.cells import texts_of
 from fabric.scenario.ns3.following import followed, is_imported, making_way
 from fabric.scenario.overrides import as_keys, flattened, overridden
@@ -54,7 +54,7 @@ def load_scenario(given: ScenarioLike, settings: Mapping[str, Any] | None = None
         except ValidationError as error:
             raise InputError(explain(error)) from None
         _check_rows(scenario)
-    scenario = _anchored(scenario, Path(source).absolute().parent if source else Path.cwd())
+    scenario = anchored(scenario, Path(source).absolute().parent if source else Path.cwd())
     with located(source):
         scenario = _with_cells(scenario)
     scenario._source, scenario._notes = source, tuple(notes)
@@ -86,7 +86,7 @@ def _find(given: str | os.PathLike[str]) -> Path:
         return path
     if str(given) in names:
         return names[str(given)]
-    if path.suffix or len(path.parts) > 1 or os.path.isdir(path):  # noqa: PTH112
+    if path.suffix or len(path.parts) > 1 or os.path.lexists(path):
         return path  # reading it gives the error
     raise InputError(f"{given}: no such file or bundled scenario; {suggest(given, names)}")
 
@@ -118,39 +118,6 @@ def _check_rows(scenario: Scenario) -> None:
         )
 
 
-def _anchored(scenario: Scenario, folder: Path) -> Scenario:
-    def anchor(section: Any, key: str) -> Any:
-        path = getattr(section, key, None)
-        return section.model_copy(update={key: type(path)(_absolute(path, folder))}) if path else section
-
-    def anchor_work(section: Any) -> Any:
-        for key in ("algorithm", "placement", "policy"):
-            section = anchor(section, key) if str(getattr(section, key, "")).endswith(".py") else section
-        return anchor(section, "trace")
-
-    changes: dict[str, Any] = {"topology": anchor(scenario.topology, "path")}
-    if scenario.jobs:
-        changes["jobs"] = list(map(anchor_work, scenario.jobs))
-    if keys := scenario.scheduler:
-        paths = {"log": anchor(keys.log, "path"), "traffic": list(map(anchor_work, keys.traffic))}
-        changes["scheduler"] = anchor_work(keys).model_copy(update={key: paths[key] for key in paths if paths[key]})
-    if scenario.background:
-        changes["background"] = [anchor(table, "cdf") for table in scenario.background]
-    if scenario.policy.name.endswith(".py"):
-        changes["policy"] = anchor(scenario.policy, "name")
-
-    def anchor_policy(section: Any) -> Any:
-        return anchor(section, "policy") if section.policy and section.policy.endswith(".py") else section
-
-    for key in ("jobs", "flows", "background"):
-        if sections := changes.get(key, getattr(scenario, key)):
-            changes[key] = list(map(anchor_policy, sections))
-    if classes := scenario.network.classes:
-        anchored = {name: anchor_policy(keys) for name, keys in classes.items()}
-        changes["network"] = scenario.network.model_copy(update={"classes": anchored})
-    return scenario.model_copy(update=changes)
-
-
 def _with_cells(scenario: Scenario) -> Scenario:
     """With the text of the notebook cells that it names, so that it can run anywhere and be kept."""
     traffic = scenario.jobs, scenario.flows, scenario.background, scenario.network.classes.values()
@@ -159,12 +126,6 @@ def _with_cells(scenario: Scenario) -> Scenario:
     if cells == scenario.policy.cells:
         return scenario
     return scenario.model_copy(update={"policy": scenario.policy.model_copy(update={"cells": cells})})
-
-
-def _absolute(path: Path | str, folder: Path) -> Path:
-    with suppress(ValueError, RuntimeError):  # there is no such user
-        path = Path(path).expanduser()
-    return on_disk(folder / path)
 
 
 def from_here(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,6 +72,7 @@ def test_sacct_in_columns_of_fixed_width(tmp_path):
         "id,arrival,duration,ranks\nx,13d,20.575min,8\n",
         "# id,submit_ms,Runtime (minutes),# GPUs\nx,1123200000,20.575,8\n",
         "id;submit;duration;gpus\n-;[h];[ms];-\nx;312;1 234 500;8\n",
+        "id,submit,runtime_min,runtime,gpu_hours,ranks\nx,1123200,7,1234.5,3,8\n",
         "id,Submit time (UTC),duration,gpus\nx,19700114,0:20:34.5,8\n",
     ],
 )

@@ -75,6 +75,7 @@ def test_however_it_was_exported(tmp_path, name):
         ("edges", TABLES["edges"].text, "gpu1 leaf 12,5Gbps 1,5 us\ngpu2 leaf 100 GbE 1500ns"),
         ("edges", TABLES["edges"].text, "from to rate_gbps delay_ns\ngpu1 leaf 12.5 1500\ngpu2 leaf 100 1500"),
         ("cabling", "leaf", "Switch #1"),
+        ("cabling", "rate_mbps", "Speed (M)"),
         ("cabling", "gpu2,leaf", "gpu2,le\u200baf"),
         ("cabling", "rate_mbps,delay_us", "Speed,Latency\n,,Mbit/sec,microseconds"),
         ("config", "CC_MODE 7", "cc_mode 7"),
@@ -92,6 +93,11 @@ def test_however_it_was_typed(tmp_path, name, old, new):
     assert old in text and read(path) == holds
 
 
+def test_a_format_is_recognised_in_ansi(tmp_path):
+    (path := tmp_path / "file").write_bytes("gpu1 leaf 1.5 \xb5s\ngpu2 leaf 1.5 \xb5s\n".encode("cp1252"))
+    assert links(path) == (2, [(100, 1500)])
+
+
 def test_accents_typed_in_two_ways_are_one_name(tmp_path):
     (path := tmp_path / "file").write_bytes("gpu1 r\xe9seau\ngpu2 re\u0301seau\n".encode())
     assert links(path)[0] == 2
@@ -102,6 +108,7 @@ def test_accents_typed_in_two_ways_are_one_name(tmp_path):
     [
         (operations, "rank,op,size (Mb)\n0-1,allreduce,8", "in bits"),
         (operations, "rank;op;duration\n0-1;compute;1,500ms", "could be 1500 or 1.5"),
+        (links, "2;1;1\n1\n0;1;1Gbps;1.500ns;0", "could be 1.5 or 1500"),
         (links, "device,peer,RATE (GB/S)\ngpu1,leaf,50", "bits or bytes"),
         (links, "SwitchName=s Nodes=n[1-2000][1-2000]", "over the limit of 1,048,576 names"),
         (links, f"SwitchName=s Nodes={'n' * 300}[1-1000000]", "over the limit of 255 characters"),

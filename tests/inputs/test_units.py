@@ -1,6 +1,6 @@
+import random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fabric.inputs.units import format_rate, format_size, format_time, parse_rate_bps, parse_size_bytes, parse_time_ps
 
@@ -69,14 +69,15 @@ def test_refusals(parse, text, message):
         parse(text)
 
 
-@settings(derandomize=True, max_examples=300, database=None)
-@given(st.text("0123456789.eE-+_ ,kMGiBbps/un", max_size=12))
-def test_any_text_gives_a_number_or_advice(text):
-    for parse in (parse_size_bytes, parse_rate_bps, parse_time_ps):
-        try:
-            assert parse(text) >= 0
-        except ValueError as error:
-            assert "; " in str(error)
+def test_any_text_gives_a_number_or_advice():
+    rng, parts = random.Random(1), [*"0159.eE-+_ ,'kMGiBb/s", "000", "ps", "us", "999", "\xb2", "\u0130"]
+    for _ in range(5000):
+        text = rng.choice(["", "1"]) + "".join(rng.choices(parts, k=rng.randrange(6)))
+        for parse in (parse_size_bytes, parse_rate_bps, parse_time_ps):
+            try:
+                assert parse(text) >= 0
+            except ValueError as error:
+                assert "; " in str(error)
 
 
 def test_formats():

@@ -8,7 +8,7 @@ from functools import lru_cache
 from fabric.cluster.logs.entries import MAX_JOB_SIZE, Entry, Log
 from fabric.inputs.errors import InputError
 from fabric.inputs.notation import Notation
-from fabric.inputs.text import Rows, below_titles, rows_of
+from fabric.inputs.text import Rows, below_titles, has_semicolons, rows_of
 from fabric.inputs.units import MAX_LONG_TIME_S, readings_of
 
 _FIELDS = 18  # some tools add their own after the standard's
@@ -23,7 +23,8 @@ def is_swf(lines: Sequence[str]) -> bool:
 
 
 def read_swf(lines: Sequence[str]) -> Log:
-    entries, notation = [], Notation(word for _, words in _rows(lines) for word in words[:_FIELDS])
+    entries, cells = [], (word for _, words in _rows(lines) for word in words[:_FIELDS])
+    notation = Notation(cells, has_semicolons(map(_without_comment, lines)))
     number = lru_cache(maxsize=1 << 16)(notation.number)
     for line, words in _rows(lines):
         if len(words) < _FIELDS:
@@ -36,7 +37,11 @@ def read_swf(lines: Sequence[str]) -> Log:
 
 
 def _rows(lines: Sequence[str]) -> Rows:
-    return below_titles(rows_of(_COMMENT.sub("", line) if ";" in line else line for line in lines))
+    return below_titles(rows_of(map(_without_comment, lines)))
+
+
+def _without_comment(line: str) -> str:
+    return _COMMENT.sub("", line) if ";" in line else line
 
 
 def _is_job(words: list[str]) -> bool:

@@ -25,7 +25,7 @@ _USUAL = {
     "tres": "alloctres reqtres",
 }
 _UNITS = ("gpus", "nodes", "processors")
-_FIGURES = ("submit", "duration", "start", "end", "estimate", *_UNITS)
+_TIMES = ("submit", "duration", "start", "end", "estimate")
 _FIX = 'scheduler.log.columns can name other headings, as in columns = {submit = "queued_at"}'
 
 
@@ -33,7 +33,7 @@ class _LogTable(Table):
     has_comments = False  # a job's name may hold anything
 
     def __init__(self, lines: Sequence[str], header: Header) -> None:
-        super().__init__(lines, header, _FIGURES)
+        super().__init__(lines, header, (*_TIMES, *_UNITS))
         self._headings = list(map(plain, header.headings))
         self._least_cells = 1 + max(at for field, at in header.columns.items() if field not in ("estimate", "label"))
         self.is_sacct = "submit" in self._headings and bool({"jobid", "jobidraw"} & set(self._headings))
@@ -54,14 +54,15 @@ def find_log_header(lines: Sequence[str], named: Mapping[str, str]) -> Header | 
     """The first line that has a time of submission, and a length or a size."""
 
     def columns_in(headings: list[str]) -> Columns | None:
-        whole, names = list(map(plain, headings)), [name_and_unit(heading)[0] for heading in headings]
+        whole = {plain(heading): at for at, heading in reversed(list(enumerate(headings)))}
+        # Only a time has a unit: gpu_hours is no count of GPUs.
+        timed = {name_and_unit(heading)[0]: at for at, heading in enumerate(headings)}
         columns = {}
         for field, usual in _USUAL.items():
-            among = whole if field in named and plain(named[field]) in whole else names
-            if found := [
-                name for name in ([plain(named[field])] if field in named else usual.split()) if name in among
-            ]:
-                columns[field] = among.index(found[0])
+            places = timed | whole if field in _TIMES else whole
+            names = [plain(named[field])] if field in named else usual.split()
+            if found := [places[name] for name in names if name in places]:
+                columns[field] = found[0]
         return columns if "submit" in columns and columns.keys() & {"duration", "end", *_UNITS} else None
 
     return find_header(lines, columns_in, has_comments=False)

@@ -69,15 +69,9 @@ def read_config(path: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any],
 
 def _candidates(config: Config, key: str) -> list[Path]:
     """Names are relative to where the model ran: the config's folder, one above it, or here."""
-    folder, candidates = _folder(config), []
-    for name in map(Path, config.file_names(key)):
-        above = folder.parents if len(name.parts) > 1 else ()
-        candidates += [*(base / name for base in (folder, *above)), folder / name.name, name.absolute()]
-    return candidates
-
-
-def _folder(config: Config) -> Path:
-    return Path(os.path.normpath(config.path.absolute())).parent
+    name, folder = Path(config.file_name(key)), Path(os.path.normpath(config.path.absolute())).parent
+    above = folder.parents if len(name.parts) > 1 else ()
+    return [*(base / name for base in (folder, *above)), folder / name.name, name.absolute()]
 
 
 def _first_file(candidates: list[Path]) -> Path | None:
@@ -88,10 +82,11 @@ def _first_file(candidates: list[Path]) -> Path | None:
 def _find(config: Config, key: str, other_way: str, notes: list[str]) -> Path:
     if key not in config:
         raise InputError(f"{key} is missing; add it, or give {other_way}")
-    if (path := _first_file(_candidates(config, key))) is None:
-        name = config.file_names(key)[0]
-        raise config.error(key, f"names {name}, which cannot be found; put {Path(name).name} beside it")
-    if path.parent != _folder(config):
+    candidates = _candidates(config, key)
+    if (path := _first_file(candidates)) is None:
+        fix = f"put {candidates[0].name} beside it"
+        raise config.error(key, f"names {config.file_name(key)}, which cannot be found; {fix}")
+    if path.parent != candidates[-2].parent:
         notes.append(f"{key} was found at {path}.")
     return path
 
@@ -123,7 +118,7 @@ def _output(config: Config, fork: Fork, flows: int, has_other_traffic: bool) -> 
     if not has_other_traffic:
         keys["max_rows"] = max(flows, Output.model_fields["max_rows"].default)
     for key, default in (("fct", "fct.txt"), ("pfc", "pfc.txt")):
-        name = default if fork is NS3_RDMA else [*config.file_names(f"{key.upper()}_OUTPUT_FILE"), default][0]
-        if name.split()[0] != os.devnull:
+        name = default if fork is NS3_RDMA else config.file_name(f"{key.upper()}_OUTPUT_FILE", default)
+        if name != os.devnull:
             keys[f"{key}_file"] = name.rpartition("/")[2]
     return keys

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 
 from fabric.inputs.cdf import is_whole_cdf
 from fabric.inputs.errors import InputError
-from fabric.inputs.text import MAX_LINE_CHARACTERS
+from fabric.inputs.text import MAX_LINE_CHARACTERS, has_semicolons
 from fabric.inputs.units import measure_of, readings_of
 from fabric.topology.files.listing import End, Listing, each_once, in_natural_order, some
 from fabric.topology.files.quantities import CableReader, infiniband_rate_bps, is_number
@@ -54,7 +54,7 @@ def read(lines: list[str]) -> Listing:
             edges[line] = _edge(text, names)
     if titles := _titles(lines, edges):
         listing.notes.append(f"Lines above the edges are taken for a title: line {some(list(map(str, titles)))}.")
-    reader = CableReader(listing)
+    reader = CableReader(listing, has_semicolons(lines))
     for line, edge in islice(edges.items(), len(titles), None):
         if edge is None:
             raise InputError(f"line {line}: is no link; give two nodes, or more as in host0 leaf0 100Gbps 1us")

@@ -15,7 +15,7 @@ _PORT = r"\[(\d{1,3})\](?:\s*\[ext \d+\])?(?:\s*\(\w+\))?"
 _NODE_LINE = re.compile(r'(Switch|Ca|Hca|Rt|Router)\s+\d+\s+"([^"]+)"(?:\s*#\s*"(.*)")?.*', re.IGNORECASE | re.ASCII)
 _LINK_LINE = re.compile(rf'{_PORT}\s*"([^"]+)"\s*{_PORT}([^"]*(?:"(.*)")?(.*))')
 _SIDE = r"(SW|CA|RT)\s+\d+\s+(\d{1,3})\s+0x([0-9a-fA-F]+)"
-_DESCRIPTION = "['\u2018](.{0,200})['\u2019]"  # a device's has 64 bytes at most
+_DESCRIPTION = "['\u2018\u2019](.{0,200})['\u2019]"  # a device's has 64 bytes at most
 _DASH = "[-\N{EN DASH}]"
 _PORTS_LINE = re.compile(
     rf"{_SIDE}\s+(\S+\s+\S+)(?:\s+{_DASH}\s+{_SIDE}\s+\(\s*{_DESCRIPTION} {_DASH} {_DESCRIPTION}\s*\)"

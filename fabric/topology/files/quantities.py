@@ -23,6 +23,7 @@ _HEADING = re.compile(
     r"[\W_]*(?:in[\W_]+)?(?P<unit>\w[\w/ ]*?)?\W*",
     re.IGNORECASE,
 )
+_SHORT_UNIT = re.compile(r"(?i)[kmgt](?:b[se]?|ig)?")
 _UNKNOWN = NOTHING | {"unknown", "auto"}
 # Where the fastest link of a fabric can lie, if its rate is a bare number in this unit.
 _LIKELY_RANGES = {"Gb/s": (1, 800), "Mb/s": (10**4, 16 * 10**5), "b/s": (10**9, 10**14)}
@@ -51,8 +52,8 @@ def heading(name: str) -> Heading | None:
         unit = "bps"
     elif unit.isupper() and unit.endswith("BPS"):  # the case of SPEED_MBPS shows nothing
         unit = unit.lower()
-    if unit and not measure_of(unit) and unit.lower() not in ("k", "m", "g", "t"):
-        return None
+    if unit and not (measure_of(unit) or _SHORT_UNIT.fullmatch(unit) or name.rstrip().endswith((")", "]"))):
+        return None  # such as rate_limit
     return Heading("rate" if match["rate"] or measure_of(unit) == "rate" else "delay", unit)
 
 

@@ -94,14 +94,18 @@ def _entries(lines: list[str]) -> list[_Entry]:
         raise InputError("has no header; start it with a line that names the columns rank and op")
     table = Table(lines, header, figures=("size", "duration"))
     table.refuse_other_columns(_COLUMNS)
-    entries, parsers, count = [], _parsers(table), 0
+    entries, parsers, count, members = [], _parsers(table), 0, 0
+    groups: set[int] = set()
     for row in table.rows():
         try:
             entries.append(_parse(row, parsers))
         except ValueError as error:
             raise InputError(f"line {row.line}: {error}") from None
         count += len(entries[-1].ranks) or 1
-        _check_count(count)
+        if (group := entries[-1].group) and id(group) not in groups:
+            groups.add(id(group))
+            members += len(group)
+        _check_count(max(count, members))  # each member of a group needs an operation in it
     return entries
 
 
@@ -147,7 +151,7 @@ def _parsers(table: Table) -> dict[str, Callable[[str], Any]]:
         "id": _parse_id,
         "after": lambda text: tuple(map(_parse_name, _items(text))),
     }
-    return {column: lru_cache(_REMEMBERED)(parse) for column, parse in parsers.items()}
+    return {column: lru_cache(None if column == "group" else _REMEMBERED)(parse) for column, parse in parsers.items()}
 
 
 def _check_filled(row: Row, kind: Kind) -> None:
@@ -227,7 +231,7 @@ class _Ranks:
         self.operations: dict[int, list[Operation]] = {rank: [] for rank in everyone}
         self.groups: dict[str, tuple[int, ...]] = {}
         self._everyone = everyone
-        self._indices: dict[Sequence[int], tuple[str, dict[int, int]]] = {}
+        self._indices: dict[int, tuple[str, dict[int, int]]] = {}
         self._last_in_stream: dict[tuple[int, str], int] = {}
         # Found beforehand, since `after` may name a row further down.
         self._positions: dict[int, dict[str, int]] = defaultdict(dict)
@@ -264,12 +268,12 @@ class _Ranks:
                 f"under group, write {_spell(entry.ranks)} or all"
             )
         members = entry.group or self._everyone
-        if members not in self._indices:
+        if id(members) not in self._indices:  # to hash them on every row would take quadratic time
             key = "" if list(members) == list(self._everyone) else _spell(members)
-            self._indices[members] = key, {rank: index for index, rank in enumerate(members)}
+            self._indices[id(members)] = key, {rank: index for index, rank in enumerate(members)}
             if key:
                 self.groups[key] = tuple(members)
-        return self._indices[members]
+        return self._indices[id(members)]
 
     def _dependencies(self, entry: _Entry, rank: int) -> tuple[int, ...]:
         position, ids = len(self.operations[rank]), self._positions.get(rank, {})

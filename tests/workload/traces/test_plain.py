@@ -6,7 +6,7 @@ import pytest
 
 from fabric.inputs.errors import InputError
 from fabric.workload.trace import Kind
-from fabric.workload.traces import read_trace
+from fabric.workload.traces import plain, read_trace
 from tests.workload.traces.support import US, play_together
 
 
@@ -98,7 +98,6 @@ def test_however_it_was_saved(read, content):
         ("all,barrier", "how many ranks"),
         ("0,alreduce,1", "line 2: op: .*did you mean 'allreduce'"),
         ("1000000000000,barrier", "line 2: rank: 1000000000000 is not a rank"),
-        ("0-1000000,barrier\n" * 11, "over 10,000,000 operations"),
         ("7-4,barrier", "not a list of ranks"),
         ("04-Jul,barrier", "not a list of ranks"),
         ("1 1,barrier", "twice"),
@@ -121,6 +120,13 @@ def test_however_it_was_saved(read, content):
 def test_bad_rows(read, rows, message):
     with pytest.raises(InputError, match=rf"job\.csv: .*{message}"):
         read("rank,op,size,duration,group,peer,id,after\n" + rows)
+
+
+@pytest.mark.parametrize("rows", ["0-99,barrier\n" * 11, "".join(f"0,barrier,0-{99 + n}\n" for n in range(11))])
+def test_a_short_file_cannot_ask_for_any_number_of_operations(read, monkeypatch, rows):
+    monkeypatch.setattr(plain, "MAX_OPERATIONS", 1000)
+    with pytest.raises(InputError, match="over 1,000 operations"):
+        read("rank,op,group\n" + rows)
 
 
 @pytest.mark.parametrize(("columns", "message"), [("gruop", "did you mean 'group'"), ("size,size", "twice")])
