@@ -22,7 +22,7 @@ _LAST_S = MAX_CLUSTER_YEARS * 365.25 * 86_400
 
 def place(placer: Placer, job: Submission, is_free: np.ndarray) -> np.ndarray | None:
     try:
-        return placer.place(job.job, job.index, job.ranks, is_free)
+        return placer.place(job.job, job.index, job.name, job.ranks, is_free)
     except InputError as error:
         raise InputError(f"job {job.name}: {job.source}: {error}") from None
 
@@ -60,7 +60,7 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
     accounts, is_free = [], np.ones(hosts, bool)
     for job in jobs:
         if (kind := (job.traffic, bool(job.job.hosts))) not in best_s:
-            best = placer.place(job.job.model_copy(update={"placement": "compact"}), job.index, job.ranks, is_free)
+            best = placer.place(job.job.model_copy(update={"placement": "compact"}), job.index, job.name, job.ranks, is_free)
             assert best is not None
             best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
         iteration_s = best_s[kind]

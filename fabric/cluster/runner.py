@@ -45,7 +45,8 @@ class Runner:
         """Each comes with when it starts, and its iterations."""
         listed = [
             job.submission.job.model_copy(
-                update={"hosts": job.hosts.tolist(), "arrival": f"{start_s:.12f}s", "iterations": iterations}
+                update={"name": job.submission.name, "hosts": job.hosts.tolist()}
+                | {"arrival": f"{start_s:.12f}s", "iterations": iterations}
             )
             for job, start_s, iterations in jobs
         ]

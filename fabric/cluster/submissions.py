@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,9 @@ _ARRIVALS_STREAM, _TRAFFIC_STREAM = 2**34, 2**34 + 1  # apart from the placement
 @dataclass(frozen=True, eq=False)
 class Submission:
     index: int
-    job: Job  # with a name, and the scheduler's keys where it had none
+    name: str
+    job: Job  # with the scheduler's keys where it had none. Those of one rule and size share it
+    traffic: str  # equal for jobs whose iterations are
     ranks: int
     arrival_s: float
     duration_s: float | None  # of a logged or generated job, which gives no iterations
@@ -36,21 +39,11 @@ class Submission:
     traffic_source: str
 
     @property
-    def name(self) -> str:
-        return str(self.job.name)
-
-    @property
     def host_count(self) -> int:
         return len(set(self.job.hosts)) if self.job.hosts else -(-self.ranks // self.job.ranks_per_host)
 
-    @cached_property
-    def traffic(self) -> str:
-        """Equal for jobs whose iterations are."""
-        return f"{self.ranks} {self.job.model_dump_json(exclude=_NOT_TRAFFIC, exclude_none=True)}"
 
-
-@dataclass(frozen=True)
-class _Arrival:
+class _Arrival(NamedTuple):
     name: str
     ranks: int
     arrival_s: float
@@ -66,8 +59,8 @@ def submissions_of(scenario: Scenario, scheduler: Scheduler, server_hosts: int, 
         trace = None if count_ranks(job) else trace_of(index, scenario)
         ranks, key = trace.world_size if trace else count_ranks(job), f"jobs.{index}"
         estimate_s = long_time_s(job.estimate) if job.estimate else None
-        job = _completed(job, name, scheduler)
-        found.append(Submission(index, job, ranks, long_time_s(job.arrival), None, estimate_s, key, key))
+        times = long_time_s(job.arrival), None, estimate_s
+        found.append(Submission(index, name, *_completed(job, ranks, scheduler), ranks, *times, key, key))
     arrivals = _logged(scheduler.log, server_hosts, notes) if scheduler.log else []
     generated = scheduler.arrivals.jobs if scheduler.arrivals else 0
     with located("scheduler.arrivals.jobs" if generated > len(arrivals) else "scheduler.log.jobs"):
@@ -78,22 +71,26 @@ def submissions_of(scenario: Scenario, scheduler: Scheduler, server_hosts: int, 
     if arrivals and not scheduler.traffic:
         notes.append("With no [[scheduler.traffic]], each job computes for 200 ms and then allreduces 100 MB.")
     draws = np.random.default_rng([scenario.seed, _TRAFFIC_STREAM]).random(len(arrivals))
-    taken, job_of = Counter(scenario.job_names), cache(lambda number, ranks: rules[number].job(ranks))
+    taken = Counter(scenario.job_names)
+    job_of = cache(lambda number, ranks: _completed(rules[number].job(ranks), ranks, scheduler))
     suited: dict[tuple[int, str], tuple[list[int], list[float]]] = {}
     for each, draw in zip(arrivals, draws.tolist(), strict=True):
         if (each.ranks, each.label) not in suited:
             suited[each.ranks, each.label] = _rules_for(each, rules)
         numbers, ends = suited[each.ranks, each.label]
         number = numbers[bisect_left(ends, draw * ends[-1])]
-        job = _completed(job_of(number, each.ranks), _free_name(each.name, taken), scheduler)
+        name, (job, traffic) = _free_name(each.name, taken), job_of(number, each.ranks)
+        sources = each.source, f"scheduler.traffic.{number}"
         times = each.arrival_s, each.duration_s, each.estimate_s
-        found.append(Submission(len(found), job, each.ranks, *times, each.source, f"scheduler.traffic.{number}"))
+        found.append(Submission(len(found), name, job, traffic, each.ranks, *times, *sources))
     return found
 
 
-def _completed(job: Job, name: str, scheduler: Scheduler) -> Job:
+def _completed(job: Job, ranks: int, scheduler: Scheduler) -> tuple[Job, str]:
+    """A submission's job and traffic."""
     keys = ("checkpoint", "data_rate") if job.hosts or job.shape else ("checkpoint", "data_rate", "placement")
-    return job.model_copy(update={"name": name} | {key: getattr(job, key) or getattr(scheduler, key) for key in keys})
+    job = job.model_copy(update={key: getattr(job, key) or getattr(scheduler, key) for key in keys})
+    return job, f"{ranks} {job.model_dump_json(exclude=_NOT_TRAFFIC, exclude_none=True)}"
 
 
 def _free_name(stem: str, taken: Counter[str]) -> str:
@@ -163,4 +160,4 @@ def _logged(keys: JobLog, server_hosts: int, notes: list[str]) -> list[_Arrival]
     }
     notes += [*log.notes, *(sentence for sentence, applies in sentences.items() if applies)]
     kept = sorted(fitting, key=lambda each: each.arrival_s)[: keys.jobs]
-    return [replace(each, arrival_s=(each.arrival_s - kept[0].arrival_s) / keys.speedup) for each in kept]
+    return [each._replace(arrival_s=(each.arrival_s - kept[0].arrival_s) / keys.speedup) for each in kept]

@@ -19,7 +19,7 @@ CONNECTION_BYTES = 1250  # with a message in progress, and room for the pools to
 PACKET_BYTES = 150
 MEETING_BYTES = 135  # a collective or an iteration, in the results
 ROW_BYTES, SAMPLE_BYTES = 390, 60  # of a message: in its table, and in the percentiles
-SERIES_CELL_BYTES = 25
+SERIES_CELL_BYTES = 30
 CLUSTER_JOB_BYTES, CHECKPOINT_BYTES = 6000, 1000
 
 _SYSTEM = Path("/")

@@ -1,4 +1,4 @@
-"""Refuses a prepared run that is past a limit, or cannot fit in memory, and names the key at fault."""
+"""Refuses a run that is past a limit, or cannot fit in memory, and names the key at fault."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -14,17 +14,33 @@ from fabric.inputs.limits import (
     MAX_CONNECTIONS,
     MAX_MESSAGES,
     MAX_PACKETS,
+    MAX_RUN_RANKS,
     check_count,
     check_memory,
     counted,
 )
 from fabric.inputs.memory import Room
 from fabric.inputs.units import MAX_TIME_PS
+from fabric.scenario.scenario import Scenario
+from fabric.scenario.section import size_bytes
+from fabric.workload.placement import count_ranks
 from fabric.study.effort import Effort, estimate_effort, messages_as_flows
 from fabric.study.needs import memory_needs
 from fabric.workload.volume import Volume, estimate_volume
 
 KeyOf = Callable[[np.ndarray, str], str]
+
+
+def check_plain_jobs(scenario: Scenario) -> None:
+    """Before anything is built, by the least that any algorithm sends."""
+    for index, job in enumerate(scenario.jobs if scenario.engine == "packet" and not scenario.duration else ()):
+        if job.size is None or job.collective == "barrier":
+            continue
+        ranks = count_ranks(job)
+        buffers = {None: 2, "allreduce": 2, "gather": 1 / ranks, "scatter": 1 / ranks}.get(job.collective, 1)
+        sent_bytes = job.iterations * size_bytes(job.size) * buffers * (ranks - 1)
+        if ranks <= MAX_RUN_RANKS and (packets := sent_bytes / size_bytes(scenario.network.mtu)) > MAX_PACKETS:
+            raise _too_many_packets(f"jobs.{index}.size", packets, '"flow" or "hybrid"')
 
 
 def check_capacity(model: Model, room: Room, background_firsts: Sequence[int] = ()) -> None:
@@ -61,17 +77,20 @@ def _check_length(model: Model, volume: Volume, effort: Effort, key_of: KeyOf) -
             "which would take days on any engine; give fewer iterations or ranks, or set a duration"
         )
     if packets.sum() > MAX_PACKETS and (engine == "packet" or (engine == "hybrid" and is_vast)):
-        engines = '"flow"' if is_vast else '"flow" or "hybrid"'
-        raise InputError(
-            f"{key_of(packets, 'size')}: the traffic comes to {packets.sum():.2g} packets, which would take days; "
-            f"check the size's unit and the iterations, or set a duration, or use engine = {engines}"
-        )
+        raise _too_many_packets(key_of(packets, "size"), packets.sum(), '"flow"' if is_vast else '"flow" or "hybrid"')
     ends_ps = model.program.ranks["start_ps"] + effort.share * effort.least_ps
     if ends_ps.max() > MAX_TIME_PS and not model.program.ranks["stop_ps"][ends_ps.argmax()]:
         raise InputError(
             f"{key_of(ends_ps == ends_ps.max(), 'size')}: its host's links cannot send so much within the limit of "
             "30 days; check the units of the size and of link_rate, or set a duration"
         )
+
+
+def _too_many_packets(key: str, packets: float, engines: str) -> InputError:
+    return InputError(
+        f"{key}: the traffic comes to {packets:.2g} packets, which would take days; "
+        f"check the size's unit and the iterations, or set a duration, or use engine = {engines}"
+    )
 
 
 def _key(model: Model, background_firsts: Sequence[int], by_rank: np.ndarray, key: str) -> str:

@@ -14,7 +14,7 @@ from fabric.scenario.cells import version_of
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import with_defaults
-from fabric.study.capacity import check_capacity
+from fabric.study.capacity import check_capacity, check_plain_jobs
 from fabric.study.policies import Choices
 from fabric.topology.build import build_fabric
 from fabric.topology.fabric import Fabric
@@ -29,6 +29,7 @@ def prepare(scenario: Scenario) -> Model:
         scenario, room = apply_preset(scenario), find_room()
         choices = Choices(scenario)
         scenario = with_defaults(scenario, choices.needs)
+        check_plain_jobs(scenario)
         fabric = build_fabric(scenario.topology)
         expanded, background_firsts = _with_background(scenario, fabric)
         program = build_program(expanded, fabric)

@@ -32,7 +32,7 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     check_ranks(scenario.jobs, fabric)
     traces = _traces_of(scenario)
     counts = [trace.world_size if trace else count_ranks(job) for job, trace in zip(scenario.jobs, traces, strict=True)]
-    placements = place_jobs(scenario.jobs, counts, fabric, scenario.seed)
+    placements = place_jobs(scenario, counts, fabric)
     parts: list[tuple[np.ndarray, Graphs]] = []
     plans: list[JobPlan] = []
     assumptions: list[str] = []

@@ -13,6 +13,7 @@ from fabric.inputs.errors import InputError, located
 from fabric.inputs.limits import MAX_RUN_RANKS, check_items
 from fabric.inputs.memory import OPERATION_BYTES, RANK_BYTES
 from fabric.policy.source import blamed_on, run_file
+from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
 from fabric.topology.fabric import Fabric
 from fabric.topology.folding import fold
@@ -40,16 +41,17 @@ class Placer:
         self._fabric, self._seed, self.domains = fabric, seed, Domains(fabric)
         self._functions: dict[str, Callable[[Request], Any]] = {}
 
-    def place(self, job: Job, index: int, ranks: int, is_free: np.ndarray) -> np.ndarray | None:
+    def place(self, job: Job, index: int, name: str, ranks: int, is_free: np.ndarray) -> np.ndarray | None:
         """The host of each rank; or None, if the job has to wait for others to leave."""
         if job.hosts:
-            given = given_hosts(job, self._fabric)
+            given = _given_hosts(job, self._fabric)
             return given if is_free[given].all() else None
-        needed, free = -(-ranks // job.ranks_per_host), np.flatnonzero(is_free)
-        hosts = self._choose(job, index, needed, free, is_free) if needed <= len(free) else None
+        needed = -(-ranks // job.ranks_per_host)
+        hosts = self._choose(job, index, name, needed, is_free) if needed <= is_free.sum() else None
         return None if hosts is None else hosts.repeat(job.ranks_per_host)[:ranks]
 
-    def _choose(self, job: Job, index: int, needed: int, free: np.ndarray, is_free: np.ndarray) -> np.ndarray | None:
+    def _choose(self, job: Job, index: int, name: str, needed: int, is_free: np.ndarray) -> np.ndarray | None:
+        free = np.flatnonzero(is_free)
         if job.shape:
             try:
                 return fold(job.shape, self._fabric, is_free)
@@ -69,7 +71,7 @@ class Placer:
         random, levels = np.random.default_rng([self._seed, index]), [each.copy() for each in self.domains.levels]
         with located("placement"):
             return self._ask(
-                str(job.placement), Request(job.name or f"job{index}", needed, free, levels, random), is_free
+                str(job.placement), Request(name, needed, free, levels, random), is_free
             )
 
     def _ask(self, file: str, request: Request, is_free: np.ndarray) -> np.ndarray | None:
@@ -100,13 +102,14 @@ def check_ranks(jobs: list[Job], fabric: Fabric) -> None:
             check_items(total := total + ranks, MAX_RUN_RANKS, RANK_BYTES + 2 * OPERATION_BYTES, "ranks", "use fewer")
 
 
-def place_jobs(jobs: list[Job], rank_counts: list[int], fabric: Fabric, seed: int) -> list[np.ndarray]:
+def place_jobs(scenario: Scenario, rank_counts: list[int], fabric: Fabric) -> list[np.ndarray]:
     """Jobs that name their hosts get them, shared or not. Those with a shape, then the rest, take free hosts."""
-    placer, placed, is_free = Placer(fabric, seed), {}, np.ones(fabric.compute_hosts, bool)
+    jobs, names = scenario.jobs, scenario.job_names
+    placer, placed, is_free = Placer(fabric, scenario.seed), {}, np.ones(fabric.compute_hosts, bool)
     for index in sorted(range(len(jobs)), key=lambda index: (not jobs[index].hosts, not jobs[index].shape, index)):
         job, ranks = jobs[index], rank_counts[index]
         try:
-            hosts = given_hosts(job, fabric) if job.hosts else placer.place(job, index, ranks, is_free)
+            hosts = _given_hosts(job, fabric) if job.hosts else placer.place(job, index, names[index], ranks, is_free)
         except InputError as error:
             raise InputError(f"jobs.{index}.{error}") from None
         if hosts is None:
@@ -115,7 +118,7 @@ def place_jobs(jobs: list[Job], rank_counts: list[int], fabric: Fabric, seed: in
     return [placed[index] for index in range(len(jobs))]
 
 
-def given_hosts(job: Job, fabric: Fabric) -> np.ndarray:
+def _given_hosts(job: Job, fabric: Fabric) -> np.ndarray:
     with located("hosts"):
         hosts = np.array([fabric.host_number(host) for host in job.hosts or ()])
         for host in hosts[hosts >= fabric.compute_hosts][:1]:
