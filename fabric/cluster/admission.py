@@ -60,7 +60,9 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
     accounts, is_free = [], np.ones(hosts, bool)
     for job in jobs:
         if (kind := (job.traffic, bool(job.job.hosts))) not in best_s:
-            best = placer.place(job.job.model_copy(update={"placement": "compact"}), job.index, job.name, job.ranks, is_free)
+            best = placer.place(
+                job.job.model_copy(update={"placement": "compact"}), job.index, job.name, job.ranks, is_free
+            )
             assert best is not None
             best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
         iteration_s = best_s[kind]

@@ -99,7 +99,9 @@ class Footprints:
         iterations = _UNEVEN_ITERATIONS if keys.jitter or keys.stragglers else 1
         record = self._runner.jobs([(job, 0.0, iterations)], engine="flow")
         for note in record.program.assumptions:
-            self._runner.notes.setdefault(note.replace(f"Job {job.submission.name}:", f"{job.submission.traffic_source}:", 1))
+            self._runner.notes.setdefault(
+                note.replace(f"Job {job.submission.name}:", f"{job.submission.traffic_source}:", 1)
+            )
         ports, bits = self._carried(record)
         packets = record.outcome.ports["sent_bytes"].sum() / size_bytes(scenario.network.mtu)
         hops = _HOPS_PER_MESSAGE * record.summary["messages"]["count"] + packets * (scenario.engine != "flow")

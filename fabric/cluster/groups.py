@@ -97,7 +97,7 @@ class Groups:
         wanted_s = _first_span_s(members)
         if sample.span_s >= wanted_s and sample.jobs and sample.entry["error"] <= self._precision:
             return 0.0
-        growth = float(np.clip(min(sample.entry["error"] / self._precision, _GROWTH[1]) ** 2, *_GROWTH))
+        growth = float(np.clip((sample.entry["error"] / self._precision) ** 2, *_GROWTH))
         span_s = min(max(wanted_s, growth * sample.span_s), self._longest_s(members))
         if sample.jobs or not sample.span_s:  # or else it was too short to measure anything
             span_s = min(span_s, life_s)

@@ -118,15 +118,13 @@ def _rules_for(arrival: _Arrival, rules: list[Traffic]) -> tuple[list[int], list
             "add one, or widen min_ranks, max_ranks or match"
         )
     suited = [number for number in suited if rules[number].match] or suited
-    weights = np.array([rules[number].weight for number in suited])
-    return suited, np.cumsum(weights / weights.max()).tolist()
+    return suited, np.cumsum([rules[number].weight for number in suited]).tolist()
 
 
 def _generated(keys: Arrivals, seed: int, first_number: int) -> list[_Arrival]:
     """A Poisson process with a given count is that many uniform times. Durations are log-normal."""
     times, sizes, lengths = np.random.default_rng([seed, _ARRIVALS_STREAM]).spawn(3)
     weights = np.array(keys.weights or np.ones(len(keys.ranks)), float)
-    weights /= weights.max()  # or their sum might overflow
     columns = (
         sizes.choice(keys.ranks, keys.jobs, p=weights / weights.sum()),
         np.sort(times.uniform(0, long_time_s(keys.over), keys.jobs)),

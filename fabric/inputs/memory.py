@@ -20,7 +20,7 @@ PACKET_BYTES = 150
 MEETING_BYTES = 135  # a collective or an iteration, in the results
 ROW_BYTES, SAMPLE_BYTES = 390, 60  # of a message: in its table, and in the percentiles
 SERIES_CELL_BYTES = 30
-CLUSTER_JOB_BYTES, CHECKPOINT_BYTES = 6000, 1000
+CLUSTER_JOB_BYTES, CHECKPOINT_BYTES = 4000, 2000
 
 _SYSTEM = Path("/")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")

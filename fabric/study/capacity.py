@@ -23,9 +23,9 @@ from fabric.inputs.memory import Room
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes
-from fabric.workload.placement import count_ranks
 from fabric.study.effort import Effort, estimate_effort, messages_as_flows
 from fabric.study.needs import memory_needs
+from fabric.workload.placement import count_ranks
 from fabric.workload.volume import Volume, estimate_volume
 
 KeyOf = Callable[[np.ndarray, str], str]

@@ -54,7 +54,7 @@ def messages_as_flows(model: Model, volume: Volume, effort: Effort) -> np.ndarra
 
 
 def _least_ps(model: Model, volume: Volume) -> np.ndarray:
-    """The time to send its bytes, or to compute, or for its messages to cross a link in turn on each connection."""
+    """The time to send its bytes, or to compute, or for its messages to cross the fabric in turn on each connection."""
     program, fabric = model.program, model.fabric
     ranks, homes = program.ranks, program.schedules.homes["first_host"]
     line_bps = total_rates_bps(fabric)[ranks["host"]]
@@ -66,7 +66,7 @@ def _least_ps(model: Model, volume: Volume) -> np.ndarray:
     if not model.scenario.duration:
         return least_ps
     compute_ps = np.bincount(program.ops["rank"], program.ops["duration_ps"]) * ranks["iterations"]
-    shortest_ps = fabric.ports.delay_ps.min() if len(fabric.ports) else 0
+    shortest_ps = fabric.ports.delay_ps.min() * (1 if fabric.hosts_forward else 2) if len(fabric.ports) else 0
     return np.maximum(least_ps, np.maximum(compute_ps, volume.messages / volume.fan_out * shortest_ps))
 
 

@@ -30,7 +30,7 @@ from fabric.workload.trace import Trace
 
 def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     check_ranks(scenario.jobs, fabric)
-    traces = _traces_of(scenario)
+    traces = _traces_of(scenario, fabric)
     counts = [trace.world_size if trace else count_ranks(job) for job, trace in zip(scenario.jobs, traces, strict=True)]
     placements = place_jobs(scenario, counts, fabric)
     parts: list[tuple[np.ndarray, Graphs]] = []
@@ -69,12 +69,10 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     )
 
 
-def _traces_of(scenario: Scenario) -> list[Trace | None]:
-    """Of one iteration of each job."""
-    once = scenario.model_copy(update={"jobs": [job.model_copy(update={"iterations": 1}) for job in scenario.jobs]})
+def _traces_of(scenario: Scenario, fabric: Fabric) -> list[Trace | None]:
     traces, operations = [], 0
     for index in range(len(scenario.jobs)):
-        traces.append(trace := trace_of(index, once))
+        traces.append(trace := trace_of(index, scenario, fabric.compute_hosts))
         operations += sum(map(len, trace.ranks.values())) if trace else 0
         with located(f"jobs.{index}"):
             check_operations(operations, "use fewer jobs or ranks")

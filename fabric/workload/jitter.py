@@ -5,7 +5,6 @@ all its iterations, each closed by a barrier of the rank alone, which takes no t
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from fabric.inputs.errors import InputError, located
 from fabric.inputs.limits import check_operations
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.native.records import NONE, concatenate, new_table
-from fabric.scenario.section import size_bytes, time_ps
 from fabric.scenario.traffic import Job
 from fabric.workload.graphs import Graphs
 from fabric.workload.program import Op
-from fabric.workload.trace import Kind, Operation, Trace
+from fabric.workload.trace import Kind
 
 _USUAL_SLOWDOWN = 2
 _STREAM = 2**33  # keeps these random numbers apart from the placements' and the background's
@@ -91,35 +89,3 @@ def _factors(index: int, job: Job, ranks: int, seed: int) -> np.ndarray:
         slow = given if isinstance(given, list) else choice.choice(ranks, given, replace=False)
         row[slow] *= job.straggler_slowdown or _USUAL_SLOWDOWN
     return factors
-
-
-def plain_trace(job: Job, ranks: int) -> Trace:
-    """Of a job that computes and then joins a collective."""
-    kind = Kind[(job.collective or "allreduce").upper()]
-    whole_bytes = 0 if kind is Kind.BARRIER else size_bytes(job.size)
-    input_bytes, spare_bytes = divmod(whole_bytes, ranks if kind in (Kind.ALLGATHER, Kind.GATHER) else 1)
-    compute = Operation(Kind.COMPUTE, duration_ps=time_ps(job.compute or 0))
-    lists = [[compute, Operation(kind, after=(0,), input_bytes=input_bytes + more)] for more in (0, 1)]
-    return Trace(Path(), "job", ranks, {rank: lists[rank < spare_bytes] for rank in range(ranks)})
-
-
-def unrolled(trace: Trace, iterations: int) -> Trace:
-    check_operations(iterations * sum(len(own) + 1 for own in trace.ranks.values()), "give fewer, or leave jitter out")
-    ranks, groups = {}, dict(trace.groups)
-    repeats: dict[tuple[int, int], list[Operation]] = {}  # ranks share operations, and so do their repeats
-    for rank, operations in trace.ranks.items():
-        length, alone = len(operations) + 1, f"rank {rank} alone"
-        for operation in operations:
-            if (id(operation), length) not in repeats:
-                repeats[id(operation), length] = [_moved(operation, length * turn) for turn in range(iterations)]
-        last = set(range(length - 1)).difference(*(operation.after for operation in operations))
-        end = Operation(Kind.BARRIER, "the iteration's end", tuple(sorted(last)), group=alone)
-        columns = [repeats[id(operation), length] for operation in operations]
-        columns.append([_moved(end, length * turn) for turn in range(iterations)])
-        ranks[rank], groups[alone] = [operation for row in zip(*columns, strict=True) for operation in row], (rank,)
-    return replace(trace, ranks=ranks, groups=groups)
-
-
-def _moved(operation: Operation, first: int) -> Operation:
-    """To the iteration that starts at that position, after the end of the one before."""
-    return replace(operation, after=tuple(first + at for at in operation.after or (-1,))) if first else operation

@@ -70,9 +70,7 @@ class Placer:
                 return self.domains.compact(needed, is_free)
         random, levels = np.random.default_rng([self._seed, index]), [each.copy() for each in self.domains.levels]
         with located("placement"):
-            return self._ask(
-                str(job.placement), Request(name, needed, free, levels, random), is_free
-            )
+            return self._ask(str(job.placement), Request(name, needed, free, levels, random), is_free)
 
     def _ask(self, file: str, request: Request, is_free: np.ndarray) -> np.ndarray | None:
         if file not in self._functions:

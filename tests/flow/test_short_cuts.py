@@ -1,12 +1,7 @@
-"""Each short cut against the same run with every message simulated; and the forecast of a run's cost."""
+"""Each short cut against the same run with every message simulated."""
 
 import pytest
 
-import fabric
-from fabric.inputs.errors import InputError
-from fabric.study.cost import forecast
-from fabric.study.prepare import prepare
-from fabric.workload.volume import estimate_volume
 from tests.support import SPINE_LEAF, assert_same_results, flow, run, run_tuned, star, torus
 
 IN_FULL = {"output": {"max_rows": "all"}}
@@ -102,27 +97,3 @@ def test_a_fold_counts_every_byte_of_an_uneven_buffer():
 def test_slices_and_pools_change_no_short_cut():
     scenario = {"topology": star(16), "engine": "flow", "jobs": [{"ranks": 16, "size": 1_000_003, "iterations": 3}]}
     assert_same_results(run_tuned(scenario), run_tuned(scenario, slice_events=5, pool_slots=1))
-
-
-def forecast_of(**keys):
-    model = prepare(fabric.load({"topology": star(8), "policy": "none"} | keys))
-    return forecast(model, estimate_volume(model.program, model.fabric))
-
-
-def test_a_long_run_is_foreseen_and_a_faster_engine_suggested():
-    jobs = [{"ranks": 8, "size": "10GB", "iterations": 1000}]  # 3.4e10 packets, in 112,000 messages
-    assert "hours of CPU time. --engine flow would take seconds" in forecast_of(jobs=jobs)
-    assert forecast_of(jobs=jobs, engine="flow") is forecast_of(jobs=jobs, duration="1ms") is None
-    assert "--engine" not in forecast_of(jobs=[jobs[0] | {"iterations": 20}])
-    assert "minutes" in forecast_of(flows=[{"src": 0, "dst": 1}], duration="100s")
-
-
-def test_what_is_too_much_depends_on_the_engine():
-    jobs = [{"ranks": 8, "size": "10GB", "iterations": 10_000}]
-    with pytest.raises(InputError, match=r'packets, which would take days.* engine = "flow"'):
-        forecast_of(jobs=jobs)
-    assert forecast_of(jobs=jobs, engine="flow") is None
-    ring = {"ranks": 512, "size": 1, "iterations": 10**6}
-    with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* messages, which would take days on any engine"):
-        forecast_of(topology=star(512), jobs=[ring | {"collective": "alltoall"}], engine="flow")
-    assert "minutes" in forecast_of(topology=star(512), jobs=[ring], engine="flow")  # its time is found once

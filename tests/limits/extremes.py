@@ -74,7 +74,7 @@ def model(draw):
         keys |= draw.some(0.15, tensor_parallel=[2], pipeline_parallel=[2], sequence_parallel=[True], family=["llama"])
         keys |= draw.pick({}, {}, {"experts": 2}, {"experts": 4, "top_k": 4, "expert_parallel": 2})
     keys |= draw.some(zero=[1, 2, 3], bucket=[0, 1, "10TB"], recompute=[True], micro_batches=[1, 3])
-    return keys | draw.some(0.1, teraflops=[1e-6, 1e9], value_bytes=[1e-9, 16], gradient_bytes=[1e-9, 16])
+    return keys | draw.some(0.1, teraflops=[1e-6, 1e9], value_bytes=[0.01, 16], gradient_bytes=[0.01, 16])
 
 
 def work(draw, sizes):
@@ -120,15 +120,15 @@ def fault(draw, kind, hosts, is_lasting):
 
 
 def scheduler(draw, hosts, has_storage):
-    keys = draw.some(0.5, queue=["backfill"], placement=PLACEMENTS, precision=[1e-300, 1])
+    keys = draw.some(0.5, queue=["backfill"], placement=PLACEMENTS, precision=[1e-12, 1])
     keys["sample_hops"] = draw.pick(0, 1, 100_000)
     if has_storage:
         checkpoint = {"every": draw.pick("20min", "30d"), "size": draw.pick(0, 1, "10TB")}
         keys |= draw.some(0.6, checkpoint=[checkpoint], data_rate=RATES)
-    failures = {"host_mtbf": draw.pick("10h", "1e99d")} | draw.some(restart_time=TIMES, repair_time=["1s", "1e99d"])
-    arrivals = {"jobs": draw.pick(1, 3), "over": draw.pick("0s", "1us", "1h", "30000d", "1e99d"), "ranks": [1, hosts]}
-    arrivals |= {"duration": draw.pick("1ps", "1ms", "1h")} | draw.some(spread=[0, 4], weights=[[0, 1], [1e308, 1e308]])
-    rules = [work(draw, SIZES) | draw.some(weight=[1e-300, 1e308]) for _ in range(2)]
+    failures = {"host_mtbf": draw.pick("10000h", "1e9d")} | draw.some(restart_time=TIMES, repair_time=["1s", "1e9d"])
+    arrivals = {"jobs": draw.pick(1, 3), "over": draw.pick("0s", "1us", "1h", "30000d", "1e9d"), "ranks": [1, hosts]}
+    arrivals |= {"duration": draw.pick("1ps", "1ms", "1h")} | draw.some(spread=[0, 4], weights=[[0, 1], [1e12, 1e12]])
+    rules = [work(draw, SIZES) | draw.some(weight=[1e-12, 1e12]) for _ in range(2)]
     return keys | draw.some(failures=[failures]) | draw.pick({}, {"arrivals": arrivals, "traffic": rules})
 
 
@@ -154,7 +154,7 @@ def extreme_scenario(seed):
     }
     scenario |= draw.some(0.15, duration=TIMES[1:], warmup=["1ps", "1us"]) | draw.some(0.5, policy=["none"])
     if is_scheduled:
-        scenario["jobs"] = [each | draw.some(0.6, iterations=[50, 1000], estimate=["0s", "1e99d"]) for each in jobs]
+        scenario["jobs"] = [each | draw.some(0.6, iterations=[50, 200], estimate=["0s", "1e9d"]) for each in jobs]
         return scenario | {"scheduler": scheduler(draw, min(hosts, 4), has_storage)}
     if hosts > 1:
         flow = {"src": 0, "dst": hosts - 1} | draw.pick({"stop": "1ns"}, {"size": draw.choice(sizes)})

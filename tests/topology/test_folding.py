@@ -93,7 +93,7 @@ def test_a_torus_folds_onto_itself_as_it_is(shape):
 def test_jobs_get_boxes_of_their_own(shapes):
     built = build(tofu(4, 2, 2))
     jobs = [fabric.Job(shape=shape, size=1) for shape in shapes]
-    placed = place_jobs(jobs, [job.ranks for job in jobs], built, seed=1)
+    placed = place_jobs(fabric.Scenario(topology=tofu(4, 2, 2), jobs=jobs), [job.ranks for job in jobs], built)
     for hosts, shape in zip(placed, shapes, strict=True):
         assert_is_folded(hosts, shape, built)
     assert np.bincount(np.concatenate(placed)).max() == 1

@@ -63,6 +63,12 @@ def test_a_trace_jitters_by_the_seed_alone(tmp_path):
     assert len({*first.iterations["time_s"], *fabric.run(scenario, seed=2).iterations["time_s"]}) == 8
 
 
+def test_the_limit_on_time_counts_each_iteration_once():
+    """A hundred hours in all, and not a hundred times that."""
+    result = run(star(4), jobs=[JOB | {"compute": "1h", "iterations": 100, "stragglers": 1}])
+    assert result.summary["makespan_s"] == pytest.approx(100 * 2 * 3600)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
