@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.files import on_disk
 
 # Hidden files, backups and unfinished copies; and notes and scripts, which may quote a trace.
 _STRAY = re.compile(
@@ -16,7 +17,7 @@ _RANK_FILE = re.compile(r"(\d\.et|\.trace\.json)(\.gz)?$", re.IGNORECASE)
 
 def files_at(path: Path) -> list[Path]:
     """The file itself, or those in the folder. A broken link counts, as it may be a rank's."""
-    if not os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+    if not os.path.isdir(on_disk(path)):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
         return [path]
     return [each for each in _entries(path) if os.path.isfile(each) or not os.path.exists(each)]  # noqa: PTH110, PTH113
 
@@ -37,6 +38,6 @@ def pattern_of(file: Path) -> str:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted(each for each in folder.iterdir() if not _STRAY.search(each.name))
+        return sorted(each for each in on_disk(folder).iterdir() if not _STRAY.search(each.name))
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {error.strerror or error}") from None

@@ -13,7 +13,7 @@ _KINDS = (
         "two with chakra_trace_link and chakra_converter",
     ),
     (
-        (r"<algo\b[^>]*\b(ngpus|nchunksperloop)\s*=",),
+        (r"<algo\b[^<>]*\b(ngpus|nchunksperloop)\s*=",),
         "is an MSCCL algorithm, which holds no sizes or times; convert it to Chakra for one buffer size, or write its "
         "sends and receives as a CSV trace",
     ),

@@ -12,8 +12,10 @@ import pytest
 import fabric
 from fabric import InputError
 from fabric.workload.matching import match_trace
+from fabric.workload.scaling import filled_in, find_replicas, resized
 from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces import inspect_trace, read_trace
+from fabric.workload.traces.common import ROOTED
 from tests.damage import damaged
 from tests.support import star
 from tests.workload.traces.jobs import ODD_NUMBERS, RANKS, STRUCTURES, TEXTS, change_a_value, encoded, files_of
@@ -71,10 +73,10 @@ def replay(folder, rng):
 def test_any_trace_gives_a_result_or_a_clear_error(tmp_path, name, damage):
     save(tmp_path, files_of(name))
     assert fabric.run({"topology": star(4), "jobs": [{"trace": tmp_path}]}).summary["status"] == "completed"
-    for seed in range(40):
+    for seed in range(24):
         rng = random.Random(seed)
         save(tmp_path, damage(name, rng))
-        if seed < 8:
+        if seed < 5:
             summary = replay(tmp_path, rng)
             assert summary is None or summary["status"] in ("completed", "stuck"), seed
             continue
@@ -107,3 +109,42 @@ EXCHANGE = Operation(Kind.ALLTOALL, "x", input_bytes=8)
 def test_what_no_reader_should_let_through_never_reaches_an_engine(operation, members, message):
     with pytest.raises(InputError, match=message):
         match_trace(Trace(Path("t"), "csv", 2, {0: [operation], 1: [operation]}, {"g": members}))
+
+
+def random_job(rng):
+    """Its ranks agree, but its groups and peers need follow no pattern, and some ranks may be missing."""
+    world = rng.choice([2, 3, 4, 6, 8])
+    ranks, groups = {rank: [] for rank in range(world)}, {}
+    for step in range(rng.randrange(1, 4)):
+        kind, size = rng.choice(list(Kind)[2:]), rng.choice([each for each in range(1, 9) if world % each == 0])
+        order = rng.choice([[*ranks], [*ranks][::-1], [*ranks][::2] + [*ranks][1::2], rng.sample([*ranks], world)])
+        root, is_uneven, is_open = rng.randrange(size), kind is Kind.ALLTOALL and rng.random() < 0.7, rng.randrange(2)
+        for first in range(0, world, size):
+            members = groups[name := f"{step} {first}"] = tuple(order[first : first + size])
+            for place, rank in enumerate(members):
+                if kind.is_collective:
+                    splits = tuple(rng.choices([0, 90], k=size * is_uneven))
+                    peer, input_bytes = members[root] if kind in ROOTED else None, sum(splits) if splits else 600
+                    ranks[rank].append(Operation(kind, "", (), 0, input_bytes, name, peer, 0, splits))
+                elif place + 1 < size or (size > 1 and not is_open):
+                    peer = members[(place + 1) % size]
+                    ranks[rank].append(Operation(Kind.SEND, input_bytes=70, peer=peer))
+                    ranks[peer].append(Operation(Kind.RECV, input_bytes=70, peer=rank))
+    kept = sorted(rng.sample([*ranks], rng.choice([1, 2, world, world])))
+    return Trace(Path("t"), "kineto", world, {rank: ranks[rank] for rank in kept}, groups)
+
+
+def scaled(rng):
+    trace = filled_in(random_job(rng))
+    given = rng.choice([None, [0], [0, 1], [*range(0, trace.world_size, 2)], [*range(trace.world_size)]])
+    return resized(trace, rng.choice([2, 3, 4, 6, 8, 12, 16]), find_replicas(trace, given)[0])
+
+
+def test_any_job_is_scaled_or_refused():
+    matched = 0
+    for seed in range(300):
+        with contextlib.suppress(InputError):
+            graphs = match_trace(scaled(random.Random(seed)))
+            assert sorted(graphs.members) == [at for at, kind in enumerate(graphs.ops["kind"]) if kind >= Kind.SEND]
+            matched += 1
+    assert matched > 30

@@ -91,7 +91,7 @@ def test_a_deep_group_file(tmp_path):
 
 
 def test_an_endless_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(passages, "MAX_LINE_CHARACTERS", 10**5)
+    monkeypatch.setattr(passages, "MAX_UNBROKEN_CHARACTERS", 10**5)
     (tmp_path / "log").write_bytes(gzip.compress(call(0).encode() + b" " * 10**6))
     with pytest.raises(InputError, match="has a line of over 100,000 characters"):
         inspect_trace(tmp_path)
@@ -106,14 +106,15 @@ def test_many_vast_communicators(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("pp: 1000000 all_gpus: 1000000", "run 600,000,000 phases"),
+        ("pp: 1000000 all_gpus: 1000000", "pp is '1000000'; give a number from 0 to 10,000"),
+        ("pp: 10000 all_gpus: 10000", "run 12,000,000 phases"),
         ("all_gpus: 1048576", "operations .*; give the job fewer ranks"),
     ],
 )
 def test_a_table_that_expands_too_far(tmp_path, options, message):
-    header = f"HYBRID_TRANSFORMER model_parallel_NPU_group: 1 {options}\n200\n"
+    header = f"HYBRID_TRANSFORMER model_parallel_NPU_group: 1 {options}\n400\n"
     with pytest.raises(InputError, match=message):
-        read_trace(written(tmp_path, header + "a -1 1 NONE 0 1 NONE 0 1 ALLREDUCE 8 1\n" * 200))
+        read_trace(written(tmp_path, header + "a -1 1 NONE 0 1 NONE 0 1 ALLREDUCE 8 1\n" * 400))
 
 
 def test_dependencies_are_counted_before_they_are_made(tmp_path):

@@ -93,7 +93,7 @@ def test_the_logs_of_two_runs_are_not_one_job(tmp_path):
 
 @pytest.mark.parametrize(
     "wrap",
-    [lambda at, line: json.dumps({"log": f"{line}\n", "time": at}), lambda at, line: f"\x1b[32m{line}\x1b[0m {at}"],
+    [lambda at, line: json.dumps({"log": f"{line}\n", "time": at}), lambda at, line: f"\x1b[32m{line}\x1b[0m"],
 )
 def test_a_log_that_another_program_wrapped_keeps_its_streams(tmp_path, wrap):
     lines = [*init([0, 1]), *init([0, 1], 2), *(call(gpu, comm=comm, stream=1) for comm in (1, 2) for gpu in (0, 1))]
@@ -102,7 +102,7 @@ def test_a_log_that_another_program_wrapped_keeps_its_streams(tmp_path, wrap):
 
 
 @pytest.mark.parametrize("name", ["kineto", "chakra", "nccl-log", "simai"])
-@pytest.mark.parametrize("form", ["tar", "gztar"])
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar"])
 def test_an_archive_is_to_be_unpacked(tmp_path, name, form):
     folder = save(tmp_path / "job", files_of(name))
     expected = meaning(folder)

@@ -9,7 +9,7 @@ from fabric.workload.traces.common import Notes
 
 _HOST = "host"
 # In the printed inputs of record_param_comms: sequence number and group, then a rank, then the call.
-_RECORD = re.compile(r"((?:\[\d+, \w+\]|\d+), (?:\['[^']*', '[^']*'\]|\d+)), -?\d+, '(\w+)'")
+_RECORD = re.compile(r"((?:\[\d+, \w+\]|\d{1,20}), (?:\['[^']*', '[^']*'\]|\d+)), -?\d+, '(\w+)'")
 _NEEDS_ALL_RESULTS = ("Optimizer.step", "ProfilerStep#")
 _READS_FROM_GPU = ("aten::_local_scalar_dense", "aten::nonzero")
 

@@ -4,16 +4,17 @@ import re
 from pathlib import Path
 
 from fabric.inputs.errors import located
+from fabric.inputs.text import tidied
 from fabric.workload.trace import Kind, Trace
 from fabric.workload.traces.common import Notes, only_file
 from fabric.workload.traces.describe import Description, Tally, describe_tallies
 
-_COMMENT = re.compile(r"(?://|#)[^\n\r]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _START = re.compile(r"\s*(num_ranks\s+\d|rank\s+\d+\s*\{)", re.IGNORECASE)
 
 
 def recognises(_file: Path, head: str) -> bool:
-    return bool(_START.match(_COMMENT.sub("", head)))
+    return bool(_START.match(_COMMENT.sub("", tidied(head))))
 
 
 def read(path: Path, files: list[Path]) -> Trace:

@@ -50,6 +50,7 @@ _TYPES_BY_WIDTH = {
 }
 _WIDTH_BYTES = {name: width for width, names in _TYPES_BY_WIDTH.items() for name in names}
 _WIDTH_BYTES |= {"complexfloat": 8, "complex<float>": 8}
+_MAX_DIMENSIONS = 64  # as in PyTorch
 _OF_A_GROUP = ("Process Group Name", "Process Group Ranks", "Group size", "Global rank start", "Global rank stride")
 _PEER_IN_TITLE = re.compile(r"\d ?(?:->|<-) ?(\d+)")
 
@@ -142,7 +143,7 @@ class Interpreter:
             return (self._recording.rank,)
         if start < 0 or stride < 1 or not 0 < size < MAX_RANKS:
             raise ValueError(f"the members of its group of {size} are in neither its arguments nor pg_config")
-        return checked_members(range(start, start + size * stride, stride), world_size)
+        return tuple(range(start, checked_rank(start + (size - 1) * stride, world_size) + 1, stride))
 
     def _peer(self, kind: Kind, title: str, args: dict[str, Any], members: tuple[int, ...]) -> int | None:
         if kind in ROOTED:
@@ -180,6 +181,12 @@ def _numbers(value: object) -> list[int] | None:
     return None if value is None or "..." in text else [int(number) for number in re.findall(r"\d+", text)]
 
 
+def count_elements(shape: list[Any]) -> int:
+    if len(shape) > _MAX_DIMENSIONS:
+        raise ValueError(f"a tensor has over {_MAX_DIMENSIONS} dimensions")
+    return math.prod(map(checked_size, shape))
+
+
 def _input_bytes(args: dict[str, Any], every_tensor: bool) -> int | None:
     if "In msg nelems" in args and "dtype" in args:
         tensors = [([args["In msg nelems"]], args["dtype"])]
@@ -191,5 +198,5 @@ def _input_bytes(args: dict[str, Any], every_tensor: bool) -> int | None:
         width_bytes = 1 if name.startswith("float8") else _WIDTH_BYTES.get(name)
         if width_bytes is None:
             return None
-        total_bytes += math.prod(map(checked_size, shape)) * width_bytes
+        total_bytes += count_elements(shape) * width_bytes
     return checked_size(total_bytes) if tensors else None

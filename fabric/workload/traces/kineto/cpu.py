@@ -7,13 +7,12 @@ leaves no event, so each wait is found from the call's arguments or from where t
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
-from fabric.inputs.ns3_text import is_count
+from fabric.inputs.text import is_count
 from fabric.workload.trace import Kind, Operation
 from fabric.workload.traces.common import POINT_TO_POINT, PS_PER_US, Groups, Notes
-from fabric.workload.traces.kineto.arguments import Interpreter, kind_named
+from fabric.workload.traces.kineto.arguments import Interpreter, count_elements, kind_named
 from fabric.workload.traces.kineto.recording import Recording, Span
 from fabric.workload.traces.kineto.timeline import ON_HOST, Timeline
 
@@ -79,18 +78,17 @@ def build_cpu_graph(recording: Recording, groups: Groups, notes: Notes) -> list[
 def _issues(recording: Recording, notes: Notes) -> list[_Act]:
     """An act for each transfer, in the order of the calls: gloo's threads may start them in another."""
     calls = sorted(recording.cpu.calls, key=lambda call: call.start_ps, reverse=True)
-    pending: list[Span] = []
+    pending: dict[Kind | None, list[Span]] = defaultdict(list)
     latest = None
     issues = []
     for span in sorted(recording.cpu.transfers, key=lambda span: span.start_ps):
         while calls and calls[-1].start_ps <= span.start_ps:
-            pending.append(calls.pop())
+            pending[kind_named(calls[-1].name)].append(calls.pop())
         kind = kind_named(span.name)
-        alike = [call for call in pending if kind_named(call.name) == kind]
-        scattering = [call for call in pending if kind_named(call.name) == Kind.REDUCESCATTER]
-        call = max(alike or scattering, key=lambda call: _elements(call) == _elements(span), default=None)
+        elements, alike = _elements(span), pending[kind] or pending[Kind.REDUCESCATTER]
+        call = next((call for call in alike if _elements(call) == elements), alike[0] if alike else None)
         if call is not None:
-            pending.remove(call)
+            alike.remove(call)
         latest = call = call or latest  # one call can make several transfers
         if call and kind == Kind.ALLREDUCE and kind_named(call.name) == Kind.REDUCESCATTER:
             notes.add("gloo ran reduce-scatters as all-reduces, and they are replayed so.")
@@ -110,7 +108,10 @@ def _elements(span: Span) -> int | None:
     shape: Any = span.args.get("Input Dims")
     while isinstance(shape, list) and shape and isinstance(shape[0], list):
         shape = shape[0]
-    return prod(shape) if isinstance(shape, list) and all(isinstance(length, int) for length in shape) else None
+    try:
+        return count_elements(shape) if isinstance(shape, list) else None
+    except ValueError:
+        return None
 
 
 def _operators(recording: Recording, issues: list[_Act]) -> list[_Act]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_chunks
+from fabric.inputs.text import MAX_NESTING
 
 # What the use of a value of the wrong kind can raise.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, msgspec.DecodeError)
@@ -23,10 +24,9 @@ _NULL = msgspec.Raw(b"null")
 _BLOCK_CHARACTERS = 1 << 18
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _IN_TOP_OBJECT, _IN_EVENTS = 1, 2  # depths of nesting
-_MAX_NESTING = 100
 _BETWEEN_EVENTS = b", \t\r\n"
 # The profiler writes its JSON by hand: rates divided by zero stay bare, and names are not always escaped.
-_STRING_OR_BARE_WORD = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|-?(?:inf|nan|Infinity|NaN)\b|N/A', re.DOTALL)
+_STRING_OR_BARE_WORD = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*"?)|-?(?:inf|nan|Infinity|NaN)\b|N/A', re.DOTALL)
 _ESCAPE_OR_STRAY = re.compile(rb'(\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4})|[\\\x00-\x1f]')
 
 
@@ -91,8 +91,8 @@ class Document:
         unfinished: list[bytes] | None = None  # None outside the list of events
         for block in _blocks(self._file):
             places, depths = nesting.brackets(block)
-            if depths.max(initial=0) > _MAX_NESTING:
-                raise ValueError(f"it is nested over {_MAX_NESTING} deep")
+            if depths.max(initial=0) > MAX_NESTING:
+                raise ValueError(f"it is nested over {MAX_NESTING} deep")
             start = 0
             if unfinished is None:
                 opened = places[depths == _IN_EVENTS] + 1

@@ -17,6 +17,7 @@ from fabric.workload.traces.kineto.timeline import GAP, ON_HOST, REACTION_PS, Ti
 _SYNCS = (Role.STREAM_SYNC, Role.EVENT_SYNC, Role.DEVICE_SYNC)
 # Of the waits since the last compute, a collective follows only the latest: earlier collectives have the rest.
 _MOST_WAITS = 16
+_MOST_THREADS = 64  # that are tried for taking turns
 
 
 def build_graph(recording: Recording, notes: Notes) -> list[Operation]:
@@ -28,7 +29,7 @@ def build_graph(recording: Recording, notes: Notes) -> list[Operation]:
         if call in launched or _may_wait(call, launching_threads, recording.end_ps)
     ]
     calls.sort(key=lambda call: call.start_ps)
-    builder = _Builder(recording, _side_threads(calls))
+    builder = _Builder(recording, _side_threads(calls, notes))
     if builder.guesses_waits and any(work.transfers for work in recording.works):
         notes.add("The trace does not say which collective each wait is for, so that is inferred from the timing.")
     # Events are let go as they turn into operations, so that the two never fill the memory together.
@@ -60,14 +61,16 @@ def _may_wait(call: Call, launching_threads: set[str], end_ps: int) -> bool:
     return call.role != Role.LAUNCH or (call.is_long and call.thread in launching_threads)
 
 
-def _side_threads(calls: list[Call]) -> set[str]:
+def _side_threads(calls: list[Call], notes: Notes) -> set[str]:
     """The threads that run beside the busiest one. The others take turns with it, as autograd's does."""
     by_thread = defaultdict(list)
     for call in calls:
         by_thread[call.thread].append(call)
     main, *others = sorted(by_thread.values(), key=len, reverse=True)
-    side = set()
-    for other in others:
+    side = {other[0].thread for other in others[_MOST_THREADS - 1 :]}
+    if side:
+        notes.add(f"Threads beyond the {_MOST_THREADS} busiest are taken to run beside the main one, at its pace.")
+    for other in others[: _MOST_THREADS - 1]:
         if _calls_while_blocked(main, other) or _calls_while_blocked(other, main):
             side.add(other[0].thread)
         else:

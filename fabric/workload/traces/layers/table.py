@@ -8,12 +8,10 @@ from enum import IntEnum
 from pathlib import Path
 
 from fabric.inputs.errors import InputError, located, suggest
-from fabric.inputs.files import read_text
-from fabric.inputs.ns3_text import is_count
+from fabric.inputs.text import is_count, lines_of, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS
 from fabric.workload.trace import Kind
 from fabric.workload.traces.common import MAX_RANKS, PS_PER_NS, Notes
-from fabric.workload.traces.layers.rows import COLUMNS, rows_of_table
 
 TRANSFORMERS = ("HYBRID_TRANSFORMER", "HYBRID_TRANSFORMER_FWD_IN_BCKWD")
 RECOMMENDERS = ("HYBRID_DLRM", "HYBRID_DLRM_ENHANCED")
@@ -31,8 +29,11 @@ _OPTIONS = _SIMAI_OPTIONS | {
 _GROUPED_DIGITS = re.compile(r"\+?[1-9][0-9]{0,2}\.[0-9]{3}")  # or a fraction, which no generator writes so
 _NUMBER = re.compile(r"\+?[0-9]{1,30}(\.[0-9]{0,30})?([eE][-+]?[0-9]{1,2})?")
 _OPTION = re.compile(r"([a-z_]+)(?: ?:)?((?: ?[-+\d]\S*)*)")
+_COMMA_BETWEEN_CELLS = re.compile(r"(?<!\d),|,(?!\d)")
 _ROW = re.compile(r"-?\d+( \S+ [A-Za-z_]+ \S+){3}")
+_MAX_STAGES = 10**4
 _MOST_TITLE_ROWS = 5
+_COLUMNS = 12
 _LAYOUT = "a name, -1, then a time, a collective and bytes for each of three phases, and an update time"
 
 
@@ -87,7 +88,7 @@ class Table:
 
 
 def starts_as_table(head: str) -> bool:
-    return _start_of(rows_of_table("\n".join(head.splitlines()[:200]))) is not None
+    return _start_of(list(rows_of(lines_of(head)[:200]))) is not None
 
 
 def _start_of(rows: list[tuple[int, list[str]]]) -> int | None:
@@ -104,11 +105,12 @@ def _is_layer(words: list[str]) -> bool:
 
 
 def read_table(file: Path, notes: Notes) -> Table:
-    rows = rows_of_table(read_text(file))
+    rows = list(rows_of(read_lines(file)))
     with located(file):
         if (start := _start_of(rows)) is None:
             raise InputError("has no count of layers on its second line; add one")
-        (first, header), (second, (count, *_)), *body = rows[start:]
+        (first, cells), (second, (count, *_)), *body = rows[start:]
+        header = _COMMA_BETWEEN_CELLS.sub(" ", " ".join(cells)).split() or [""]
         with located(f"line {first}"):
             parallelism = _known(header[0], _PARALLELISMS, "parallelism")
         if not int(count):
@@ -133,8 +135,8 @@ def _table(parallelism: str, header: str, layers: list[Layer], notes: Notes) -> 
     for key in [key for key, values in options.items() if values and key not in _OPTIONS][:1]:
         notes.add(f"The option {key[:60]!r} on the first line is not known, and is not used.")
 
-    def count(key: str) -> int | None:
-        return (_number(" ".join(options[key]), key, MAX_RANKS) or None) if key in options else None
+    def count(key: str, most: int = MAX_RANKS) -> int | None:
+        return (_number(" ".join(options[key]), key, most) or None) if key in options else None
 
     def listed(key: str) -> list[int]:
         numbers = [
@@ -158,7 +160,7 @@ def _table(parallelism: str, header: str, layers: list[Layer], notes: Notes) -> 
         layers,
         ranks=count("all_gpus"),
         tensor=count("model_parallel_npu_group"),
-        stages=count("pp") or 1,
+        stages=count("pp", _MAX_STAGES) or 1,
         experts=count("ep") or count("expert_parallel_npu_group") or 1,
         microbatches=count("ga") or 1,
         pipeline_bytes=_number(" ".join(options.get("pp_comm", "0")), "pp_comm", MAX_SIZE_BYTES),
@@ -188,12 +190,15 @@ def _format(parallelism: str, has_simai_options: bool, has_checkpoints: bool, la
 
 def _layer(line: int, words: list[str], parallelism: str) -> Layer:
     is_customized = parallelism == "HYBRID_CUSTOMIZED"
+    if len(words) > _COLUMNS + is_customized and "-1" in words[1:]:  # a name with spaces
+        end = words.index("-1", 1)
+        words = [" ".join(words[:end]), *words[end:]]
     with located(f"line {line}: {words[0][:60]}"):
-        if len(words) != COLUMNS + is_customized:
+        if len(words) != _COLUMNS + is_customized:
             expected = _LAYOUT + ", and the layer's parallelism" * is_customized
-            raise InputError(f"has {len(words)} columns, not {COLUMNS + is_customized}; give {expected}")
+            raise InputError(f"has {len(words)} columns, not {_COLUMNS + is_customized}; give {expected}")
         phases = tuple(_phase(column, *words[2 + 3 * column : 5 + 3 * column]) for column in Column)
-        own = _known(words[COLUMNS], _OF_A_LAYER, "parallelism for a layer") if is_customized else parallelism
+        own = _known(words[_COLUMNS], _OF_A_LAYER, "parallelism for a layer") if is_customized else parallelism
         return Layer(line, words[0], phases, _time_ps(words[11]), own)
 
 

@@ -18,7 +18,7 @@ _MARK = ": opCount "
 _RECORD = re.compile(
     r"([0-9a-fA-Fx]++) sendbuff [^ ]++ recvbuff [^ ]++ (?:acc [^ ]++ )?"
     r"(count \d{1,20} datatype \d{1,3} op \d+ root -?\d{1,9} comm \w+ \[nranks=\d{1,9}\]"
-    r"(?: stream (?:0x[0-9a-fA-F]++|\(nil\))(?=\s*$| task|[\\\"',;|\x1b]))?)",
+    r"(?: stream (?:0x[0-9a-fA-F]++|\(nil\))(?=\s*$| task|[\\\"',;|]))?)",
     re.ASCII,
 )
 _WRITER = re.compile(r"(?<![\w.-])([\w.-]+):(\d+):\d+ (?:\[(\d{1,9})\]|NCCL CALL)", re.ASCII)
