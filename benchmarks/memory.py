@@ -6,6 +6,7 @@ from typing import Any
 
 import fabric
 from fabric.engine.packet.simulation import Tuning
+from fabric.scenario.files import load_scenario
 from fabric.study.effort import estimate_effort
 from fabric.study.execute import Observer, execute, peak_rss_bytes
 from fabric.study.needs import memory_needs
@@ -58,7 +59,7 @@ CASES: dict[str, dict[str, Any]] = {
 
 
 def measure(name: str) -> None:
-    before_bytes, model = peak_rss_bytes(), prepare(fabric.load(CASES[name]))
+    before_bytes, model = peak_rss_bytes(), prepare(load_scenario(CASES[name]))
     volume = estimate_volume(model.program, model.fabric)
     expected_bytes = sum(need.size_bytes for need in memory_needs(model, volume, estimate_effort(model, volume)))
     taken_bytes = execute(model, Tuning(), Observer()).summary["cost"]["peak_rss_bytes"] - before_bytes

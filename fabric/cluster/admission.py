@@ -1,6 +1,5 @@
 """Before the run: refuses a job that could never start, and works out how many iterations each has."""
 
-import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -10,14 +9,11 @@ from fabric.cluster.footprints import Footprints
 from fabric.cluster.runner import Placed
 from fabric.cluster.submissions import Submission
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.limits import MAX_CHECKPOINTS, MAX_CLUSTER_YEARS, check_items
+from fabric.inputs.limits import MAX_CHECKPOINTS, MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS, check_items
 from fabric.inputs.memory import CHECKPOINT_BYTES
-from fabric.scenario.scenario import Scenario
 from fabric.scenario.scheduled import PLACEMENTS, long_time_s
 from fabric.topology.fabric import Fabric
 from fabric.workload.placement import Placer
-
-_LAST_S = MAX_CLUSTER_YEARS * 365.25 * 86_400
 
 
 def place(placer: Placer, job: Submission, is_free: np.ndarray) -> np.ndarray | None:
@@ -67,7 +63,7 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
             best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
         iteration_s = best_s[kind]
         length_s = job.job.iterations * iteration_s if job.duration_s is None else job.duration_s
-        if not job.arrival_s + length_s <= _LAST_S:
+        if job.arrival_s + length_s > MAX_CLUSTER_TIME_S:
             raise InputError(
                 f"{job.source}: job {job.name} would end past the limit of {MAX_CLUSTER_YEARS} years; "
                 "check the units of its arrival and its length"
@@ -77,14 +73,9 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
     return accounts
 
 
-def check_events(accounts: list[Account], scenario: Scenario) -> None:
-    """Each checkpoint is a change, to be simulated and kept."""
-    failures = scenario.scheduler and scenario.scheduler.failures
-    if failures and long_time_s(failures.repair_time) > _LAST_S:
-        raise InputError(
-            f"scheduler.failures.repair_time: is over the limit of {MAX_CLUSTER_YEARS} years; check its unit"
-        )
-    until_s, counts = long_time_s(scenario.duration) if scenario.duration else math.inf, {}
+def check_checkpoints(accounts: list[Account], until_s: float) -> None:
+    """Each is a change, to be simulated and kept."""
+    counts: dict[Submission, float] = {}
     for account in accounts:
         if checkpoint := (job := account.submission).job.checkpoint:
             length_s = min(account.iterations * account.iteration_s, max(until_s - job.arrival_s, 0))

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabric.cluster.groups import Budget, Measured
+from fabric.cluster.footprints import Footprint
+from fabric.cluster.groups import LONGEST_SAMPLE_S, Budget, Measured
 from fabric.cluster.ledger import Ledger
 from fabric.cluster.runner import Placed, Runner
 from fabric.inputs.units import PS_PER_S
 
 _MOST_ITERATIONS = 100
-_LONGEST_S = 86_400
+_MOST_APART_S = 86_400  # of their starts
 _TIMES = ("start", "end", "exposed")
 
 
@@ -21,7 +22,7 @@ class Life(NamedTuple):
     placed: Placed
     start_s: float
     iterations: int
-    hops: float
+    footprint: Footprint
 
 
 class _Iterations(NamedTuple):
@@ -61,8 +62,10 @@ class Episodes:
         return [_rest(self._found[job], count, now_s) for job, count in zip(jobs, left, strict=True)]
 
     def _simulate(self, lives: list[Life]) -> None:
-        first_s, hops = min(life.start_s for life in lives), sum(life.iterations * life.hops for life in lives)
-        if hops > self._budget.allowance_hops or max(life.start_s for life in lives) - first_s > _LONGEST_S:
+        first_s, last_s = min(life.start_s for life in lives), max(life.start_s for life in lives)
+        hops = sum(life.iterations * life.footprint.hops for life in lives)
+        in_turn_s = sum(life.iterations * life.footprint.time_s for life in lives)
+        if hops > self._budget.allowance_hops or last_s - first_s > _MOST_APART_S or in_turn_s > LONGEST_SAMPLE_S:
             return
         self._budget.left_hops -= hops
         record = self._runner.jobs([(life.placed, life.start_s - first_s, life.iterations) for life in lives])

@@ -21,7 +21,7 @@ _WARMUP_SHARE = 1 / 8
 _SAME_PERIOD = 1e-3
 _PHASES = 32  # that are told apart, in jobs of the same period
 _MOST_ITERATIONS = 10**6  # of the quickest job, each of which the results keep
-_LONGEST_S = MAX_TIME_PS / PS_PER_S / 2
+LONGEST_SAMPLE_S = MAX_TIME_PS / PS_PER_S / 2
 
 
 class Member(NamedTuple):
@@ -90,7 +90,7 @@ class Groups:
 
     def _longest_s(self, members: Sequence[Member]) -> float:
         quickest_s = min(min(member.period_s, member.footprint.time_s) for member in members)
-        return min(self._budget.allowance_hops / _hops_per_s(members), _MOST_ITERATIONS * quickest_s, _LONGEST_S)
+        return min(self._budget.allowance_hops / _hops_per_s(members), _MOST_ITERATIONS * quickest_s, LONGEST_SAMPLE_S)
 
     def _next_span_s(self, sample: _Sample, members: Sequence[Member], life_s: float) -> float:
         """Zero if the sample is good enough, or cannot be made much longer."""

@@ -50,18 +50,18 @@ class Simulation:
         )
         self._place = partial(admission.place, placer)
         self._accounts = admission.open_accounts(jobs, placer, self._footprints, fabric.compute_hosts)
-        admission.check_events(self._accounts, scenario)
+        self._until_s = long_time_s(scenario.duration) if scenario.duration else math.inf
+        admission.check_checkpoints(self._accounts, self._until_s)
 
     def run(self, on_progress: Callable[[float, float], None]) -> Result:
         scenario, accounts, hosts = self._scenario, self._accounts, self._blank.fabric.compute_hosts
         timeline = Timeline(self._keys, accounts, self._footprints, self._paces, self._place, hosts, scenario.seed)
-        until_s = long_time_s(scenario.duration) if scenario.duration else math.inf
 
         def on_change() -> None:
-            on_progress(max(1 - timeline.unfinished / len(accounts), timeline.now_s / until_s), timeline.now_s)
+            on_progress(max(1 - timeline.unfinished / len(accounts), timeline.now_s / self._until_s), timeline.now_s)
 
         try:
-            timeline.run(until_s, on_change)
+            timeline.run(self._until_s, on_change)
         except StandstillError as error:
             return self._result(timeline, error.status, error.waiting)
         except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -25,7 +26,7 @@ _NOT_TRAFFIC = {"name", "hosts", "placement", "arrival", "iterations", "checkpoi
 _ARRIVALS_STREAM, _TRAFFIC_STREAM = 2**34, 2**34 + 1  # apart from the placements' random numbers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Submission:
     index: int
     name: str
@@ -54,36 +55,55 @@ class _Arrival(NamedTuple):
 
 
 def submissions_of(scenario: Scenario, scheduler: Scheduler, server_hosts: int, notes: list[str]) -> list[Submission]:
-    found: list[Submission] = []
-    for index, (job, name) in enumerate(zip(scenario.jobs, scenario.job_names, strict=True)):
-        trace = None if count_ranks(job) else trace_of(index, scenario)
-        ranks, key = trace.world_size if trace else count_ranks(job), f"jobs.{index}"
-        estimate_s = long_time_s(job.estimate) if job.estimate else None
-        times = long_time_s(job.arrival), None, estimate_s
-        found.append(Submission(index, name, *_completed(job, ranks, scheduler), ranks, *times, key, key))
+    found = [_listed(index, name, scenario, scheduler) for index, name in enumerate(scenario.job_names)]
     arrivals = _logged(scheduler.log, server_hosts, notes) if scheduler.log else []
     generated = scheduler.arrivals.jobs if scheduler.arrivals else 0
     with located("scheduler.arrivals.jobs" if generated > len(arrivals) else "scheduler.log.jobs"):
-        count = len(found) + len(arrivals) + generated
-        check_items(count, MAX_CLUSTER_JOBS, CLUSTER_JOB_BYTES, "jobs", "give fewer")
+        check_items(len(found) + len(arrivals) + generated, MAX_CLUSTER_JOBS, CLUSTER_JOB_BYTES, "jobs", "give fewer")
     arrivals += _generated(scheduler.arrivals, scenario.seed, len(found)) if scheduler.arrivals else []
-    rules = scheduler.traffic or [Traffic.model_validate(_USUAL_TRAFFIC)]
     if arrivals and not scheduler.traffic:
         notes.append("With no [[scheduler.traffic]], each job computes for 200 ms and then allreduces 100 MB.")
+    return [*found, *_with_traffic(arrivals, scenario, scheduler)]
+
+
+def _listed(index: int, name: str, scenario: Scenario, scheduler: Scheduler) -> Submission:
+    job, key = scenario.jobs[index], f"jobs.{index}"
+    trace = None if count_ranks(job) else trace_of(index, scenario)
+    ranks = trace.world_size if trace else count_ranks(job)
+    return Submission(
+        index,
+        name,
+        *_completed(job, ranks, scheduler),
+        ranks=ranks,
+        arrival_s=long_time_s(job.arrival),
+        duration_s=None,
+        estimate_s=long_time_s(job.estimate) if job.estimate else None,
+        source=key,
+        traffic_source=key,
+    )
+
+
+def _with_traffic(arrivals: list[_Arrival], scenario: Scenario, scheduler: Scheduler) -> Iterator[Submission]:
+    rules, taken = scheduler.traffic or [Traffic.model_validate(_USUAL_TRAFFIC)], Counter(scenario.job_names)
     draws = np.random.default_rng([scenario.seed, _TRAFFIC_STREAM]).random(len(arrivals))
-    taken = Counter(scenario.job_names)
     job_of = cache(lambda number, ranks: _completed(rules[number].job(ranks), ranks, scheduler))
     suited: dict[tuple[int, str], tuple[list[int], list[float]]] = {}
-    for each, draw in zip(arrivals, draws.tolist(), strict=True):
+    for index, (each, draw) in enumerate(zip(arrivals, draws.tolist(), strict=True), start=len(scenario.jobs)):
         if (each.ranks, each.label) not in suited:
             suited[each.ranks, each.label] = _rules_for(each, rules)
         numbers, ends = suited[each.ranks, each.label]
         number = numbers[bisect_left(ends, draw * ends[-1])]
-        name, (job, traffic) = _free_name(each.name, taken), job_of(number, each.ranks)
-        sources = each.source, f"scheduler.traffic.{number}"
-        times = each.arrival_s, each.duration_s, each.estimate_s
-        found.append(Submission(len(found), name, job, traffic, each.ranks, *times, *sources))
-    return found
+        yield Submission(
+            index,
+            _free_name(each.name, taken),
+            *job_of(number, each.ranks),
+            ranks=each.ranks,
+            arrival_s=each.arrival_s,
+            duration_s=each.duration_s,
+            estimate_s=each.estimate_s,
+            source=each.source,
+            traffic_source=f"scheduler.traffic.{number}",
+        )
 
 
 def _completed(job: Job, ranks: int, scheduler: Scheduler) -> tuple[Job, str]:

@@ -17,12 +17,13 @@ from fabric.cluster.paces import Activity, Pace, Paces
 from fabric.cluster.queueing import Place, Start, backfill, fifo
 from fabric.cluster.runner import Placed, StandstillError
 from fabric.cluster.submissions import Submission
+from fabric.inputs.limits import MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS
 from fabric.scenario.scheduled import long_time_s
 from fabric.scenario.scheduler import Scheduler
 from fabric.scenario.section import rate_bps
 
 _FAILURES_STREAM = 2**34 + 2
-_MOST_FRUITLESS = 1000  # failures of one job with no checkpoint between them
+_MAX_FRUITLESS = 1000  # failures of one job with no checkpoint between them
 
 
 class Phase(Enum):
@@ -83,6 +84,8 @@ class Timeline:
                     raise StandstillError(
                         "stuck", [f"Job {self._waiting[0].name} finds no place on the empty machine."]
                     )
+                if min(next_s, until_s) > MAX_CLUSTER_TIME_S:
+                    raise StandstillError("stuck", [f"Time ran past its limit of {MAX_CLUSTER_YEARS} years."])
                 self.now_s = min(next_s, until_s)
                 if next_s > until_s:
                     break
@@ -146,8 +149,8 @@ class Timeline:
         else:
             self._enter(run, Phase.TRAINING)
             if not (job.job.checkpoint or job.job.data_rate):
-                hops = run.activities[Phase.TRAINING].footprint.hops
-                self._paces.episodes.begin(Life(placed, self.now_s, account.iterations, hops))
+                footprint = run.activities[Phase.TRAINING].footprint
+                self._paces.episodes.begin(Life(placed, self.now_s, account.iterations, footprint))
 
     def _enter(self, run: _Run, phase: Phase) -> None:
         job = run.placed.submission
@@ -222,8 +225,8 @@ class Timeline:
         heapq.heappush(self._repairs, (self.now_s + long_time_s(self._keys.failures.repair_time), run.failing_host))
         insort(self._waiting, job, key=_order)
         self._fruitless[job.index] += 1
-        if self._fruitless[job.index] == _MOST_FRUITLESS:
-            why = f"Job {job.name} failed {_MOST_FRUITLESS:,} times in a row with no checkpoint; save more often."
+        if self._fruitless[job.index] == _MAX_FRUITLESS:
+            why = f"Job {job.name} failed {_MAX_FRUITLESS:,} times in a row with no checkpoint; save more often."
             raise StandstillError("stuck", [why])
 
     def _leave(self, run: _Run, outcome: str) -> None:

@@ -17,6 +17,7 @@ MAX_PACKETS = MAX_MESSAGES = 10**11  # days of CPU time
 MAX_CLUSTER_JOBS = 10**6
 MAX_CHECKPOINTS = 10**7
 MAX_CLUSTER_YEARS = 100  # the scheduler's clock is a float, and then still tells microseconds apart
+MAX_CLUSTER_TIME_S = MAX_CLUSTER_YEARS * 365.25 * 86_400
 
 _TRIFLE_BYTES = 2**22  # not worth asking the system about
 
@@ -28,7 +29,10 @@ def check_count(count: float, limit: int, things: str, fix: str) -> None:
 
 def check_memory(needed_bytes: float, what: str, fix: str, room: Room | None = None) -> None:
     """`room` is what there was before any of it was taken; by default, what there is now."""
-    if needed_bytes > _TRIFLE_BYTES and needed_bytes > (room := room or find_room()).spare_bytes:
+    if needed_bytes <= _TRIFLE_BYTES:
+        return
+    room = room or find_room()
+    if needed_bytes > room.spare_bytes:
         raise InputError(
             f"{what} need about {format_size(float(f'{needed_bytes:.2g}'))}, and {room.bound} leaves "
             f"{format_size(float(f'{room.spare_bytes:.2g}'))}; {fix}"

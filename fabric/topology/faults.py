@@ -105,7 +105,7 @@ def _effects(fault: Fault, fabric: Fabric) -> dict[int, Condition]:
     ports, own = fabric.ports, _own_ports(fault, fabric)
     new_bps = rate_bps(fault.rate) if fault.rate else None
     cables = own[~fabric.is_reducer(ports.peer_node[own])]
-    if new_bps and new_bps > (built_bps := ports.rate_bps[np.append(cables, ports.peer[cables])].max()):
+    if new_bps and new_bps > (built_bps := ports.rate_bps[np.append(cables, ports.peer[cables])].max(initial=0)):
         raise InputError(f"rate {fault.rate!r} is above the link's own {format_rate(built_bps)}; a fault only slows it")
     effects = {}
     for port in own.tolist():
