@@ -46,7 +46,9 @@ def sweep_here():
 
     def sweep(scenario, vary, seeds=1):
         cases = plan_cases(scenario, None, seeds, None, vary)
-        return compare_cases(cases, Resources(1, 1, None, starts_here=True), None, Observer())
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("fabric.study.batch.local.PATIENCE_S", 600)
+            return compare_cases(cases, Resources(starts_here=True), None, Observer())
 
     return sweep
 

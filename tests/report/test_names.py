@@ -165,8 +165,9 @@ def test_the_users_own_text_is_left_alone(result):
 def test_a_comparison_its_table_and_its_folders(project, monkeypatch):
     monkeypatch.setattr("fabric.report.comparison.has_plot", lambda summary: False)
     monkeypatch.setattr(html, "_draw", lambda plot: html.Drawn([]))
+    monkeypatch.setattr("fabric.study.batch.local.PATIENCE_S", 600)
     before = set(project.parent.iterdir())
-    shown = cli("compare", f"{ALL}.toml", "--out", "compared", "--workers", 1)
+    shown = cli("compare", f"{ALL}.toml", "--out", "compared")
     alike = {"": "''", "a\x1b[2J": r"'a\x1b[2J'", r"a\x1b[2J": r"'a\\x1b[2J'", "as written": "'aswritten'"}
     assert not lacking(shown, {name: f"{ALL_SHOWN}:{text}pfc" for name, text in (SHORT | alike).items()})
     assert all(re.fullmatch(r"[\w-]+", run.name) for run in Path("compared", "runs").glob("[!.]*"))

@@ -11,8 +11,13 @@ from matplotlib.text import Text
 from fabric.report.figures.lettering import settle
 from fabric.report.figures.style import TRUETYPE
 
-FORMATS = ("png", "svg", "pdf")
-_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # so equal runs give equal bytes
+# Each names its maker, so that it may be replaced; and has no date, so that equal runs give equal bytes.
+_METADATA: dict[str, Any] = {
+    "png": {"Software": "fabricsim"},
+    "svg": {"Creator": "fabricsim", "Date": None},
+    "pdf": {"Creator": "fabricsim", "CreationDate": None},
+}
+FORMATS = tuple(_METADATA)
 
 
 def plain_style(settings: dict[str, Any] | None = None) -> AbstractContextManager[None]:
@@ -25,6 +30,6 @@ def image(figure: Figure, form: str, dpi: float = 200) -> bytes:
     data = io.BytesIO()
     with plain_style():
         settle(figure.findobj(Text))
-        figure.savefig(data, format=form, dpi=dpi, metadata=_UNDATED.get(form))
+        figure.savefig(data, format=form, dpi=dpi, metadata=_METADATA[form])
     figure.set_layout_engine("none")  # it is laid out now, and that is the slow part
     return data.getvalue()
