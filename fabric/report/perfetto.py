@@ -16,7 +16,6 @@ from fabric.report.spans import owner, sent_messages
 from fabric.report.writing import write_whole
 from fabric.results.result import Result
 
-OPENING = '{"otherData": {"generator": "fabricsim"'
 _MOST_PORTS = 32
 _NS_PER_S, _NS_PER_US = 1e9, 1000
 

@@ -64,6 +64,15 @@ def test_images(cli, folder, subject, image, start):
     assert (folder / image).read_bytes().startswith(start)
 
 
+@pytest.mark.parametrize("image", ["a.png", "a.svg", "a.pdf"])
+def test_a_drawing_replaces_only_a_drawing(cli, folder, image, monkeypatch):
+    monkeypatch.setattr("fabric.report.drawing.image.draw_tiers", lambda *_: None)
+    assert [cli("inspect", "tiny.toml", "--draw", image).status for _ in range(2)] == [0, 0]
+    (folder / image).write_text("mine")
+    assert "would be lost" in cli("inspect", "tiny.toml", "--draw", image).err
+    assert (folder / image).read_text() == "mine"
+
+
 def test_a_flow_list(cli, folder):
     (folder / "flows.txt").write_text("2\n0 1 3 100 2000 2\n1 0 3 100 3000 2\n")
     assert picked(cli("inspect", "flows.txt", "--json"), "kind", "flows", "bytes") == ["flows", 2, 5000]

@@ -11,6 +11,7 @@ from fabric.report.drawing.rows import Row
 from fabric.report.drawing.tiers import draw_tiers
 from fabric.report.figures.images import FORMATS, image, plain_style
 from fabric.report.figures.lettering import literal
+from fabric.report.writing import check_file, write_whole
 from fabric.topology.measures import Wired
 
 _DPI = 150
@@ -19,6 +20,7 @@ _DPI = 150
 def check_image_path(path: Path) -> None:
     if path.suffix[1:].lower() not in FORMATS:
         raise InputError(f"--draw {path}: the ending chooses the format; use .png, .svg or .pdf")
+    check_file(path)
 
 
 def save_drawing(
@@ -32,9 +34,4 @@ def save_drawing(
         else:
             draw_tiers(figure, fabric, rows)
         figure.suptitle("\n".join(literal(line, 110, 1) for line in title), fontsize=11)
-    data = image(figure, path.suffix[1:].lower(), _DPI)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"--draw {path}: cannot be written: {error.strerror or error}; choose another file") from None
+    write_whole(path, image(figure, path.suffix[1:].lower(), _DPI))

@@ -10,12 +10,12 @@ from fabric.report.loading import load
 from fabric.report.page.check import check_page
 from fabric.report.page.cluster import cluster_page
 from fabric.report.page.comparison import comparison_page
-from fabric.report.page.html import GENERATOR, as_html, draw_all
+from fabric.report.page.html import as_html, draw_all
 from fabric.report.page.parts import Page
 from fabric.report.page.run import run_page
-from fabric.report.perfetto import OPENING, timeline_json
-from fabric.report.writing import adopt, write_whole
-from fabric.results.folders import fresh_folder
+from fabric.report.perfetto import timeline_json
+from fabric.report.writing import check_file, write_whole
+from fabric.results.folders import adopt, fresh_folder
 from fabric.results.result import SUMMARY_FILE, Result
 from fabric.study.batch.results import summary_in
 from fabric.study.batch.store import STORE_FOLDER
@@ -36,11 +36,11 @@ def report_on(folder: Path, form: str | None, wants_timeline: bool) -> dict[str,
     page, runs = _read(folder)
     if wants_timeline and not isinstance(runs, Result):
         raise InputError(f"--timeline: is of one run, and {folder} holds several; name one in {folder / RUNS_FOLDER}")
-    _check_is_ours(folder / REPORT_FILE, GENERATOR)
+    check_file(folder / REPORT_FILE)
     drawn, written = draw_all(page), {"report": folder / REPORT_FILE}
     texts = {REPORT_FILE: as_html(page, drawn)}
     if wants_timeline and isinstance(runs, Result):
-        _check_is_ours(folder / TIMELINE_FILE, OPENING)
+        check_file(folder / TIMELINE_FILE)
         texts[TIMELINE_FILE], written["timeline"] = timeline_json(runs), folder / TIMELINE_FILE
     if form:
         with fresh_folder(folder / FIGURES_FOLDER) as draft:
@@ -84,13 +84,3 @@ def _read(folder: Path) -> tuple[Page, object]:
         return _page_of(runs), runs
     except KeyError as error:
         raise InputError(f"{folder / SUMMARY_FILE}: lacks {error}, so fabricsim did not write it; {fix}") from None
-
-
-def _check_is_ours(path: Path, mark: str) -> None:
-    try:
-        with path.open("rb") as file:
-            is_ours = mark.encode() in file.read(500)
-    except OSError:
-        return  # it is absent, or writing will say what is wrong
-    if not is_ours:
-        raise InputError(f"{path}: is not fabricsim's, and would be lost; move it away")

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.figure import Figure
 
-GENERATOR = '<meta name="generator" content="fabricsim">'
-
 
 class Drawn(NamedTuple):
     figures: "list[Figure]"
