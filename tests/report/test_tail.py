@@ -48,7 +48,7 @@ def test_the_warmup_is_left_out():
         ({"network.flow_control": "credit"}, "pfc (credits)"),
         ({"output.max_rows": 3}, "pfc (PFC), a sample of 3 of 4"),
         ({"duration": "1us"}, "pfc (PFC), 1 unfinished"),
-        ({"network.loss_rate": 0.999999}, "pfc (PFC), stuck, 4 unfinished"),
+        ({"network.loss_rate": 0.9999}, "pfc (PFC), stuck, 4 unfinished"),
     ],
 )
 def test_the_legend_says_what_was_drawn(settings, label):
