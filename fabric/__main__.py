@@ -2,10 +2,12 @@
 
 import sys
 
-from fabric.cli.process import taken_over
-
 
 def main() -> None:
+    try:
+        from fabric.cli.process import taken_over
+    except KeyboardInterrupt:
+        sys.exit(130)
     with taken_over():  # first, so that Ctrl-C is answered during the imports too
         from fabric.cli import main as commands
 

@@ -16,15 +16,10 @@ if TYPE_CHECKING:
 
 
 class _Log(Observer):
-    """A line for each run, and each notice once."""
+    """A line for each run."""
 
-    def __init__(self) -> None:
-        self._said: set[str] = set()
-
-    def announce(self, notice: str) -> None:
-        if notice not in self._said:
-            self._said.add(notice)
-            notify(notice)
+    def show(self, notice: str) -> None:
+        notify(notice)
 
     def on_run(self, title: str) -> None:
         notify(title)
@@ -32,15 +27,14 @@ class _Log(Observer):
 
 class _Bar(_Log):
     def __init__(self, progress: "Progress") -> None:
-        super().__init__()
         self._progress = progress
         self._task = progress.add_task("Setting up", total=None, simulated="")
         self._title = "Running"
 
-    def announce(self, notice: str) -> None:
+    def show(self, notice: str) -> None:
         if notice == DEBUG_NOTICE:
             self._progress.stop()  # it would draw over the debugger's prompt
-        super().announce(notice)
+        super().show(notice)
 
     def on_run(self, title: str) -> None:
         self._title = printable(title)

@@ -17,7 +17,7 @@ from fabric.study.batch.results import FailedResult, write_run
 from fabric.study.batch.runner import Resources, run_cases
 from fabric.study.compare import Case, plan_cases
 from fabric.study.execute import Observer
-from fabric.study.run import keeping, raising_afterwards
+from fabric.study.keeping import keeping, raising_afterwards
 
 if TYPE_CHECKING:
     import polars as pl

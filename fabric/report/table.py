@@ -15,6 +15,7 @@ _TEXT_COLUMNS = ("scenario", "variant", "policy", "flow_control", "engine", "sta
 _STATISTICS = ("mean", "p50", "p99", "p999", "max")
 _COUNTERS = ("pauses", "drops", "marks", "cnps", "retransmits", "max_queue_bytes")
 _WHOLE_COLUMNS = ("seed", "messages", "completed_messages", "delivered_bytes", *_COUNTERS)
+_VARIED_COLUMNS = {"policy": "policy.table"}  # whose own name is taken
 # In some countries a spreadsheet splits at semicolons, so a cell may begin after one.
 _FORMULA = r"(^|[;\t\r\n])([ \t\r\n\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
@@ -24,7 +25,7 @@ def table_rows(runs: Sequence[Summary]) -> list[dict[str, Any]]:
     varied = {key: _of_one_type([run["varied"][key] for run in runs]) for key in runs[0]["varied"]}
     return [
         {"scenario": run["scenario"], "variant": run["variant"]}
-        | {key: values[row] for key, values in varied.items()}
+        | {_VARIED_COLUMNS.get(key, key): values[row] for key, values in varied.items()}
         | {"policy": policy, **{key: run.get(key) for key in ("flow_control", "engine", "seed", "status")}}
         | _measures(run)
         | {"error": run.get("error")}

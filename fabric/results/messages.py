@@ -31,7 +31,7 @@ class _Group:
         counts &= acknowledged_ps != NEVER
         fct_ps = (acknowledged_ps - posted_ps)[counts]
         self.fct_s.add(fct_ps / PS_PER_S)
-        self.slowdown.add(fct_ps / messages["alone_ps"][counts])
+        self.slowdown.add(fct_ps / np.maximum(messages["alone_ps"][counts], 1))
 
     def summary(self) -> dict[str, Any]:
         stats = {name: getattr(self, name).stats() for name in ("latency_s", "fct_s", "slowdown")}

@@ -6,7 +6,7 @@ Nothing may be added here while that is the version, or earlier results would no
 from typing import Any, Literal, NotRequired, TypedDict
 
 
-class Stats(TypedDict):
+class _Stats(TypedDict):
     count: int
     mean: float | None
     p50: float | None
@@ -20,9 +20,9 @@ class _Traffic(TypedDict):
     count: int
     completed: int
     bytes: int
-    latency_s: Stats
-    fct_s: Stats
-    slowdown: Stats
+    latency_s: _Stats
+    fct_s: _Stats
+    slowdown: _Stats
 
 
 class _Messages(_Traffic):
@@ -40,13 +40,13 @@ class _CollectiveKind(TypedDict):
     collective: str
     size_bytes: int
     completed: int
-    time_s: Stats
+    time_s: _Stats
 
 
 class _Collectives(TypedDict):
     count: int
     completed: int
-    time_s: Stats
+    time_s: _Stats
     by_job_and_size: list[_CollectiveKind]
 
 
@@ -57,7 +57,7 @@ class _Job(TypedDict):
     start_s: float | None
     end_s: float | None
     turnaround_s: float | None
-    iteration_s: Stats
+    iteration_s: _Stats
     exposed_comm_s: float
     recorded_step_s: float | None
     replayed_step_s: float | None
@@ -73,6 +73,41 @@ class _Network(TypedDict):
     retransmits: int
     max_queue_bytes: int
     max_link_utilization: float
+
+
+class _Sampling(TypedDict):
+    changes: int
+    samples: int
+    simulated_s: float
+    modelled_share: float
+    run_error_s: float
+
+
+class _Interference(TypedDict):
+    victim: str
+    culprit: str
+    delay_s: float
+    share_of_run: float
+
+
+class _Scheduler(TypedDict):
+    queue: str
+    placement: str
+    jobs: int
+    completed: int
+    failures: int
+    wait_s: _Stats
+    run_s: _Stats
+    turnaround_s: _Stats
+    slowdown: _Stats
+    allocation: float
+    gpu_utilization: float
+    interference: list[_Interference]
+    sampling: _Sampling
+
+
+class _Tail(TypedDict):
+    findings: list[str]
 
 
 class _AnyRun(TypedDict):
@@ -95,8 +130,8 @@ class Run(_AnyRun):
     jobs: list[_Job]
     network: _Network
     cost: dict[str, float]
-    scheduler: NotRequired[dict[str, Any]]
-    tail: NotRequired[dict[str, Any]]
+    scheduler: NotRequired[_Scheduler]
+    tail: NotRequired[_Tail]
 
 
 class FailedRun(_AnyRun):

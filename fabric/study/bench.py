@@ -21,8 +21,8 @@ from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes as bytes_of
 from fabric.scenario.traffic import Job
 from fabric.study.execute import Observer, execute
+from fabric.study.keeping import raising_afterwards
 from fabric.study.prepare import assumptions_of, prepare
-from fabric.study.run import raising_afterwards
 from fabric.topology.build import build_fabric
 from fabric.workload.program import Program
 from fabric.workload.schedule import SEND_PASSES

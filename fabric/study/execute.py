@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 
 from fabric.engine.packet.plan.model import Model
@@ -22,9 +23,18 @@ MAX_THREADS = 256
 
 
 class Observer:
-    """Hears what a run has to say. This one prints notices to standard error, and shows no progress."""
+    """Hears what a run has to say. This one prints each notice once, to standard error, and shows no progress."""
+
+    @cached_property
+    def _said(self) -> set[str]:
+        return set()
 
     def announce(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            self.show(notice)
+
+    def show(self, notice: str) -> None:
         with suppress(OSError):  # a closed pipe is no reason to lose the run
             print(notice, file=sys.stderr, flush=True)
 

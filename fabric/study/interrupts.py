@@ -10,21 +10,20 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 TERMINATIONS = signal.SIGTERM, signal.SIGHUP  # a batch system's time limit, and a closed terminal
 ECHO_S = 0.2  # a launcher may pass on a signal that its whole group has had too
 
 
-@dataclass
 class _Hearing:
     """A process has one set of handlers, so it has one of these."""
 
-    defers: list[bool] = field(default_factory=list)  # for each open block
-    replaced: dict[int, Any] = field(default_factory=dict)  # the handlers that were there before
-    first: tuple[int, float] | None = None  # signal, and when it came
-    has_work: bool = False
+    def __init__(self) -> None:
+        self.defers: list[bool] = []  # for each open block
+        self.replaced: dict[int, Any] = {}  # the handlers that were there before
+        self.first: tuple[int, float] | None = None  # signal, and when it came
+        self.has_work = False
 
 
 _hearing = _Hearing()

@@ -2,9 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from importlib import import_module
+from collections.abc import Mapping
 from typing import Any
 
 from fabric.engine.packet.simulation import Tuning
@@ -17,13 +15,8 @@ from fabric.scenario.files import ScenarioLike, from_here, load_scenario
 from fabric.scenario.scenario import Scenario
 from fabric.study import interrupts
 from fabric.study.execute import Observer, execute, tuning_for
+from fabric.study.keeping import keeping, raising_afterwards
 from fabric.study.prepare import prepare
-
-
-class UnsavedError(InputError):
-    """The work is done, and is in `result`, but it could not be written."""
-
-    result: Any
 
 
 def run(
@@ -47,32 +40,6 @@ def run(
     if result.summary["status"] == "interrupted":
         raise KeyboardInterrupt
     return result
-
-
-@contextmanager
-def raising_afterwards(out: PathLike | None) -> Iterator[None]:
-    """For a public function. A signal takes its usual course only when `out` has been written."""
-    with interrupts.deferred(() if out is None else interrupts.TERMINATIONS):
-        yield
-        interrupts.raise_if_interrupted()
-
-
-def making_tables() -> AbstractContextManager[None]:
-    """Ctrl-C waits for this. polars would hear it too, and break off, unless it is imported first."""
-    import_module("polars")
-    return interrupts.deferred()
-
-
-@contextmanager
-def keeping(result: object) -> Iterator[None]:
-    """While it is saved, neither a failure nor one Ctrl-C loses the result."""
-    try:
-        with making_tables():
-            yield
-    except (InputError, MemoryError) as cause:
-        error = UnsavedError(str(cause) if isinstance(cause, InputError) else "out of memory while saving the tables")
-        error.result = result
-        raise error from None
 
 
 def overrides(

@@ -36,6 +36,14 @@ def test_the_folder_holds_everything_and_can_be_written_again(tmp_path, unarrang
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_a_varied_policy_table_has_a_column_beside_the_policys_name():
+    table = fabric.sweep(
+        FLOWS, {"policy": [{"name": "timely", "timely": {"low": low}} for low in ("9us", "8us")]}
+    ).table
+    assert table["policy"].to_list() == ["timely"] * 2
+    assert [json.loads(text)["timely"]["low"] for text in table["policy.table"]] == ["9us", "8us"]
+
+
 def test_no_heading_or_part_of_a_cell_becomes_a_formula():
     frame = pl.DataFrame({"=key": [" +1", "a;=1", "a\n@b", "a-b"], "n": [-1, 2, 3, 4]})
     assert as_csv(frame) == "'=key,n\n' +1,-1\na;'=1,2\n\"a\n'@b\",3\na-b,4\n"

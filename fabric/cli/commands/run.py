@@ -35,7 +35,8 @@ def run(
         from fabric.inputs.errors import InputError
         from fabric.report.run_page import run_page
         from fabric.study.interrupts import deferred
-        from fabric.study.run import UnsavedError, overrides, run_observed
+        from fabric.study.keeping import UnsavedError
+        from fabric.study.run import overrides, run_observed
 
         changes = overrides(parsed(settings), policy, engine, seed)
         if check and changes.get("engine", "hybrid") != "hybrid":

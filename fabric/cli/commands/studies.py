@@ -100,7 +100,7 @@ def _answer(cases: "list[Case]", resources: "Resources", out: Path | None) -> An
     from fabric.results.disk import output_path
     from fabric.results.folders import own_names
     from fabric.study.interrupts import deferred
-    from fabric.study.run import UnsavedError
+    from fabric.study.keeping import UnsavedError
 
     with deferred(), watching() as observer:
         try:

@@ -52,7 +52,7 @@ def run_cases(cases: Sequence[Case], resources: Resources, out: Path | None, obs
     if warning := unlike_work({case.setup: case for case in cases}.values()):
         observer.announce(warning)
     with traces_kept():
-        return _Batch(out, _Once(observer)).run(cases, resources)
+        return _Batch(out, observer).run(cases, resources)
 
 
 class _Batch:
@@ -147,22 +147,3 @@ class _Batch:
         result = copy.copy(outcome)  # two cases may come to the same run
         result.summary = outcome.summary | case.labels
         return result
-
-
-class _Once(Observer):
-    """Many runs have the same thing to say."""
-
-    def __init__(self, observer: Observer) -> None:
-        self._observer = observer
-        self._said: set[str] = set()
-
-    def announce(self, notice: str) -> None:
-        if notice not in self._said:
-            self._said.add(notice)
-            self._observer.announce(notice)
-
-    def on_run(self, title: str) -> None:
-        self._observer.on_run(title)
-
-    def on_progress(self, share: float, now_s: float) -> None:
-        self._observer.on_progress(share, now_s)

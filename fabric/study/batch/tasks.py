@@ -11,7 +11,8 @@ from fabric.study import interrupts
 from fabric.study.batch.inputs import Digests, Inputs
 from fabric.study.batch.watching import watched
 from fabric.study.execute import Observer
-from fabric.study.run import making_tables, run_observed
+from fabric.study.keeping import making_tables
+from fabric.study.run import run_observed
 
 
 @dataclass(frozen=True)
