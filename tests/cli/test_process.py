@@ -39,13 +39,15 @@ def hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would ignore it
 
 
-def test_json_is_alone_on_standard_output(folder):
+def test_json_is_alone_on_standard_output_and_a_run_imports_only_what_it_needs(folder):
     (folder / "noisy.py").write_text(NOISY_POLICY)
-    done = subprocess.run(
-        [*COMMAND, "run", "tiny.toml", "--policy", "noisy.py", "--json"], capture_output=True, text=True
-    )
+    command = [sys.executable, "-X", "importtime", "-m", "fabric", "run", "tiny.toml", "--policy", "noisy.py", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout)["policy"]) == (0, "noisy")
     assert all(words in done.stderr for words in ("loading", "from below Python", "starting"))
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"matplotlib", "polars", "networkx"}
 
 
 @pytest.mark.parametrize("stall", ["hashlib.pbkdf2_hmac('sha1', b'', b'', 2**31 - 1)", "turn_it_into_another_error()"])
@@ -67,22 +69,13 @@ def test_ctrl_c_is_answered_whatever_an_import_does(folder, stall):
 
 
 def test_a_run_is_saved_though_nobody_reads_what_it_prints(folder):
-    (folder / "noisy.py").write_text(NOISY_POLICY.replace("os.write", "#"))
     gone, pipe = os.pipe()
     os.close(gone)
-    done = subprocess.run(
-        [*COMMAND, "run", "tiny.toml", "--policy", "noisy.py", "--out", "r"], stdout=pipe, stderr=pipe
-    )
+    # It warns of the unknown field before the run, and prints its page after.
+    command = [*COMMAND, "run", "tiny.toml", "--set", "output.record=unknown", "--out", "r"]
+    done = subprocess.run(command, stdout=pipe, stderr=pipe)
     os.close(pipe)
     assert (done.returncode, json.loads((folder / "r/summary.json").read_text())["status"]) == (0, "completed")
-
-
-def test_a_run_imports_only_what_it_needs(folder):
-    command = [sys.executable, "-X", "importtime", "-m", "fabric", "run", "tiny.toml"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "numpy" in imported
-    assert not imported & {"matplotlib", "polars", "networkx"}
 
 
 @pytest.mark.parametrize(("command", "number"), [("run", signal.SIGINT), ("compare", signal.SIGTERM)])

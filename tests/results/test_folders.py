@@ -171,6 +171,8 @@ def test_a_result_loads_at_every_step_of_a_save(folder):
     results, seeds = {seed: fabric.run(TINY, seed=seed, settings={"flows.0.size": seed}) for seed in (1, 2)}, []
 
     def load():
+        if seeds and not (folder / "run" / INCOMING).exists():
+            return  # only the draft changes
         loaded = fabric.load(folder / "run")
         seeds.append(loaded.summary["seed"])
         assert loaded.messages["size_bytes"].to_list() == [loaded.scenario.seed] == seeds[-1:]
