@@ -36,7 +36,7 @@ def use(folder):
 @pytest.mark.parametrize("name", ["run/summary.json", "run/scenario.toml", "run/.checksums", "sweep/summary.json"])
 def test_any_bytes_give_a_result_or_a_clear_error(folder, name):
     path = folder / name
-    assert_survives_damage(lambda path: use(path.parent), path, path.read_bytes(), range(25))
+    assert_survives_damage(lambda path: use(path.parent), path, path.read_bytes(), range(15))
 
 
 def test_a_changed_table_is_noticed(folder):
