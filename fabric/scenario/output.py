@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from fabric.scenario.refusals import Refusal, shown
 from fabric.scenario.section import Section
-from fabric.scenario.values import TEXT, Choice, Flag, Takes, listed, time, whole, word_or
+from fabric.scenario.values import TEXT, Choice, Flag, Takes, list_of, time, whole, word_or
 
 _MAX_RECORDED = 1000
 _OWN_FILES = ("summary.json", "scenario.toml", "report.html")
@@ -15,7 +15,7 @@ _OWN_FILES = ("summary.json", "scenario.toml", "report.html")
 def _fields(names: Any) -> list[str] | None:
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",")]
-    return listed(TEXT, names, _MAX_RECORDED)
+    return list_of(TEXT, names, _MAX_RECORDED)
 
 
 def _file_name(value: Any) -> str | None:

@@ -23,7 +23,7 @@ from fabric.scenario.values import (
     Rate,
     Takes,
     Text,
-    listed,
+    list_of,
     number,
     one_of,
     plain,
@@ -48,7 +48,7 @@ def _ratio(value: Any) -> float | None:
 
 
 def _wrap(value: Any) -> bool | list[bool] | None:
-    return listed(FLAG, value, _MAX_AXES) or FLAG.read(value)
+    return list_of(FLAG, value, _MAX_AXES) or FLAG.read(value)
 
 
 def _check_wrap(wrap: bool | list[bool] | None, shape: list[int]) -> None:

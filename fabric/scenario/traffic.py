@@ -25,7 +25,7 @@ from fabric.scenario.values import (
     Takes,
     Text,
     Time,
-    listed,
+    list_of,
     number,
 )
 
@@ -36,7 +36,7 @@ _Route = Annotated[list[Host], Entries(0, 10_000)]
 
 
 def _ranks(value: Any) -> list[int] | None:
-    ranks = listed(INDEX, value, MAX_COUNT)
+    ranks = list_of(INDEX, value, MAX_COUNT)
     return ranks if ranks is not None and len(set(ranks)) == len(ranks) else None
 
 

@@ -151,7 +151,7 @@ def word_or(words: Collection[str], other: Takes) -> Takes:
     return Takes(f"{choices} or {other.words}", lambda value: name_among(value, words) or other.read(value))
 
 
-def listed(each: Takes, value: Any, most: int) -> list[Any] | None:
+def list_of(each: Takes, value: Any, most: int) -> list[Any] | None:
     """For a key that takes a list or something else."""
     is_list = isinstance(value, list | tuple | range) and not value[most:]
     return [each(item) for item in value] if is_list else None
