@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
+from fabric.inputs.limits import MAX_CLUSTER_JOBS, MAX_FLOWS
 from fabric.scenario.background import Background
 from fabric.scenario.faults import Fault
 from fabric.scenario.hybrid import Hybrid
@@ -17,7 +18,7 @@ from fabric.scenario.scheduler import Scheduler
 from fabric.scenario.section import Section, time_ps
 from fabric.scenario.topologies import Preset, Topology
 from fabric.scenario.traffic import Flow, Job
-from fabric.scenario.values import COUNT, Choice, Entries, Takes, Text, Time, whole
+from fabric.scenario.values import TEXT, Choice, Entries, Takes, Text, Time, whole
 
 FORMAT_VERSION = 1
 _MAX_FAULTS = 100_000  # counting every flap
@@ -55,9 +56,9 @@ class Scenario(Section):
     """Switches, routing and connections."""
     policy: Policy = Field(default_factory=Policy)
     """Congestion control."""
-    flows: Annotated[list[Flow], Entries(0, 10**8)] = Field(default_factory=list)
+    flows: Annotated[list[Flow], Entries(0, MAX_FLOWS)] = Field(default_factory=list)
     """Single messages."""
-    jobs: Annotated[list[Job], Entries(0, 10**6)] = Field(default_factory=list)
+    jobs: Annotated[list[Job], Entries(0, MAX_CLUSTER_JOBS)] = Field(default_factory=list)
     """Ranks that compute and communicate."""
     background: Annotated[list[Background], Entries(0, 10_000)] = Field(default_factory=list)
     """Open-loop traffic."""
@@ -78,9 +79,9 @@ class Scenario(Section):
     @classmethod
     def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
         """A later version is refused first, as it may have keys that this one lacks."""
-        version = keys.get("format_version")
-        if not isinstance(version, bool) and (COUNT.read(version) or 0) > FORMAT_VERSION:
-            raise Refusal("format_version", f"is {version}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")
+        version = TEXT.read(keys.get("format_version")) or ""
+        if version.isdecimal() and float(version) > FORMAT_VERSION:
+            raise Refusal("format_version", f"is {version[:20]}, and this fabricsim reads {FORMAT_VERSION}; upgrade it")
         return keys
 
     @model_validator(mode="after")

@@ -1,31 +1,19 @@
 """The keys that a job shares with the scheduler."""
 
-import re
-from typing import Annotated, Any
+from functools import lru_cache
+from typing import Annotated
 
-from fabric.inputs.units import PS_PER_S
-from fabric.scenario.section import Section, size_bytes, time_ps
-from fabric.scenario.values import NUMERAL, Rate, Size, Takes, one_of, quantity, time
+from fabric.inputs.units import MAX_LONG_TIME_S, parse_long_time_s
+from fabric.scenario.section import Section, size_bytes
+from fabric.scenario.values import Rate, Size, Takes, one_of, quantity, time
 
 PLACEMENTS = ("packed", "spread", "random", "compact")
-_MAX_LONG_TIME = "1e9d"
-
-
-def long_time_s(value: Any) -> float:
-    """A time on the scheduler's clock, which has no limit of 30 days."""
-    match = re.fullmatch(rf"({NUMERAL})\s*([^\W\d]+)", str(value).strip())
-    if match and float(match[1]) > 0:
-        try:
-            unit_ps = time_ps(f"1{match[2]}")
-        except ValueError:
-            unit_ps = 0  # the error below quotes the whole value
-        if unit_ps >= PS_PER_S:
-            return float(match[1]) * unit_ps / PS_PER_S
-    return time_ps(str(value)) / PS_PER_S
+long_time_s = lru_cache(maxsize=1024, typed=True)(parse_long_time_s)
 
 
 def long_time(least: str) -> Takes:
-    return quantity("time", long_time_s, least, _MAX_LONG_TIME)
+    """On the scheduler's clock, which has no limit of 30 days."""
+    return quantity("time", long_time_s, least, f"{MAX_LONG_TIME_S:.0e}s")
 
 
 LongTime = Annotated[str, long_time("0s")]

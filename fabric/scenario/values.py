@@ -14,17 +14,18 @@ from pydantic import BaseModel
 from pydantic_core import core_schema
 
 from fabric.inputs.errors import suggest
+from fabric.inputs.limits import MAX_LINK_DELAY_PS
+from fabric.inputs.units import PS_PER_S, readings_of, two_ways
 from fabric.scenario.refusals import Refusal, shown
 from fabric.scenario.section import rate_bps, size_bytes, time_ps
 from fabric.scenario.spelling import MAX_NESTING, name_among
 
 MAX_COUNT = 10**7
-MAX_CHARACTERS = 4096
+_MAX_CHARACTERS = 4096
 _MAX_INTEGER = 2**63 - 1  # TOML's
 _MAX_QUANTITY_CHARACTERS = 100
 
-NUMERAL = r"[-+]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
-_THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2}\.000")
+_BROKEN = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes in a file's name
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _Names = TypeVar("_Names")
 
@@ -68,11 +69,15 @@ class Entries:
         return entries
 
 
-def _number_in(value: Any) -> Any:
+def _number_in(value: Any, is_whole: bool = False) -> Any:
     """The finite number that a value is or spells, or None."""
     if isinstance(value, str):
-        is_numeral = len(value) <= _MAX_QUANTITY_CHARACTERS and re.fullmatch(NUMERAL, value.strip())
-        return Decimal(value) if is_numeral else None
+        readings, unit = readings_of(value) if len(value) <= _MAX_QUANTITY_CHARACTERS else ({}, "")
+        if unit or not readings:
+            return None
+        if len(set(readings.values())) > 1 and (is_whole or "," in value):
+            raise two_ways(value, readings)
+        return Decimal(readings.get(".") or readings[","])
     if isinstance(value, bool):
         raise ValueError(f"{shown(value)} is not a number; give one")
     if isinstance(value, Decimal):
@@ -82,8 +87,7 @@ def _number_in(value: Any) -> Any:
 
 def whole(least: int, most: int) -> Takes:
     def read(value: Any) -> int | None:
-        is_ambiguous = isinstance(value, str) and _THOUSANDS_OR_FRACTION.fullmatch(value.strip())
-        given = None if is_ambiguous else _number_in(value)
+        given = _number_in(value, is_whole=True)
         return int(given) if given is not None and least <= given <= most and given == int(given) else None
 
     return Takes(f"a whole number from {least:,} to {most:,}", read)
@@ -160,7 +164,8 @@ def list_of(each: Takes, value: Any, most: int) -> list[Any] | None:
 def _text(value: Any) -> str | None:
     if isinstance(value, os.PathLike) or (type(value) is int and abs(value) <= _MAX_INTEGER):
         value = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-    return str(value) if isinstance(value, str) and len(value) <= MAX_CHARACTERS else None
+    is_text = isinstance(value, str) and len(value) <= _MAX_CHARACTERS and not _BROKEN.search(value)
+    return str(value) if is_text else None
 
 
 def _writable(text: str) -> str:
@@ -209,7 +214,7 @@ def plain(value: Any, key: str = "", depth: int = 0) -> Any:
 
 COUNT, INDEX = whole(1, MAX_COUNT), whole(0, MAX_COUNT)
 FLAG = Takes("true or false", _flag)
-TEXT = Takes(f"a text of up to {MAX_CHARACTERS:,} characters", _label)
+TEXT = Takes(f"a text of up to {_MAX_CHARACTERS:,} characters", _label)
 PATH = Takes("a path", _path)
 
 Choice = Annotated[_Names, Chosen()]
@@ -222,4 +227,4 @@ Host = Annotated[int | str, Takes("a host's name, or its number from 0", _host)]
 Size = Annotated[str | int, size()]
 Rate = Annotated[str, quantity("rate", rate_bps, None, None)]
 Time = Annotated[str, time()]
-Delay = Annotated[str, time("0s", "10s")]  # of a link
+Delay = Annotated[str, time("0s", f"{MAX_LINK_DELAY_PS // PS_PER_S}s")]  # of a link

@@ -57,7 +57,7 @@ _USUAL = [
         "dcqcn",
         "mine.py",
     ),
-    *("1B", "4kB", "10TB", "1kbps", "10Gbps", "100Tbps", "0s", "1ps", "1us", "1ms", "10s", "30d", "1e9d"),
+    *("1B", "4kB", "10TB", "1kbps", "10Gbps", "100Tbps", "0s", "1ps", "1us", "1ms", "10s", "30d", "1e11s"),
     *([0], [0, 1], [True, False], 'é"\\\n\x7f', {}, {"seed": 2}),
 ]
 

@@ -122,8 +122,8 @@ def test_overrides_leave_the_original_alone():
         ({"topology.preset": "neck"}, r"topology\.preset: there is no preset 'neck'; did you mean 'nec'"),
         ({"duration": "1ms", "flows.0.start": "1ms", "jobs.0.arrival": "1s"}, r"duration: ends before any traffic"),
         (
-            {"topology.leaves": 10**5, "jobs.0.ranks": 4 * 10**5, "jobs.0.collective": "alltoall", "duration": "1s"},
-            r"jobs\.0\.ranks: 159,999,600,001 connections need about 192 TB",
+            {"topology.leaves": 10**4, "jobs.0.ranks": 4 * 10**4, "jobs.0.collective": "alltoall", "duration": "1s"},
+            r"jobs\.0\.ranks: 1,599,960,00\d connections are over the limit",
         ),
         ({"format_version": 2}, r"format_version: .*upgrade"),
         ({"flows.0.dst": 8}, r"flows\.0\.dst: there is no host 8; this fabric's hosts are 0 to 7"),

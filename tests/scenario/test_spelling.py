@@ -12,7 +12,7 @@ from tests.support import star, write
 
 CLEAN = """
     engine = "flow"
-    seed = 7
+    seed = 7000
     policy = {name = "timely", timely = {beta = 0.5}}
     jobs = [{name = "7", ranks = 8, model = "gpt3-175b", algorithm = "halving-doubling", jitter = 0.25}]
     [topology]
@@ -29,9 +29,9 @@ CLEAN = """
     """
 AS_TYPED = """
     Engine = "Flow"
-    SEED = "7"
+    SEED = "7 000"
     Policy = {Name = "TIMELY", timely = {beta = 0.5}}
-    Jobs = [{Name = 7, Ranks = 8.0, Model = "GPT3_175B", Algorithm = "Halving Doubling", Jitter = " 2.5e-1"}]
+    Jobs = [{Name = 7, Ranks = 8.0, Model = "GPT3_175B", Algorithm = "Halving Doubling", Jitter = " 0,25"}]
     [Topology]
     Kind = "Spine_Leaf"
     Leaves = "2"
@@ -90,8 +90,9 @@ def test_a_typed_object_in_a_variant_replaces_what_was_there():
     ("keys", "message"),
     [
         ({"seed": 1, "Seed": 2}, r"^seed: is given twice, as 'seed' and 'Seed'"),
-        ({"seed": "1.000"}, r"^seed: '1.000' will not do; give a whole number"),
-        ({"seed": "1,000"}, r"^seed: '1,000' will not do"),
+        ({"seed": "1.000"}, r"^seed: '1.000' could be 1 or 1000"),
+        ({"seed": "1,000"}, r"^seed: '1,000' could be 1000 or 1"),
+        ({"policy": "\ud800.py"}, r"^policy\.name: .* will not do"),
         ({"seed": 1.5}, r"^seed: 1.5 will not do"),
         ({"seed": 10**5000}, r"^seed: a huge number will not do"),
         ({"format_version": "2", "novelty": 1}, r"^format_version: is 2, and this fabricsim reads 1; upgrade it"),
@@ -105,7 +106,10 @@ def test_a_typed_object_in_a_variant_replaces_what_was_there():
         ({"jobs": [{"hosts": range(10**9), "size": 1}]}, r"^jobs\.0\.hosts: .*list at most 10,000,000"),
         ({"faults": [{"host": 0, "until": "1us", "every": "2us", "times": 10**4}] * 11}, r"^faults: happen 110,000"),
         ({"policy": {"dcqcn": {"gain": float("inf")}}}, r"^policy\.dcqcn\.gain: inf will not do"),
-        ({"scheduler": {"failures": {"host_mtbf": "1e99h"}}}, r"^scheduler\.failures\.host_mtbf: '1e99h' will not do"),
+        (
+            {"scheduler": {"failures": {"host_mtbf": "1e99h"}}},
+            r"^scheduler\.failures\.host_mtbf: '1e99h' is over the limit",
+        ),
         ({"scheduler": {"traffic": [{"wieght": 2}]}}, r"^scheduler\.traffic\.0\.wieght: .*did you mean 'weight'"),
     ],
 )
