@@ -10,7 +10,7 @@ from fabric.report.labels import Summary
 from fabric.results import shapes
 from fabric.results.folders import INCOMING, SUMMARY_FILE
 from fabric.results.result import Result, load_result
-from fabric.results.stored import check_shape, read_whole, summary_in, table_in
+from fabric.results.stored import check_shape, path_in, read_whole, summary_in, table_in
 from fabric.scenario.files import ScenarioLike, bundled_scenarios, load_scenario
 from fabric.scenario.scenario import Scenario
 from fabric.study.batch.results import FailedResult, StoredResult
@@ -43,13 +43,13 @@ def _output_in(folder: Path) -> Result | Comparison:
 def _comparison_in(folder: Path, summary: Summary) -> Comparison:
     """The statistics and the table are read, not made again, so they stay as the version that wrote them had them."""
     _check_comparison(summary, folder / SUMMARY_FILE)
-    table, places = None, _run_folders(folder / RUNS_FOLDER)
+    table, places = None, _run_folders(path_in(folder, RUNS_FOLDER))
     with suppress(InputError):  # the summary has all that it holds
         table = table_in(folder, TABLE)
     runs: list[Result] = [
         FailedResult(each)
         if each["status"] == "failed"
-        else StoredResult(each, places.get(row, folder / RUNS_FOLDER / f"{row}-*"))
+        else StoredResult(each, places.get(row, path_in(folder / RUNS_FOLDER, f"{row}-*")))
         for row, each in enumerate(summary["runs"])
     ]
     return Comparison(summary, runs, table)
@@ -69,7 +69,5 @@ def _check_comparison(summary: Summary, path: Path) -> None:
 
 def _run_folders(folder: Path) -> dict[int, Path]:
     """By row. In reverse, so that a user's "0-name copy" loses to "0-name"."""
-    places = sorted((file.parent for file in folder.glob(f"*/{SUMMARY_FILE}")), reverse=True)
-    if link := next((place for place in (folder, *places) if place.is_symlink()), None):
-        raise InputError(f"{link}: is a link, and a result reads only its own folder; copy the folder with cp -rL")
-    return {int(row): place for place in places if (row := place.name.partition("-")[0]).isdecimal()}
+    names = sorted((file.parent.name for file in folder.glob(f"*/{SUMMARY_FILE}")), reverse=True)
+    return {int(row): path_in(folder, name) for name in names if (row := name.partition("-")[0]).isdecimal()}

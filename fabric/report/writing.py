@@ -6,9 +6,6 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError
 from fabric.results.disk import is_real_file, output_path, replace_file, writing
-from fabric.results.folders import adopt
-
-__all__ = ["adopt", "check_file", "write_whole"]
 
 # How each format names its maker: HTML, a timeline, PNG, SVG and PDF.
 _MARK = re.compile(

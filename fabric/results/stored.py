@@ -81,14 +81,17 @@ def read_whole(folder: Path, read: Callable[[Path], _Read]) -> _Read:
     raise InputError(f"{folder}: is being written again and again; load it when that is over")
 
 
+def path_in(folder: Path, name: str) -> Path:
+    """It never leads out of the folder."""
+    if os.path.islink(path := folder / name):  # noqa: PTH114 (it never raises)
+        raise InputError(f"{path}: is a link, and a result keeps to its own folder; copy the folder with cp -rL")
+    return path
+
+
 def file_in(folder: Path, name: str) -> Path:
-    path = folder / name
-    with suppress(OSError):
-        if is_real_file(path):
-            return path
-    if os.path.islink(path):  # noqa: PTH114 (it never raises)
-        raise InputError(f"{path}: is a link, and a result reads only its own folder; copy the folder with cp -rL")
-    raise InputError(f"{path}: is missing; copy the whole folder, or run it again")
+    if not os.path.isfile(path := path_in(folder, name)):  # noqa: PTH113
+        raise InputError(f"{path}: is missing; copy the whole folder, or run it again")
+    return path
 
 
 def bytes_in(folder: Path, name: str) -> bytes:
