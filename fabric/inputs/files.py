@@ -24,6 +24,7 @@ MAX_EXPANSION = 400  # a log of one line over and over expands about 300 times, 
 _ANY_EXPANSION_BYTES = 10**7
 _BYTES_PER_LINE = 300  # once it is parsed
 _PIECE_BYTES = 1 << 20
+_ZEROS = bytes(_PIECE_BYTES)
 _CHUNK_BYTES = 1 << 16
 _ANSI = "cp1252"  # as Windows programs call it
 _BINARY = re.compile(rb"[\0-\x08]")
@@ -129,6 +130,8 @@ def read_text(path: Path) -> str:
         data = bytearray()
         while piece := stream.read(_PIECE_BYTES):
             data += piece
+            if piece == _ZEROS:
+                raise InputError(f"{path}: holds a long run of zero bytes; check that it is the right file")
             if max(len(data), os.fstat(stream.fileno()).st_size) > MAX_TEXT_BYTES:
                 raise InputError(
                     f"{path}: is over the limit of {format_size(MAX_TEXT_BYTES)} for a file that is read whole; "

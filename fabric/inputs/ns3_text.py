@@ -1,15 +1,6 @@
 """The ns-3 RDMA model's clock."""
 
-from fabric.inputs import text
-from fabric.inputs.text import Rows, is_count
-
-__all__ = ["NS_PER_S", "is_count", "model_time_ns", "rows_of"]
-
 NS_PER_S = 10**9
-
-
-def rows_of(content: str) -> Rows:
-    return text.rows_of(text.lines_of(content))
 
 
 def model_time_ns(time_s: float) -> int:

@@ -17,6 +17,7 @@ MAX_NODES = 2**21
 NAME_PREFIX = "node"  # a node's name is this and its number in the file
 _LAYOUT = "node node rate delay error_rate, as in 0 1 100Gbps 1us 0"
 _ROWS_TO_TELL = 10
+_MOST_UNLINKED = 1000  # nodes that are described as disconnected; more must be a wrong count
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ def _read_counts(rows: Rows) -> tuple[int, int, int, int]:
         raise InputError(f"line {line}: there are no hosts or no links; the count of nodes includes the switches")
     if nodes > MAX_NODES:
         raise InputError(f"line {line}: {nodes:,} nodes are over the limit of {MAX_NODES:,}; check the count")
+    if nodes > 2 * links + _MOST_UNLINKED:
+        raise InputError(f"line {line}: {links:,} links cannot join {nodes:,} nodes; check the counts")
     return counts
 
 

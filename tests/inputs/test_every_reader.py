@@ -115,6 +115,7 @@ def test_accents_typed_in_two_ways_are_one_name(tmp_path):
         (links, "<graphml>" + "<a>" * 200, "nests over the limit"),
         (links, '<!DOCTYPE graphml [<!ENTITY a "b">]><graphml/>', "declares an XML entity"),
         (links, "3000000 1 2\n2\n0 2 1Gbps 1us 0", "over the limit of 2,097,152"),
+        (links, "2000000 1 2\n2\n0 2 1Gbps 1us 0", "2 links cannot join 2,000,000 nodes"),
         (scenario, f"a = {'[' * 150}{']' * 150}", "nests over the limit"),
         (scenario, f"a = {'[' * 5000}", "nests over the limit"),
         (scenario, f"{'a.' * 10**5}a = 1", "nests over the limit"),

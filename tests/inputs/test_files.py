@@ -69,6 +69,13 @@ def test_only_a_file_that_is_read_whole_must_be_small(tmp_path, monkeypatch, com
         read_text(path)
 
 
+def test_a_file_of_holes_is_refused_at_once(tmp_path):
+    (path := tmp_path / "file").touch()
+    os.truncate(path, 9 * 10**8)
+    with pytest.raises(InputError, match="zero bytes"):
+        read_text(path)
+
+
 @pytest.mark.parametrize(("saved", "typed"), [("NFC", "NFD"), ("NFD", "NFC")])
 def test_a_path_however_it_is_spelled(tmp_path, saved, typed):
     (folder := tmp_path / normalize(saved, "r\xe9seau 2")).mkdir()

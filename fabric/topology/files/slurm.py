@@ -103,6 +103,7 @@ def _keys(statement: str) -> dict[str, str]:
 def _read_switches(lines: list[str], problems: list[str]) -> tuple[dict[str, _Switch], list[str]]:
     """All of them, and the names of those that are blocks."""
     switches: dict[str, _Switch] = {}
+    hosts: set[str] = set()
     blocks, listed = [], 0
     for line, statement in _statements(lines):
         if not switches and "=" not in statement and not statement.lower().startswith("include"):
@@ -116,7 +117,8 @@ def _read_switches(lines: list[str], problems: list[str]) -> tuple[dict[str, _Sw
             children = expand(keys.get("switches", ""))
             # For an upper switch, scontrol prints all the nodes below it.
             nodes = [] if children and "level" in keys else expand(keys.get("nodes", ""))
-            check_size(0, listed := listed + len(nodes) + len(children))
+            hosts.update(nodes)
+            check_size(len(hosts), listed := listed + len(nodes) + len(children))
         if name in switches:
             problems.append(f"line {line}: {name} is defined on line {switches[name].line} too; rename one")
             continue
