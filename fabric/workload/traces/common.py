@@ -1,4 +1,4 @@
-"""What the readers share: limits, checks and the register of groups."""
+"""What the readers share: limits and their checks, and the registers of assumptions and groups."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -65,7 +65,7 @@ def test_a_second_copy_of_a_file_is_never_counted_twice(tmp_path, name):
     [
         (b"", "is empty"),
         (b"\0" * 99, "is damaged"),
-        (gzip.compress(bytes(range(200)))[:99], "cut off"),
+        pytest.param(gzip.compress(bytes(range(200)))[:99], "cut off", id="gzip"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 9\n", "git lfs pull"),
         (None, "no such file"),
     ],
