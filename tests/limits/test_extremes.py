@@ -36,7 +36,7 @@ def test_jobs_that_meet_may_outlast_the_engines_clock():
 
 
 def test_a_job_that_starves_for_ever_is_stuck():
-    topology = {"kind": "spine-leaf", "leaves": 1, "hosts_per_leaf": 2, "storage": {"targets": 1, "read_rate": "1kbps"}}
+    topology = {"kind": "spine-leaf", "leaves": 1, "hosts_per_leaf": 2, "storage": {"targets": 1, "read_rate": "1Mbps"}}
     job = {"ranks": 2, "compute": "1s", "size": 1, "iterations": 10**6, "data_rate": "100Gbps"}
     summary = fabric.run({"topology": topology, "engine": "flow", "jobs": [job], "scheduler": {}}).summary
     assert (summary["status"], summary["waiting"]) == ("stuck", ["Time ran past its limit of 100 years."])
