@@ -17,7 +17,7 @@ from fabric.cluster.paces import Activity, Pace, Paces
 from fabric.cluster.queueing import Place, Start, backfill, fifo
 from fabric.cluster.runner import Placed, StandstillError
 from fabric.cluster.submissions import Submission
-from fabric.inputs.limits import MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS
+from fabric.inputs.limits import MAX_CHECKPOINTS, MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS
 from fabric.scenario.scheduled import long_time_s
 from fabric.scenario.scheduler import Scheduler
 from fabric.scenario.section import rate_bps
@@ -72,7 +72,7 @@ class Timeline:
         self._running: dict[int, _Run] = {}
         self._events: list[tuple[float, int]] = []  # of running jobs; some are out of date
         self._repairs: list[tuple[float, int]] = []  # of hosts
-        self._fruitless = [0] * len(accounts)
+        self._fruitless, self._checkpoints = [0] * len(accounts), 0
         self._is_free, self._may_start = np.ones(hosts, bool), False
         self.now_s, self.unfinished, self.changes = 0.0, len(accounts), 0
 
@@ -212,6 +212,9 @@ class Timeline:
             return
         if run.phase is Phase.WRITING:
             account.saved, account.checkpoints, self._fruitless[index] = account.work, account.checkpoints + 1, 0
+            self._checkpoints += 1
+            if self._checkpoints > MAX_CHECKPOINTS:
+                raise StandstillError("stuck", [f"The jobs passed the limit of {MAX_CHECKPOINTS:,} checkpoints."])
         self._enter(run, Phase.READING if run.phase is Phase.RESTARTING and account.checkpoints else Phase.TRAINING)
 
     def _fail(self, run: _Run) -> None:
