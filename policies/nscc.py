@@ -3,7 +3,7 @@
 It follows the consortium's simulator, uet-htsim; the specification was not consulted.
 
 Departures: entropies are drawn at random, and do not avoid paths that were marked. There is no receiver credit. Gains
-and the target scale with the connection's own empty round trip, unless `network_rtt` gives one for the whole fabric.
+and the target scale with the connection's own empty round trip, unless `round_trip` gives one for the whole fabric.
 """
 
 from fabric.policy import Ack, Connection, Loss, Packet, Receiver
@@ -17,7 +17,7 @@ NO_DELAY_S, DELAY_WEIGHT, BATCH_PACKETS = 1e-6, 0.0125, 8
 
 
 class Params:
-    network_rtt_s: float = 0.0  # unless it is 0, replaces the connection's own
+    round_trip_s: float = 0.0  # unless it is 0, replaces the connection's own
     target_rtts: float = 0.75  # the queueing delay to hold; the simulator takes 1 without trimming
     max_window_bdps: float = 1.5
     gamma: float = 0.8
@@ -69,7 +69,7 @@ def on_receive(receiver: Receiver, packet: Packet) -> None:
 
 def on_start(conn: Connection) -> None:
     state, params = conn.state, conn.params
-    state.rtt_s = params.network_rtt_s or conn.base_rtt_s
+    state.rtt_s = params.round_trip_s or conn.base_rtt_s
     state.target_s = params.target_rtts * state.rtt_s
     state.scale = conn.line_rate_bps / 8 * state.rtt_s / REFERENCE_BDP_BYTES
     state.max_window_bytes = params.max_window_bdps * conn.line_rate_bps / 8 * conn.base_rtt_s

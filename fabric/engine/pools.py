@@ -1,32 +1,13 @@
-"""Pools of slots. Kernels take and give slots; when a pool runs low they return, and Python grows it."""
+"""Pools of slots, each of which is a row in some tables. Kernels use them through `slots`."""
 
 import numpy as np
 
-from fabric.engine.state import Stock, Work
-from fabric.native.kernel import inline
-from fabric.native.records import grown, new_table
+from fabric.engine.memory import grow
+from fabric.engine.slots import RESERVE_SLOTS
+from fabric.engine.state import Stock
+from fabric.native.records import new_table
 
-# More than any one event takes from a pool, so that the event that crosses the line can finish.
-RESERVE_SLOTS = 48
-_MOST_SLOTS = 2**30
 _STOCKS_PER_THREAD = 12  # whole cache lines
-
-
-@inline
-def take(work: Work, pool: int) -> int:
-    stock = work.stocks[pool]
-    stock.top -= 1
-    if stock.top < stock.bottom + RESERVE_SLOTS:
-        work.status.must_return = 1
-        assert stock.top >= stock.bottom, "an event took more than a pool's reserve"
-    return work.free_slots[stock.top]
-
-
-@inline
-def give(work: Work, pool: int, slot: int) -> None:
-    stock = work.stocks[pool]
-    work.free_slots[stock.top] = slot
-    stock.top += 1
 
 
 class Pools:
@@ -39,9 +20,9 @@ class Pools:
         self.stocks = new_table(Stock, threads * _STOCKS_PER_THREAD).reshape(threads, -1)
         arrays["free_slots"] = np.zeros(0, np.int32)
 
-    def is_low(self, pool: int) -> bool:
-        stocks = self.stocks[:, pool]
-        return bool((stocks["top"] - stocks["bottom"]).min() < RESERVE_SLOTS)
+    def low(self) -> list[int]:
+        stocks = self.stocks[:, : len(self._sizes)]
+        return np.flatnonzero((stocks["top"] - stocks["bottom"]).min(axis=0) < RESERVE_SLOTS).tolist()
 
     def release(self, pool: int, slots: np.ndarray) -> None:
         top = self.stocks["top"][0, pool]
@@ -83,9 +64,6 @@ class Pools:
         self._arrays["free_slots"] = stacks
 
     def _grow(self, pool: int, size: int) -> None:
-        if size > _MOST_SLOTS:
-            raise MemoryError(f"over {_MOST_SLOTS:,} packets, messages or connections at once")
-        for name, rows in self._rows_per_slot[pool].items():
-            table = self._arrays[name]
-            self._arrays[name] = grown(table, len(table) + rows * (size - self._sizes[pool]))
+        arrays, more = self._arrays, size - self._sizes[pool]
+        grow(arrays, {name: len(arrays[name]) + rows * more for name, rows in self._rows_per_slot[pool].items()})
         self._sizes[pool] = size

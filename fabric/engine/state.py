@@ -9,6 +9,7 @@ from fabric.workload.program import Op, Rank
 from fabric.workload.schedule import Home, Pass, Peer, Protocol, Seat
 
 NEVER = 2**62
+LAST_PS = 45 * 86_400 * 10**12  # no run goes on from here, so that there is room to add to a time
 moment = Annotated[int, np.int64, NEVER]  # a time that starts as NEVER
 
 # Pools. An engine numbers its own from ENGINE_POOLS.
@@ -33,7 +34,7 @@ class Status(Record):
 
     padded = True
 
-    must_return: i64  # a pool is low, or a policy failed
+    must_return: i64  # a pool is low, a policy failed, or the slice's time is up
     finished_ranks: i64
     finished_ops: i64
 

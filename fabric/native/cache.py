@@ -6,22 +6,18 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from fabric.native.interrupts import insistent_interrupt
+from fabric.native.linking import Compiled, link
 from fabric.native.sources import check_unchanged, digest_of_module
 
 _DIGEST_BYTES = 32
 _loaded: dict[str, tuple[int, Any]] = {}  # by key: the address, and the loader that keeps the code alive
-
-
-class Compiled(NamedTuple):
-    symbol: str
-    object_code: bytes
-    live: Any = None  # set for code that works only as numba loaded it, which cannot be kept
 
 
 def cache_folder() -> Path:
@@ -43,30 +39,47 @@ def cache_folder() -> Path:
     return usual if usual.is_absolute() else Path(os.devnull)
 
 
-def load_function(key: str, build: Callable[[], Compiled]) -> int:
+def load_function(key: str, build: Callable[[], Compiled], announce: Callable[[str], None]) -> int:
     """The address of the function that `build` compiles. `key` must change whenever its source does."""
     if key not in _loaded:
-        path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
-        compiled = _read(path) or _build_once(path, build)
-        _loaded[key] = _link(compiled) if compiled.live is None else (compiled.live.address, compiled.live)
+        with insistent_interrupt():
+            path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
+            _loaded[key] = link(_read(path) or _build_once(path, build, announce))
     return _loaded[key][0]
 
 
-def _build_once(path: Path, build: Callable[[], Compiled]) -> Compiled:
-    """Of several processes that start together, one compiles and the others wait for its code."""
-    with ExitStack() as held:
-        with suppress(OSError):  # with nowhere to write, or no locks, each compiles its own
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            fcntl.flock(held.enter_context(path.with_suffix(".lock").open("ab")), fcntl.LOCK_EX)
-        compiled = _read(path)
-        if compiled is None:
-            compiled = build()
-            check_unchanged()
+def _build_once(path: Path, build: Callable[[], Compiled], announce: Callable[[str], None]) -> Compiled:
+    with _alone(path.with_suffix(".lock"), announce):
+        if stored := _read(path):
+            return stored
+        compiled = build()
+        check_unchanged()
+        try:
             if compiled.live is None:
                 _write(path, compiled)
-        with suppress(OSError):
-            path.with_suffix(".lock").unlink()
+        except OSError as error:
+            announce(
+                f"Warning: compiled code cannot be kept in {path.parent} ({error.strerror}), so each run compiles "
+                "again; set FABRICSIM_CACHE to a folder that has room."
+            )
         return compiled
+
+
+@contextmanager
+def _alone(lock: Path, announce: Callable[[str], None]) -> Iterator[None]:
+    """Of several processes that start together, one compiles and the others wait. One that dies lets go."""
+    with ExitStack() as held:
+        with suppress(OSError):  # with nowhere to write, or no locks, each compiles its own
+            lock.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            file = held.enter_context(lock.open("ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                announce("Waiting for another process, which is compiling the same code.")
+                fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+        with suppress(OSError):  # after a failure it stays, for those who wait to take turns by
+            lock.unlink()
 
 
 @cache
@@ -87,33 +100,15 @@ def _read(path: Path) -> Compiled | None:
     except OSError:
         return None
     digest, body = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-    if hashlib.sha256(body).digest() != digest:
-        return None
-    symbol, _, object_code = body.partition(b"\0")
-    return Compiled(symbol.decode(), object_code)
+    return Compiled.from_bytes(body) if hashlib.sha256(body).digest() == digest else None
 
 
 def _write(path: Path, compiled: Compiled) -> None:
-    """Write whole or not at all, since other processes may be reading. With nowhere to write, do without."""
-    body = compiled.symbol.encode() + b"\0" + compiled.object_code
-    with suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(body).digest() + body)
-        Path(draft.name).replace(path)
-
-
-def _link(compiled: Compiled) -> tuple[int, Any]:
-    import llvmlite.binding as llvm
-    from numba.core.compiler_lock import global_compiler_lock
-    from numba.core.registry import cpu_target
-    from numba.core.runtime import rtsys
-
-    with global_compiler_lock:
-        context = cpu_target.target_context  # makes numba's C helpers known to the linker
-        rtsys.initialize(context)
-        loader = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(""), llvm.Target.from_default_triple().create_target_machine()
-        )
-        loader.add_object_file(llvm.ObjectFileRef.from_data(compiled.object_code))
-        loader.finalize_object()
-        return loader.get_function_address(compiled.symbol), loader
+    """Whole or not at all, since other processes may be reading. The next try takes over a killed one's draft."""
+    body, draft = compiled.to_bytes(), path.with_suffix(".draft")
+    try:
+        draft.write_bytes(hashlib.sha256(body).digest() + body)
+        with suppress(FileNotFoundError):  # where there are no locks, another process has put it in place
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

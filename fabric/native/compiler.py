@@ -14,8 +14,8 @@ from numba.core.registry import cpu_target
 from numba.extending import lower_builtin
 
 import fabric.native.primitives  # noqa: F401 (registers them with numba)
-from fabric.native.cache import Compiled
 from fabric.native.kernel import INLINE, KERNELS, RARE
+from fabric.native.linking import Compiled
 from fabric.native.pointers import declare, numba_type
 from fabric.native.records import fields_of
 

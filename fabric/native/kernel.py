@@ -39,7 +39,8 @@ def prefetch(table: Table[Any], index: int) -> None:
     raise NotImplementedError("compiled code only")
 
 
-def prefetch_address(address: int) -> None:
+def prefetch_whole(table: Table[Any], index: int) -> None:
+    """Likewise, for a row of several cache lines."""
     raise NotImplementedError("compiled code only")
 
 
@@ -48,7 +49,8 @@ def lowest_bit(value: int) -> int:
     return int(value & -value).bit_length() - 1
 
 
-def address_of(table: Table[Any], index: int) -> int:
+def address_of(table: Table[Any], first: int, count: int) -> int:
+    """Of so many rows, for a policy to use. Bounds checks cover them all."""
     raise NotImplementedError("compiled code only")
 
 

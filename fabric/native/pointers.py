@@ -23,10 +23,9 @@ from numba.extending import (
     register_model,
 )
 
-from fabric.native.records import Frame, Table, dtype_of, fields_of
+from fabric.native.records import WORD_BYTES, Frame, Table, dtype_of, fields_of
 
 WORD = ir.IntType(64)
-WORD_BYTES = 8
 
 
 class TableType(types.Type):

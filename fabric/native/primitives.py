@@ -9,6 +9,7 @@ from numba.extending import lower_builtin
 
 from fabric.native import kernel
 from fabric.native.pointers import WORD, declare, row_pointer
+from fabric.native.records import CACHE_LINE_BYTES
 
 _INT, _C_INT = types.int64, ir.IntType(32)
 _ORDERING = "seq_cst"
@@ -21,6 +22,17 @@ def _primitive(function: Any, typer: Callable[..., Any]) -> Callable[..., Any]:
 
 def _cell(context: Any, builder: Any, signature: Any, args: Any, check: bool = True) -> Any:
     return row_pointer(context, builder, signature.args[0], args[0], args[1], check)
+
+
+def _prefetch_lines(context: Any, builder: Any, signature: Any, args: Any, lines: int) -> Any:
+    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _C_INT, _C_INT, _C_INT])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    for_reading, keep_close, is_data = _C_INT(0), _C_INT(3), _C_INT(1)
+    row = _cell(context, builder, signature, args, check=False)
+    for line in range(lines):
+        start = cgutils.pointer_add(builder, row, line * CACHE_LINE_BYTES, cgutils.voidptr_t)
+        builder.call(function, [start, for_reading, keep_close, is_data])
+    return context.get_dummy_value()
 
 
 @_primitive(kernel.choose, lambda *_: _INT(types.boolean, _INT, _INT))
@@ -37,20 +49,21 @@ def _lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @_primitive(kernel.prefetch, lambda table, _: types.none(table, _INT))
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _prefetch_address(context, builder, signature, [_address_of(context, builder, signature, args)])
+    return _prefetch_lines(context, builder, signature, args, 1)
 
 
-@_primitive(kernel.prefetch_address, lambda _: types.none(_INT))
-def _prefetch_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _C_INT, _C_INT, _C_INT])
-    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-    for_reading, keep_close, is_data = _C_INT(0), _C_INT(3), _C_INT(1)
-    builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), for_reading, keep_close, is_data])
-    return context.get_dummy_value()
+@_primitive(kernel.prefetch_whole, lambda table, _: types.none(table, _INT))
+def _prefetch_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _prefetch_lines(context, builder, signature, args, signature.args[0].row.size // CACHE_LINE_BYTES)
 
 
-@_primitive(kernel.address_of, lambda table, _: _INT(table, _INT))
+@_primitive(kernel.address_of, lambda table, *_: _INT(table, _INT, _INT))
 def _address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    table, first, count = args
+    if context.enable_boundscheck:
+        with builder.if_then(builder.icmp_signed("!=", count, WORD(0))):
+            for index in (first, builder.add(first, builder.sub(count, WORD(1)))):
+                _cell(context, builder, signature, (table, index))
     return builder.ptrtoint(_cell(context, builder, signature, args, check=False), WORD)
 
 

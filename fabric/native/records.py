@@ -15,7 +15,7 @@ flag = Annotated[bool, np.bool_]
 
 NONE = -1  # an index that names nothing
 link = Annotated[int, np.int32, NONE]  # an index that starts as NONE
-CACHE_LINE_BYTES = 64
+WORD_BYTES, CACHE_LINE_BYTES = 8, 64
 
 T = TypeVar("T")
 

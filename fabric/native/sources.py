@@ -4,16 +4,19 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^(?:from|import) (fabric\.[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+# Compiled code calls nothing in these, so only the numbers that a module imports from them count.
+_EDGES = ("fabric.inputs.", "fabric.scenario.")
 
 
 def digest_of_module(name: str) -> str:
     """A hash of the module's source and that of every module of ours that it imports, directly or not."""
     if name not in _digests:
-        sources: dict[str, bytes] = {}
+        sources: dict[str, tuple[str, list[float]]] = {}
         waiting = [name]
         while waiting:
             module = waiting.pop()
@@ -22,8 +25,9 @@ def digest_of_module(name: str) -> str:
                 path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
                 _named.add(str(path))
                 check_unchanged({str(path)})
-                sources[module] = path.read_bytes()
-                waiting += _imported_by(sources[module].decode())
+                text = path.read_bytes().decode()
+                sources[module] = text, list(_numbers_imported_by(text))
+                waiting += _imported_by(text)
         _digests[name] = hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
     return _digests[name]
 
@@ -37,9 +41,17 @@ def check_unchanged(paths: set[str] | None = None) -> None:
 
 def _imported_by(source: str) -> Iterator[str]:
     for module, names in _IMPORT.findall(source):
-        yield module
-        folder = _PACKAGE.joinpath(*module.split(".")[1:])
-        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names) if (folder / f"{name}.py").is_file())
+        if not module.startswith(_EDGES):
+            yield module
+            folder = _PACKAGE.joinpath(*module.split(".")[1:])
+            yield from (f"{module}.{name}" for name in re.findall(r"\w+", names) if (folder / f"{name}.py").is_file())
+
+
+def _numbers_imported_by(source: str) -> Iterator[float]:
+    for module, names in _IMPORT.findall(source):
+        for name in re.findall(r"\b[A-Z_0-9]+\b", names) if module.startswith(_EDGES) else ():
+            if isinstance(value := getattr(import_module(module), name, None), int | float):
+                yield value
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from fabric.native.records import dtype_of
 from fabric.policy.call import TIMERS, Call, HopRecord
 
-_SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 1e-9, 86_400.0
+_MIN_PERIOD_S, _MAX_PERIOD_S = 1e-9, 86_400.0
 # Knuth's 64-bit linear congruential generator; only its high bits are any good.
 _RANDOM_FACTOR, _RANDOM_INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
@@ -28,7 +28,7 @@ def _request_timer(call: Call, number: int, period_s: float) -> None:
         call.period3_s = period_s
 
 
-class _Place:
+class Place:
     """Wherever a hook runs."""
 
     _call: Call
@@ -45,7 +45,7 @@ class _Place:
         return float(state >> np.uint64(24)) / 2**40
 
 
-class _End(_Place):
+class End(Place):
     """What the two ends of a connection have in common."""
 
     _control_header: Any
@@ -57,7 +57,7 @@ class _End(_Place):
     now_s: float
     """The connection's clock. It starts at zero, and reads the same at both ends."""
     host_now_s: float
-    """The clock that all ends on this host share, for times that are kept in `host`."""
+    """The clock that all ends on this host share, for times that are kept in `host`. It never runs back."""
     line_rate_bps: float
     """The rate of this end's port."""
     base_rtt_s: float
@@ -71,7 +71,7 @@ class _End(_Place):
 
     def start_timer(self, number: int, period_s: float) -> None:
         """Start or restart timer 0, 1, 2 or 3. It repeats until it is stopped."""
-        if not _SHORTEST_PERIOD_S <= period_s <= _LONGEST_PERIOD_S:
+        if not _MIN_PERIOD_S <= period_s <= _MAX_PERIOD_S:
             raise ValueError("a timer's period must be from 1 ns to a day")
         _request_timer(self._call, number, period_s)
 
@@ -84,7 +84,7 @@ class _End(_Place):
         return self._control_header
 
 
-class Connection(_End):
+class Connection(End):
     """The sending end."""
 
     rate_bps: float
@@ -101,11 +101,11 @@ class Connection(_End):
     """The host's connections that have a message outstanding, this one included."""
 
 
-class Receiver(_End):
+class Receiver(End):
     """The receiving end."""
 
 
-class Port(_Place):
+class Port(Place):
     """A switch's port, as a data packet starts to leave by it."""
 
     state: Any

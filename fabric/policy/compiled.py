@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fabric.native.cache import Compiled, digest_of_module, load_function
+from fabric.native.cache import load_function
+from fabric.native.linking import Compiled
+from fabric.native.sources import digest_of_module
 from fabric.policy.definition import Policy
 from fabric.policy.functions import LIBRARIES, names_used
 
@@ -38,7 +40,7 @@ def hooks_address(policy: Policy, announce: Callable[[str], None]) -> int:
     digest.update(repr([row.dtype.descr for row in policy.records.values()]).encode())
     for hook, function in policy.hooks.items():
         digest.update(b"\0".join([hook.name.encode(), *fingerprint(function, (), set())]))
-    return load_function(digest.hexdigest(), build)
+    return load_function(digest.hexdigest(), build, announce)
 
 
 def fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[bytes]:
@@ -48,11 +50,8 @@ def fingerprint(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[
     """
     value = getattr(value, "py_func", value)
     if isinstance(value, types.CodeType):
-        yield (
-            value.co_code
-            + repr((value.co_names, value.co_varnames, value.co_argcount)).encode()
-            + value.co_exceptiontable
-        )
+        names_in_code = repr((value.co_names, value.co_varnames, value.co_argcount)).encode()
+        yield value.co_code + names_in_code + value.co_exceptiontable
         yield from fingerprint(value.co_consts, names, seen)
     elif isinstance(value, tuple):
         yield repr((len(value), getattr(value, "_fields", None))).encode()

@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload_attribute, overload_method
 
 from fabric.inputs.errors import InputError
-from fabric.native.cache import Compiled
 from fabric.native.compiler import compile_callback
+from fabric.native.linking import Compiled
 from fabric.native.pointers import FrameType, Member, numba_type
 from fabric.native.records import dtype_of
 from fabric.policy import api
@@ -25,7 +25,7 @@ from fabric.policy.mistakes.wording import explain
 from fabric.policy.source import mistake
 from fabric.policy.views import ARGUMENTS, attributes, never_nan, shows_call
 
-_METHODS = (api._End.start_timer, api._End.stop_timer, api._End.send_control, api._Place.random, api.Port.mark)
+_METHODS = (api.End.start_timer, api.End.stop_timer, api.End.send_control, api.Place.random, api.Port.mark)
 _HOP_DTYPE, _BYTES = dtype_of(HopRecord), cgutils.voidptr_t
 
 

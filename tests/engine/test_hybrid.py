@@ -13,7 +13,7 @@ from fabric.engine.packet.simulation import Tuning
 from fabric.results.result import TABLES
 from fabric.study.execute import Observer, execute
 from fabric.study.prepare import prepare
-from tests.support import POLICIES, SPINE_LEAF, assert_same_results, flow, incast, run_tuned, star, torus, write
+from tests.support import POLICIES, SPINE_LEAF, assert_same_results, flow, incast, run, run_tuned, star, torus, write
 
 WIRE_S_PER_BYTE = 8 / 100e9 * 4178 / 4096
 SERVERS = {"kind": "spine-leaf", "leaves": 2, "spines": 2, "hosts_per_leaf": 8, "server": "dgx-a100"}
@@ -22,10 +22,22 @@ COUNTING_POLICY = """
         slow_after_bytes: int = 10**12
         fail_after_bytes: int = 10**12
         pace_after_bytes: int = 10**12
+        alternates: bool
 
     class State:
         acked_bytes: int
         last_s: float = -1.0
+
+    class HostState:
+        last_s: float
+
+    def on_start(conn):
+        if conn.params.alternates:
+            conn.start_timer(0, 1e-6)
+
+    def on_timer(conn, timer):
+        conn.stop_timer(timer.number)
+        conn.start_timer(1 - timer.number, 1e-6)
 
     def on_send(conn, packet):
         if conn.state.acked_bytes > conn.params.pace_after_bytes:
@@ -33,6 +45,9 @@ COUNTING_POLICY = """
 
     def on_ack(conn, ack):
         state = conn.state
+        if conn.host_now_s < conn.host.last_s:
+            raise ValueError("the host's time ran back")
+        conn.host.last_s = conn.host_now_s
         if conn.now_s <= state.last_s or ack.rtt_s < conn.base_rtt_s / 2:
             raise ValueError("time ran back")
         if state.acked_bytes > conn.params.fail_after_bytes:
@@ -200,6 +215,19 @@ def test_a_users_policy_sees_every_ack_in_order(counting):
     assert result.summary["makespan_s"] == pytest.approx((1e9 + 4e9) * WIRE_S_PER_BYTE, rel=2e-4)
 
 
+def test_a_hosts_clock_never_runs_back(counting):
+    flows = [flow(0, 1, "400MB"), flow(0, 2, "400MB"), flow(0, 1, "100MB", start="40.003ms")]
+    result = hybrid(star(4), counting, flows=flows, faults=[{"at": "50ms", "link": ["host3", "switch0"]}])
+    assert skipped(result) > 0.1
+
+
+@pytest.mark.parametrize("engine", ["packet", "hybrid"])
+def test_timers_that_restart_each_other_through_an_hour_are_stopped(counting, engine):
+    job = {"ranks": 2, "size": "500MB", "compute": "1h", "iterations": 2}
+    with pytest.raises(fabric.InputError, match="on_timer ran 10,000,000 times to catch up"):
+        run(star(2), {"name": counting, "counting": {"alternates": True}}, engine=engine, jobs=[job])
+
+
 def test_a_policy_that_paces_each_packet_gets_packets(counting):
     result = hybrid(star(2), {"name": counting, "counting": {"pace_after": "1GB"}}, flows=[flow(0, 1, "2GB")])
     assert 0.1 < skipped(result) < 0.5
@@ -222,6 +250,17 @@ def test_an_interrupted_run_accounts_for_what_it_carried():
     summary = execute(model, Tuning(slice_events=1000), Impatient()).summary
     assert summary["status"] == "interrupted"
     assert summary["messages"]["delivered_bytes"] * WIRE_S_PER_BYTE == pytest.approx(summary["makespan_s"], rel=1e-3)
+
+
+def test_an_interrupted_check_keeps_the_run():
+    class Impatient(Observer):
+        def announce(self, notice):
+            if notice.startswith("Checking"):
+                signal.raise_signal(signal.SIGINT)
+
+    scenario = {"topology": star(2), "engine": "hybrid", "hybrid": {"check": True}, "flows": [flow(0, 1, "1GB")]}
+    summary = execute(prepare(fabric.load(scenario)), Tuning(), Impatient()).summary
+    assert (summary["status"], summary["hybrid"]["check"], summary["messages"]["completed"]) == ("interrupted", None, 1)
 
 
 def test_the_check_of_a_short_run_is_its_whole_error():

@@ -40,7 +40,7 @@ def add_up(frame: Total) -> int:
 
 def call(key, arrays, build=lambda: compile_entry(add_up)):
     frame = bind(Total, arrays)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(cache.load_function(key, build))(frame.ctypes.data)
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(cache.load_function(key, build, print))(frame.ctypes.data)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Matches each message to the step that takes it, whichever of the two comes first."""
 
 from fabric.engine.alarms import set_alarm
-from fabric.engine.pools import give, take
+from fabric.engine.slots import give, take
 from fabric.engine.state import EARLY_ARRIVALS, RUNNING, Message, Strand, Work
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE

@@ -4,8 +4,8 @@ from fabric.engine.alarms import set_alarm
 from fabric.engine.executor.arrivals import deliver
 from fabric.engine.executor.ranks import finish_op, is_local, start_op
 from fabric.engine.executor.strands import advance_strand, enter_pass
-from fabric.engine.pools import give, take
-from fabric.engine.state import CLEARANCE, DONE, MESSAGES, NEVER, READY, STRANDS, UNUSED, Message, Work
+from fabric.engine.slots import give, take
+from fabric.engine.state import CLEARANCE, DONE, LAST_PS, MESSAGES, NEVER, READY, STRANDS, UNUSED, Message, Work
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
@@ -18,7 +18,7 @@ def advance_op(work: Work, index: int, now: int) -> int:
     if state.phase == READY:
         start_op(work, index, now)
         if is_local(op):
-            set_alarm(work, host, index, now + op.duration_ps)
+            set_alarm(work, host, index, min(now + op.duration_ps, LAST_PS))
             return NONE
         state.unopened = work.seats[op.seat].strands
     if state.unopened:

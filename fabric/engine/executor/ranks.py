@@ -1,7 +1,7 @@
 """Starts and finishes a rank's ops as their dependencies allow, iteration after iteration."""
 
 from fabric.engine.alarms import set_alarm
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.engine.state import DONE, FINISHED, READY, RUNNING, SPANS, WAITING, Work
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE

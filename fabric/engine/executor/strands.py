@@ -6,7 +6,7 @@ also waits for its target's clear-to-send. Step -1 gives one for all the slots, 
 
 from fabric.engine.executor.arrivals import claim_early, deliver, step_number
 from fabric.engine.executor.pieces import count_pieces, cut_piece, lag_of, peer_of
-from fabric.engine.pools import give, take
+from fabric.engine.slots import give, take
 from fabric.engine.state import CLEARANCE, MESSAGES, NEVER, OPEN, UNUSED, Message, Strand, Work
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE

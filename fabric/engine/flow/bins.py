@@ -13,6 +13,8 @@ _CELLS, _FEWEST_BINS = 2**16, 8
 
 
 class Bins(bins.Bins):
+    _MERGES = bins.Bins._MERGES | {"port_bins": {"sent_bytes": np.add}}
+
     def __init__(self, arrays: Arrays, model: Model, volume: Volume) -> None:
         super().__init__(arrays, model)
         if not model.scenario.output.series_interval:
@@ -23,14 +25,6 @@ class Bins(bins.Bins):
             least_ps = min(least_ps, self._clock["stop_ps"] - self._start_ps)
             while least_ps >= self._most * self._width_ps:
                 self._clock["bin_ps"] *= 2
-
-    def reach(self, time_ps: int) -> None:
-        """Merges just the fields that flows write."""
-        while time_ps >= self._start_ps + self._most * self._width_ps:
-            self._clock["bin_ps"] *= 2
-            bins._merge_pairs(self._table("port_bins"), {"sent_bytes": np.add})
-            bins._merge_pairs(self._table("rate_bins"), {"acked_bytes": np.add, "lowest_rate_bps": bins._lowest_if_set})
-        super().reach(time_ps)
 
     def sent_bytes(self) -> np.ndarray:
         """By port."""

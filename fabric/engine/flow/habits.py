@@ -8,8 +8,10 @@ import numpy as np
 from fabric.engine.flow.state import SAMPLES_PER_EDGE, Edge, Habit, Lesson
 from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
-from fabric.engine.state import DONE, Message
+from fabric.engine.state import DONE, LAST_PS, Message
+from fabric.inputs.units import PS_PER_S
 from fabric.native.records import NONE, new_table
+from fabric.scenario.section import time_ps
 from fabric.workload.columns import distinct_rows
 from fabric.workload.program import Program
 from fabric.workload.trace import Kind
@@ -70,10 +72,15 @@ def sampled_messages(arrays: Arrays, now_ps: int) -> np.ndarray:
 
 
 def _is_long_ring(model: Model, leaders: np.ndarray) -> np.ndarray:
+    """One that might outlast the limit of time is not worked out, as its sums could overflow."""
     scenario, ranks = model.scenario, model.program.ranks
     is_plain = all(job.algorithm in (None, "ring") for job in scenario.jobs) and not ranks["place_on_host"].any()
     has_closed_form = is_plain and scenario.network.queue_pairs == 1 and not scenario.duration
-    return (leaders["members"] >= LONG_RING_MEMBERS) & has_closed_form
+    ports, wires = model.fabric.ports, model.wires
+    byte_s = 8 * wires.full_packet_bytes / (wires.full_packet_bytes - wires.header_bytes) / ports.rate_bps.min()
+    path_s = model.fabric.longest_path * wires.hop_s(ports).max() + time_ps(scenario.network.host_latency) / PS_PER_S
+    ends_in_time = 2 * (leaders["size_bytes"] * byte_s + leaders["members"] * path_s) < LAST_PS / PS_PER_S
+    return (leaders["members"] >= LONG_RING_MEMBERS) & has_closed_form & ends_in_time
 
 
 def _edges(program: Program, habits: np.ndarray, sizes: np.ndarray) -> Arrays:

@@ -13,7 +13,7 @@ from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.partitions import Partitions
 from fabric.engine.packet.state.codes import CONNECTIONS
-from fabric.engine.pools import RESERVE_SLOTS
+from fabric.engine.slots import RESERVE_SLOTS
 from fabric.engine.state import MESSAGES, SPANS, Status
 from fabric.native.records import dtype_of, fields_of, new_table
 from fabric.topology.routes import TOFU_UNIT_NODES

@@ -1,11 +1,17 @@
 """What flows cannot express, which is refused; and what they cannot see, which is said."""
 
+import numpy as np
+
 from fabric.engine.packet.plan.model import Model
+from fabric.engine.state import LAST_PS
 from fabric.inputs.errors import InputError
+from fabric.inputs.units import PS_PER_S, format_size
+from fabric.scenario.section import time_ps
 from fabric.topology.routes import Method
 from fabric.workload.volume import Volume
 
 FEWEST_FOR_SHORT_CUTS = 10**6  # messages
+_MAX_FLOW_BYTES, _MAX_TOTAL_BYTES = 10**17, 4 * 10**18  # which an unbounded flow's size, and the counters, hold
 _FIX = 'remove it, or use engine = "packet"'
 
 
@@ -23,6 +29,19 @@ def refuse_what_needs_packets(model: Model) -> None:
         raise InputError(
             "network.classes: the flow engine shares links evenly, whatever the class; put all traffic in one "
             'traffic_class, or use engine = "packet"'
+        )
+
+
+def check_total_bytes(model: Model, volume: Volume) -> None:
+    """Flows take no longer to simulate for being large, so only they can come to so much."""
+    ports, ranks, duration = model.fabric.ports, model.program.ranks, model.scenario.duration
+    line_bps = np.bincount(ports.node, ports.rate_bps, model.fabric.nodes)[ranks["host"]]
+    size_bytes = np.minimum(volume.size_bytes, line_bps / 8 * ((time_ps(duration) if duration else LAST_PS) / PS_PER_S))
+    if size_bytes.sum() > _MAX_TOTAL_BYTES or (size_bytes[ranks["job"] < 0] > _MAX_FLOW_BYTES).any():
+        raise InputError(
+            f"engine: the traffic could come to {format_size(size_bytes.sum())}, and the flow engine counts up to "
+            f"{format_size(_MAX_TOTAL_BYTES)}, or {format_size(_MAX_FLOW_BYTES)} in one flow; give a shorter duration "
+            "or stop, or fewer iterations"
         )
 
 

@@ -1,61 +1,43 @@
 """Drives the flow engine in slices. Between them it collects results, makes room and applies faults."""
 
-import ctypes
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from fabric.engine.collecting import Collector, Done, open_collectives, open_messages
 from fabric.engine.flow.bins import Bins
 from fabric.engine.flow.habits import find_habits, sampled_messages
 from fabric.engine.flow.layout import first_slots, lay_out, rows_per_slot
-from fabric.engine.flow.limits import blind_spots, refuse_what_needs_packets, short_cuts, takes_short_cuts
+from fabric.engine.flow.limits import (
+    blind_spots,
+    check_total_bytes,
+    refuse_what_needs_packets,
+    short_cuts,
+    takes_short_cuts,
+)
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
 from fabric.engine.flow.symmetry import count_copies, fold
+from fabric.engine.memory import grow
 from fabric.engine.outcome import Outcome
-from fabric.engine.packet.diagnosis import explain_standstill, is_doomed
+from fabric.engine.packet.diagnosis import OUT_OF_TIME, explain_standstill, is_doomed
 from fabric.engine.packet.faults import Faults
 from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.simulation import Tuning
-from fabric.engine.packet.state.codes import CONNECTIONS
-from fabric.engine.pools import RESERVE_SLOTS, Pools
-from fabric.engine.state import DONE, MESSAGES, NEVER, OPEN, RUNNING, SPANS, UNUSED
-from fabric.inputs.units import MAX_TIME_PS, PS_PER_S
-from fabric.native.cache import Compiled, digest_of_module, load_function
-from fabric.native.records import bind, concatenate, grown
-from fabric.scenario.network import MOST_QUEUE_PAIRS
-from fabric.workload.program import UNBOUNDED_BYTES
-from fabric.workload.trace import Kind
+from fabric.engine.packet.totals import TALLIED
+from fabric.engine.pools import Pools
+from fabric.engine.slices import Kernels
+from fabric.engine.slots import RESERVE_SLOTS
+from fabric.engine.state import LAST_PS, NEVER
+from fabric.inputs.units import PS_PER_S
+from fabric.native.records import concatenate
 from fabric.workload.volume import estimate_volume
 
-_LAST_PS = 3 * MAX_TIME_PS // 2
-_UNSEEN_BY_PORT = (
-    "marks",
-    "pauses",
-    "max_queue_bytes",
-    "trims",
-    "watchdog_trips",
-    "paused_ps",
-    "drops",
-    "cnps_sent",
-    "cnps_received",
-)
+_UNSEEN_BY_PORT = (*TALLIED, "watchdog_trips", "paused_ps", "drops")
 _UNSEEN = ("retransmits", "timeouts", "discarded_packets", "cnps", "in_flight_packets")
 _USUAL_CROSSINGS = 12
-
-
-def load_engine(announce: Callable[[str], None]) -> Callable[[int, int], int]:
-    def build() -> Compiled:
-        announce("Compiling the flow engine, which takes under half a minute; later runs reuse it.")
-        from fabric.engine.flow.kernels.events import run_slice
-        from fabric.native.compiler import compile_entry
-
-        return compile_entry(run_slice)
-
-    address = load_function(digest_of_module("fabric.engine.flow.kernels.events"), build)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address)
 
 
 class Simulation:
@@ -63,9 +45,12 @@ class Simulation:
 
     def __init__(self, model: Model, tuning: Tuning, announce: Callable[[str], None]) -> None:
         refuse_what_needs_packets(model)
-        self._model, self._tuning, self._engine = model, tuning, load_engine(announce)
+        volume = estimate_volume(model.program, model.fabric)
+        check_total_bytes(model, volume)
+        self._model, self._tuning = model, tuning
+        self._kernels = Kernels("flow", "fabric.engine.flow.kernels.events", [Flows, Sharing], announce)
         self.arrays = arrays = lay_out(model)
-        self._run, volume = arrays["run"][0], estimate_volume(model.program, model.fabric)
+        self._run = arrays["run"][0]
         self._copies, self._total_bytes = count_copies(model, volume), volume.size_bytes
         self._bins, self._faults = Bins(arrays, model, volume), Faults(arrays, model)
         self._fold = fold(model) if self._copies > 1 else None
@@ -79,7 +64,7 @@ class Simulation:
         self._pools.restock(first_slots(model, volume, self._copies, tuning.pool_slots))
         self._make_room()
         self._messages = self._message_bytes = 0  # collected
-        self._limit_ps, self._last_done_ps = int(arrays["clock"]["stop_ps"][0]), 0
+        self._limit_ps, self._collector = int(arrays["clock"]["stop_ps"][0]), Collector(arrays, self._pools)
         self.is_over = False
 
     @property
@@ -91,34 +76,30 @@ class Simulation:
         """With what is on its way."""
         return int(self._run["sent_bytes"]) * self._copies
 
-    def advance(self) -> tuple[np.ndarray, np.ndarray]:
+    def advance(self) -> Done:
         """Run one slice. Returns messages and spans that are done; by the last slice, all have been returned."""
         run = self._run
         if self._faults.next_ps <= self.now_ps:
             self._apply_fault()
         self._bins.reach(int(run["next_ps"]))
         self._run_slice(min(self._faults.next_ps, self._limit_ps), self._tuning.slice_events)
-        self.is_over = self._is_finished() or self.now_ps >= self._limit_ps or run["next_ps"] >= _LAST_PS
-        low = [pool for pool in range(CONNECTIONS + 1) if self._pools.is_low(pool)]
-        done = self.collect(self.is_over or MESSAGES in low or SPANS in low)
-        if low and not self.is_over:
+        self.is_over = self._is_finished() or self.now_ps >= self._limit_ps or run["next_ps"] >= LAST_PS
+        if self.is_over:
+            return self.collect()
+        low = self._pools.low()
+        done = self._collector.collect_if_low(low)
+        if low:
             self._pools.restock(dict.fromkeys(low, 0))
         self._make_room()
-        return done
+        return self._unfolded(*done)
 
-    def collect(self, wanted: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Take the messages and spans that are done out of their pools."""
-        done = []
-        for pool, name, ended in ((MESSAGES, "messages", "acknowledged_ps"), (SPANS, "spans", "end_ps")):
-            table = self.arrays[name] if wanted else self.arrays[name][:0]
-            slots = np.flatnonzero(table["phase"] == DONE)
-            done.append(table.take(slots))
-            table["phase"][slots] = UNUSED
-            self._pools.release(pool, slots)
-            self._last_done_ps = max(self._last_done_ps, int(done[-1][ended].max(initial=0)))
-        self._messages += len(done[0])
-        self._message_bytes += int(done[0]["size_bytes"].sum())
-        return done[0], self._fold.spans(done[1]) if self._fold and len(done[1]) else done[1]
+    def collect(self) -> Done:
+        return self._unfolded(*self._collector.collect())
+
+    def _unfolded(self, messages: np.ndarray, spans: np.ndarray) -> Done:
+        self._messages += len(messages)
+        self._message_bytes += int(messages["size_bytes"].sum())
+        return messages, self._fold.spans(spans) if self._fold and len(spans) else spans
 
     def outcome(self) -> Outcome:
         """Call once, after everything that is done has been collected."""
@@ -129,18 +110,15 @@ class Simulation:
             self._run_slice(self.now_ps, 0)  # which only counts what has been sent
         self._bins.reach(end_ps)
         arrays["ports"]["sent_bytes"] = sent_bytes = self._bins.sent_bytes()
-        running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
-        running = running[arrays["ops"]["kind"][running] >= Kind.ALLREDUCE]
+        left_open = open_messages(arrays, self._payload_bytes(arrays["streams"]["counted_bytes"]))
         samples = sampled_messages(arrays, end_ps)
         packets = dict.fromkeys(("sent_packets", "delivered_packets"), int(run["sent_packets"]))
         outcome = Outcome(
             status,
             waiting,
             end_ps,
-            open_messages=concatenate([self._open_messages(), samples]),
-            open_collectives=np.stack(
-                [running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1
-            ),
+            open_messages=concatenate([left_open, samples]),
+            open_collectives=open_collectives(arrays),
             delivered_bytes=int(run["sent_bytes"]) - (0 if self._is_finished() else self._undelivered_bytes()),
             counters={"data_packet_hops": int(run["data_packet_hops"])} | packets | dict.fromkeys(_UNSEEN, 0),
             ports=dict.fromkeys(_UNSEEN_BY_PORT, np.zeros(len(sent_bytes), np.int64))
@@ -164,11 +142,8 @@ class Simulation:
 
     def _run_slice(self, stop_ps: int, events: int) -> None:
         run = self._run
-        run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, _LAST_PS), events
-        self.arrays["status"]["must_return"] = 0
-        frames = bind(Flows, self.arrays), bind(Sharing, self.arrays)
-        if not self._engine(*(frame.ctypes.data for frame in frames)):
-            raise RuntimeError("the flow engine failed; please report this")
+        run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, LAST_PS), events
+        self._kernels.run_slice([self.arrays.copy()], self.arrays["status"])
 
     def _make_room(self) -> None:
         arrays, run = self.arrays, self._run
@@ -177,9 +152,7 @@ class Simulation:
             "agenda": arrays["agenda"]["item"][0] + 3 * connections + 4 * RESERVE_SLOTS + 2 * self._model.fabric.hosts,
             "crossings": 2 * (max(run["crossings"], _USUAL_CROSSINGS * connections // 2) + run["spare_crossings"]) + 1,
         }
-        for name, rows in wanted.items():
-            if rows > len(arrays[name]):
-                arrays[name] = grown(arrays[name], 2 * rows)
+        grow(arrays, {name: 2 * int(rows) for name, rows in wanted.items() if rows > len(arrays[name])})
 
     def _apply_fault(self) -> None:
         arrays, clock = self.arrays, self.arrays["clock"][0]
@@ -197,7 +170,7 @@ class Simulation:
 
     def _verdict(self) -> tuple[str, list[str], int]:
         if self._is_finished():
-            return "completed", [], self._last_done_ps
+            return "completed", [], self._collector.last_done_ps
         if not self.is_over:
             return "interrupted", [], self.now_ps
         if self.now_ps >= self._limit_ps:
@@ -207,7 +180,7 @@ class Simulation:
             return "completed", [], last_ps
         last_ps = int(self._run["last_event_ps"])
         if self.arrays["streams"]["rate_bps"].any() or (self.arrays["nodes"]["alarm_ps"] != NEVER).any():
-            return "stuck", ["Simulated time ran past its limit of 45 days."], last_ps
+            return "stuck", [OUT_OF_TIME], last_ps
         return *explain_standstill(self._model, self.arrays, last_ps), last_ps
 
     def _payload_bytes(self, wire_bytes: np.ndarray) -> np.ndarray:
@@ -222,13 +195,5 @@ class Simulation:
         events = events[events["item"] % (1 << KIND_BITS) == ARRIVAL]
         messages = arrays["messages"][events["item"] >> KIND_BITS]
         to_come = (events["key"] - self.now_ps) / arrays["senders"]["ps_per_byte"][messages["connection"]]
-        return int(np.floor(self._payload_bytes(draining)).sum() + np.minimum(to_come, messages["size_bytes"]).sum())
-
-    def _open_messages(self) -> np.ndarray:
-        arrays = self.arrays
-        messages = arrays["messages"][arrays["messages"]["phase"] == OPEN]
-        unbounded = messages["size_bytes"] > UNBOUNDED_BYTES // (2 * MOST_QUEUE_PAIRS)
-        if unbounded.any():
-            sent_bytes = np.bincount(arrays["senders"]["rank"], self._payload_bytes(arrays["streams"]["counted_bytes"]))
-            messages["size_bytes"][unbounded] = np.ceil(sent_bytes[arrays["ops"]["rank"][messages["op"][unbounded]]])
-        return messages
+        on_way_bytes = np.floor(self._payload_bytes(draining)).sum() + np.minimum(to_come, messages["size_bytes"]).sum()
+        return min(int(on_way_bytes), int(self._run["sent_bytes"]))

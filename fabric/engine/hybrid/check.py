@@ -1,6 +1,6 @@
 """Runs the start of a scenario at packet level too, and measures how far the hybrid engine is from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,8 +25,8 @@ class _Slice(NamedTuple):
 
 def check(
     model: Model, tuning: packets.Tuning, announce: Callable[[str], None], outcome: Outcome, first_spell_ps: int
-) -> dict[str, Any]:
-    """Only the start will do: anywhere else, packets would have to begin from what the fluid had left them."""
+) -> Generator[None, None, dict[str, Any]]:
+    """Yields after each slice. Only the start will do: elsewhere, packets would begin from what the fluid had left."""
     series = outcome.series
     sent_bytes = np.cumsum(series.ports["sent_bytes"].sum(axis=1))
     before_bytes = sent_bytes[min((first_spell_ps - series.start_ps) // series.bin_ps, len(sent_bytes) - 1)]
@@ -36,7 +36,8 @@ def check(
         duration = f"{series.start_ps + bins * series.bin_ps}ps"
         model = replace(model, scenario=model.scenario.model_copy(update={"duration": duration}))
     announce("Checking a slice at packet level.")
-    ours, theirs = (_run(engine(model, tuning, announce)) for engine in (Switching, packets.Simulation))
+    ours = yield from _run(Switching(model, tuning, announce))
+    theirs = yield from _run(packets.Simulation(model, tuning, announce))
     both = ours.collectives_ps.keys() & theirs.collectives_ps.keys()
     goodputs = [run.delivered_bytes / max(run.end_ps - series.start_ps, 1) for run in (ours, theirs)]
     return {
@@ -57,15 +58,14 @@ def describe_check(figures: dict[str, Any]) -> str:
     )
 
 
-def _run(simulation: packets.Simulation) -> _Slice:
+def _run(simulation: packets.Simulation) -> Generator[None, None, _Slice]:
     count, total_ps = 0, 0.0
     collectives_ps: dict[tuple[int, int], int] = {}
     while not simulation.is_over:
+        yield
         messages, spans = simulation.advance()
-        count, total_ps = (
-            count + len(messages),
-            total_ps + int((messages["acknowledged_ps"] - messages["posted_ps"]).sum()),
-        )
+        count += len(messages)
+        total_ps += int((messages["acknowledged_ps"] - messages["posted_ps"]).sum())
         spans = spans[spans["op"] != NONE]
         keys = zip(spans["op"].tolist(), spans["iteration"].tolist(), strict=True)
         collectives_ps.update(zip(keys, (spans["end_ps"] - spans["start_ps"]).tolist(), strict=True))

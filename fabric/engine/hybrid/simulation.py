@@ -1,8 +1,10 @@
 """The hybrid engine as a study runs it: it says what it skipped, and checks itself if asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
+from fabric.engine.collecting import Done
 from fabric.engine.hybrid.check import check, describe_check
 from fabric.engine.hybrid.switching import Switching
 from fabric.engine.outcome import Outcome
@@ -15,15 +17,35 @@ class Simulation(Switching):
     def __init__(self, model: Model, tuning: Tuning, announce: Callable[[str], None]) -> None:
         super().__init__(model, tuning, announce)
         self._announce = announce
+        self._outcome: Outcome | None = None  # of the run proper, while it is being checked
+        self._checking: Iterator[None] | None = None
+        self._figures: dict[str, Any] | None = None
+
+    def advance(self) -> Done:
+        """The check goes on in slices too, so that Ctrl-C can end it and keep the run."""
+        if self._checking is None:
+            done = super().advance()
+            if self.is_over and self._model.scenario.hybrid.check and self.skipped_hops:
+                self._outcome = super().outcome()
+                self._checking, self.is_over = self._check(self._outcome), False
+            return done
+        next(self._checking, None)
+        return self._collector.collect_if_low([])
+
+    def _check(self, outcome: Outcome) -> Iterator[None]:
+        self._figures = yield from check(self._model, self._tuning, self._announce, outcome, self.first_spell_ps)
+        self.is_over = True
 
     def outcome(self) -> Outcome:
-        outcome = super().outcome()
+        outcome = self._outcome or super().outcome()
         share = self.skipped_hops / max(outcome.counters["data_packet_hops"], 1)
-        notes, figures = self._notes(share), None
-        if self._model.scenario.hybrid.check and share and outcome.status != "interrupted":
-            figures = check(self._model, self._tuning, self._announce, outcome, self.first_spell_ps)
-            notes.append(describe_check(figures))
-        extras = {"hybrid": {"skipped_share": share, "check": figures}}
+        notes = self._notes(share)
+        if self._figures:
+            notes.append(describe_check(self._figures))
+        elif self._checking:
+            outcome = replace(outcome, status="interrupted")
+            notes.append("The run itself came to its end; only its check against packets was interrupted.")
+        extras = {"hybrid": {"skipped_share": share, "check": self._figures}}
         return replace(outcome, notes=outcome.notes + notes, extras=outcome.extras | extras)
 
     def _notes(self, share: float) -> list[str]:

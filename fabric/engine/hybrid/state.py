@@ -6,7 +6,8 @@ from fabric.native.records import Record, Table, f64, flag, i32, i64, link, u8
 
 ROUTE_ROWS = 12  # of `Fluid.hops`, for each connection: its links, and then the sink
 LEVELS = 16
-MOST_NOTICES = 512
+PARCELS_PER_HOP = 2  # the most that a step takes, with one more for each link
+MAX_NOTICES = 512
 SLACK_BYTES = 0.01  # far more than rounding loses
 
 # Traffic has settled while few of its messages are short.
@@ -15,6 +16,8 @@ LONG_PER_SHORT, SHORT_BURST = 10, 256
 
 # What a slice is to do.
 TAKING_OVER, STEPPING, HANDING_BACK = range(3)
+# What it returns, unless it fails.
+FINISHED, UNFINISHED = 1, 2
 # Why the fluid cannot go on. From LONG_ROUTE on, it never can again.
 GOING, EMPTY, AT_LIMIT, UNSETTLED, BAD_LINK, STALLED, LONG_ROUTE, LOOP, PER_PACKET, SMALL_WINDOW = range(10)
 
@@ -69,6 +72,7 @@ class Link(Record):
     is_limited: flag  # by its peer's buffer
 
     kmin_bytes: f64
+    marked_share: f64  # of what leaves in this step
     # Not yet in the packet engine's counters.
     sent_bytes: f64
     peak_bytes: f64

@@ -1,71 +1,43 @@
 """Lays out the fluid's tables beside the packet engine's, and runs its kernels."""
 
-import ctypes
-import sys
-from collections.abc import Callable
-
 import numpy as np
 
 from fabric.engine.hybrid import state
-from fabric.engine.hybrid.kernels.steps import DONE, run_slice, spare_parcels
+from fabric.engine.memory import grow
 from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.state.codes import LOSSY
+from fabric.engine.slices import Kernels
 from fabric.engine.state import HeapNode
-from fabric.native.cache import Compiled, digest_of_module, load_function
-from fabric.native.records import NONE, bind, concatenate, grown, new_table
-
-
-def load_kernels(announce: Callable[[str], None]) -> Callable[[int], int]:
-    def build() -> Compiled:
-        announce("Compiling the hybrid engine, which takes about half a minute; later runs reuse it.")
-        from fabric.native.compiler import compile_entry
-
-        return compile_entry(run_slice)
-
-    address = load_function(digest_of_module("fabric.engine.hybrid.kernels.steps"), build)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address)
+from fabric.native.records import NONE, concatenate, new_table
 
 
 class Stepping:
     """One spell of the fluid, from when it takes over until it hands back."""
 
-    def __init__(self, kernels: Callable[[int], int], arrays: Arrays, own: Arrays, now_ps: int, step_ps: int) -> None:
-        """`own` is what the packet engine's first thread has to itself."""
-        self._kernels, self._arrays, self._own = kernels, arrays, own
+    def __init__(self, kernels: Kernels, arrays: Arrays, now_ps: int, step_ps: int) -> None:
+        self._kernels, self._arrays, self.raised = kernels, arrays, kernels.raised
         self._tables = _lay_out(arrays)
         self.stepper = self._tables["stepper"][0]
         self.stepper["now_ps"] = self.stepper["stepped_ps"] = now_ps
         self.stepper["step_ps"], self.stepper["steps"] = step_ps, 2
         self._add_parcels(2 * len(arrays["queued"]))
 
-    def run(self, raised: list[BaseException | None]) -> bool:
-        """One slice of the task that is set. Returns whether it is done, and adds to `raised` what hooks raise."""
+    def run(self, sim: Arrays) -> bool:
+        """One slice of the task that is set, on the first thread's `Sim`. Returns whether it is done."""
         self._keep_up_with_pools()
-        self._arrays["statuses"]["must_return"] = 0
-        frame = bind(state.Fluid, self._arrays | self._own | self._tables)
-        hook, sys.unraisablehook = sys.unraisablehook, lambda report: raised.append(report.exc_value)
-        try:
-            returned = self._kernels(frame.ctypes.data)
-        finally:
-            sys.unraisablehook = hook
-        if not returned:
-            raise RuntimeError("the hybrid engine failed; please report this") from next(iter(raised), None)
-        return returned == DONE
+        return self._kernels.run_slice([sim | self._tables], sim["statuses"]) == state.FINISHED
 
     def _keep_up_with_pools(self) -> None:
-        tables, connections = self._tables, len(self._arrays["senders"])
-        wanted = {"streams": connections, "hops": connections * state.ROUTE_ROWS}
-        for name, rows in (wanted | {"message_events": len(self._arrays["messages"])}).items():
-            if len(tables[name]) < rows:
-                tables[name] = grown(tables[name], rows)
-        spare = spare_parcels(int(self.stepper["routed_hops"]), len(self._arrays["ports"]))
+        tables, connections, messages = self._tables, len(self._arrays["senders"]), len(self._arrays["messages"])
+        wanted = {"streams": connections, "hops": connections * state.ROUTE_ROWS, "message_events": messages}
+        grow(tables, {name: rows for name, rows in wanted.items() if rows > len(tables[name])})
+        spare = state.PARCELS_PER_HOP * int(self.stepper["routed_hops"]) + len(self._arrays["ports"])
         if self.stepper["free_parcels"] < spare:
             self._add_parcels(max(len(tables["parcels"]), spare))
 
     def _add_parcels(self, count: int) -> None:
         tables, before, free = self._tables, len(self._tables["parcels"]), int(self.stepper["free_parcels"])
-        for name in ("parcels", "batches", "parcel_slots"):
-            tables[name] = grown(tables[name], before + count)
+        grow(tables, dict.fromkeys(("parcels", "batches", "parcel_slots"), before + count))
         tables["parcel_slots"][free : free + count] = np.arange(before + count - 1, before - 1, -1)
         self.stepper["free_parcels"] += count
 
@@ -96,7 +68,7 @@ def _lay_out(arrays: Arrays) -> Arrays:
         "buffers": new_table(state.Buffer, len(arrays["nodes"])),
         "parcel_slots": np.zeros(0, np.int32),
         "host_events": host_events,
-        "notices_ps": np.zeros(state.MOST_NOTICES, np.int64),
+        "notices_ps": np.zeros(state.MAX_NOTICES, np.int64),
         "state_before": np.zeros(state_words, np.int64),
         "open_connections": connections[np.argsort(arrays["ends"]["key"][2 * connections], kind="stable")],
     }

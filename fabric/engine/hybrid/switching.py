@@ -4,14 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fabric.engine.collecting import Done
 from fabric.engine.hybrid import parking, state
-from fabric.engine.hybrid.stepping import Stepping, load_kernels
+from fabric.engine.hybrid.stepping import Stepping
 from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.packet import simulation as packets
 from fabric.engine.packet.plan.model import Model
-from fabric.engine.state import MESSAGES, NEVER, OPEN, SPANS
+from fabric.engine.slices import Kernels
+from fabric.engine.state import NEVER, OPEN
 from fabric.inputs.units import MAX_TIME_PS
 
+_ENTRY_MODULE = "fabric.engine.hybrid.kernels.steps"
 _REVIEW_HOPS = 200_000  # enough to see what the traffic is like, and to dwarf the cost of looking
 _REVIEW_STEPS = 32
 _FEWEST_STEPS = 64  # that are worth a change of engine
@@ -23,8 +26,6 @@ _LASTING_OBSTACLES = {
     state.SMALL_WINDOW: "windows of a few packets",
 }
 
-Done = tuple[np.ndarray, np.ndarray]
-
 
 class Switching(packets.Simulation):
     """It looks at the traffic only at pauses of the packet engine, which change nothing, and which no tuning moves."""
@@ -33,10 +34,9 @@ class Switching(packets.Simulation):
         super().__init__(model, tuning, announce)
         self.step_ps = choose_step_ps(model)
         self.obstacle = find_obstacle(model, self.step_ps)
-        self._kernels = None if self.obstacle else load_kernels(announce)
+        self._fluid = None if self.obstacle else Kernels("hybrid", _ENTRY_MODULE, [state.Fluid], announce)
         self._stepping: Stepping | None = None
-        self.skipped_hops = self.spells = 0
-        self.first_spell_ps = NEVER
+        self.skipped_hops, self.first_spell_ps = 0, NEVER
         self._wanted_hops, self._review_ps = _REVIEW_HOPS, NEVER
         self._start_period(model.program.start_ps)
 
@@ -50,10 +50,10 @@ class Switching(packets.Simulation):
             self._settledness += settledness(self.arrays, done[0])
         return done
 
-    def collect(self, wanted: bool = True) -> Done:
+    def collect(self) -> Done:
         """A run that is interrupted ends in packets too."""
         self._leave_fluid()
-        return super().collect(wanted)
+        return super().collect()
 
     def _leave_fluid(self) -> None:
         """Packets take over, if they have not already."""
@@ -63,9 +63,9 @@ class Switching(packets.Simulation):
         verdict, now_ps = int(stepping.stepper["verdict"]), int(stepping.stepper["now_ps"])
         stepping.stepper["task"] = state.HANDING_BACK
         while not self._run(stepping):
-            self._restock(self._low_pools())
-        self._restock(self._low_pools())
-        parking.wake(self.arrays, self._run_packets, now_ps)
+            self._restock(self._pools.low())
+        self._restock(self._pools.low())
+        parking.wake(self.arrays, self._run_aside, now_ps)
         self._stepping, self.obstacle = None, _LASTING_OBSTACLES.get(verdict)
         if verdict not in (state.AT_LIMIT, state.EMPTY):
             self._wanted_hops *= 2  # each change of engine disturbs the queues
@@ -112,7 +112,7 @@ class Switching(packets.Simulation):
 
     def _enter_fluid(self, now_ps: int) -> bool:
         limit_ps = min(self._faults.next_ps, self._limit_ps, MAX_TIME_PS)
-        if limit_ps - now_ps < _FEWEST_STEPS * self.step_ps or self._kernels is None:
+        if limit_ps - now_ps < _FEWEST_STEPS * self.step_ps or self._fluid is None:
             return False
         if is_thin(self.arrays, self.step_ps) or is_recovering(self.arrays, now_ps - _MARGIN_STEPS * self.step_ps):
             return False
@@ -120,17 +120,17 @@ class Switching(packets.Simulation):
         if np.isfinite(senders["window_bytes"][senders["is_open"]]).any():
             self.step_ps = choose_step_ps(self._model, has_windows=True)
         self._bins.reach(now_ps)
-        stepping = Stepping(self._kernels, self.arrays, self._threads._own[0], now_ps, self.step_ps)
+        stepping = Stepping(self._fluid, self.arrays, now_ps, self.step_ps)
         stepper = stepping.stepper
         stepper["limit_ps"] = self._step_start_ps(limit_ps) - _MARGIN_STEPS * self.step_ps
         self._run(stepping)
         if stepper["task"] == state.TAKING_OVER:
             self.obstacle = _LASTING_OBSTACLES.get(int(stepper["verdict"]))
             return False
-        self._stepping, self.spells, self.first_spell_ps = stepping, self.spells + 1, min(self.first_spell_ps, now_ps)
+        self._stepping, self.first_spell_ps = stepping, min(self.first_spell_ps, now_ps)
         while self._clock["bin_ps"] < self.step_ps:
             self._bins.reach(now_ps + 2 * (self._bins.until_ps - self._model.program.start_ps))
-        if not parking.park(self.arrays, self._run_packets, now_ps):
+        if not parking.park(self.arrays, self._run_aside, now_ps):
             stepper["verdict"] = state.LOOP
             self._leave_fluid()
         return True
@@ -141,20 +141,15 @@ class Switching(packets.Simulation):
         stepper["until_ps"] = self._bins.until_ps
         stepper["until_work"] = stepper["work"] + self._tuning.slice_events
         is_done = self._run(stepping)
-        low = self._low_pools()
-        done = super().collect(MESSAGES in low or SPANS in low)
-        self._restock(low)
-        if is_done or self.arrays["workers"]["failure"].any():  # the packet engine says what failed
+        done = self._make_room()
+        if is_done:
             self._leave_fluid()
         return done
 
     def _run(self, stepping: Stepping) -> bool:
         hops = self._total("data_packet_hops")
-        is_done = stepping.run(self._threads.raised)
+        is_done = stepping.run(self._threads.arrays_of(0))
+        self._check_policies(stepping.raised)
         self.skipped_hops += self._total("data_packet_hops") - hops
         self.arrays["workers"]["last_event_ps"][0] = max(self.now_ps, stepping.stepper["stepped_ps"])
         return is_done
-
-    def _run_packets(self) -> None:
-        self._threads.run_slice()
-        self._restock(self._low_pools())

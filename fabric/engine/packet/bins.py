@@ -1,6 +1,7 @@
 """The bins of the time series. When they are used up, pairs merge, so a run of any length fits in them."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,7 +34,17 @@ def first_width_ps(model: Model) -> int:
     return _FINEST_PS << max(doublings, (packets_ps // _FINEST_PS).bit_length())
 
 
+def _lowest_if_set(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.where((one == 0) | (other == 0), one + other, np.minimum(one, other))
+
+
 class Bins:
+    # By table: the fields that the engine writes, and how two bins of each become one.
+    _MERGES: ClassVar[dict[str, dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]]] = {
+        "port_bins": {"sent_bytes": np.add, "peak_bytes": np.maximum, "paused_ps": np.add},
+        "rate_bins": {"acked_bytes": np.add, "lowest_rate_bps": _lowest_if_set},
+    }
+
     def __init__(self, arrays: Arrays, model: Model) -> None:
         output, start_ps = model.scenario.output, model.program.start_ps
         self._arrays, self._clock, self._start_ps = arrays, arrays["clock"][0], start_ps
@@ -44,11 +55,8 @@ class Bins:
         self._columns = {"port_bins": ports, "rate_bins": watched}
         fitting = (_CELLS_WHEN_ASKED if output.series_interval else _CELLS) // (ports + watched)
         self._most = max(fitting if output.series_interval else min(fitting, _MOST_BINS), _FEWEST_BINS)
-        self._clock["first_bin_ps"], self._clock["bin_ps"], self._clock["columns"] = (
-            start_ps,
-            first_width_ps(model),
-            watched,
-        )
+        self._clock["first_bin_ps"], self._clock["bin_ps"] = start_ps, first_width_ps(model)
+        self._clock["columns"] = watched
         arrays["port_bins"], arrays["rate_bins"] = new_table(PortBin, 0), new_table(RateBin, 0)
         self.reach(start_ps)
 
@@ -59,12 +67,9 @@ class Bins:
         return min(self._start_ps + bins * self._width_ps, NEVER)
 
     def reach(self, time_ps: int) -> None:
+        used = int(self._clock["bins"])
         while time_ps >= self._start_ps + self._most * self._width_ps:
-            self._clock["bin_ps"] *= 2
-            _merge_pairs(
-                self._table("port_bins"), {"sent_bytes": np.add, "peak_bytes": np.maximum, "paused_ps": np.add}
-            )
-            _merge_pairs(self._table("rate_bins"), {"acked_bytes": np.add, "lowest_rate_bps": _lowest_if_set})
+            used = self._merge_pairs(used + used % 2)
         if time_ps >= self.until_ps:
             bins = min(2 * ((time_ps - self._start_ps) // self._width_ps + _FEWEST_BINS), self._most) + self._spare()
             self._clock["bins"] = bins + bins % 2
@@ -90,13 +95,11 @@ class Bins:
     def _table(self, name: str) -> np.ndarray:
         return self._arrays[name].reshape(self._clock["bins"], self._columns[name])
 
-
-def _lowest_if_set(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.where((one == 0) | (other == 0), one + other, np.minimum(one, other))
-
-
-def _merge_pairs(table: np.ndarray, rules: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]) -> None:
-    half = len(table) // 2
-    for field, merge in rules.items():
-        table[field][:half] = merge(table[field][0::2], table[field][1::2])
-        table[field][half:] = 0
+    def _merge_pairs(self, used: int) -> int:
+        """Of the first so many bins. Returns how many they become."""
+        self._clock["bin_ps"] *= 2
+        for name, merges in self._MERGES.items():
+            for field, merge in merges.items():
+                cells = self._table(name)[field][:used]
+                cells[: used // 2], cells[used // 2 :] = merge(cells[0::2], cells[1::2]), 0
+        return used // 2

@@ -8,22 +8,26 @@ import numpy as np
 from fabric.engine.packet.deadlock import deadlocked_ports
 from fabric.engine.packet.layout import Arrays
 from fabric.engine.packet.plan.model import Model
-from fabric.engine.packet.state.codes import BAD_RATE, BAD_WINDOW, MOST_TIMEOUTS
+from fabric.engine.packet.state.codes import BAD_RATE, BAD_WINDOW, ENDLESS_TIMERS, MAX_TIMER_CALLS, MOST_TIMEOUTS
 from fabric.engine.state import CLEARANCE, NEVER, OPEN, PART, RUNNING, WAITING
 from fabric.inputs.units import PS_PER_S, format_time
 from fabric.native.records import NONE
 from fabric.policy.call import Hook
 from fabric.workload.trace import Kind
 
+OUT_OF_TIME = "Simulated time ran past its limit of 45 days."
+
 _MOST_LINES = 8
 
 
-def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException | None]) -> str:
+def explain_failure(model: Model, arrays: Arrays, raised: list[BaseException]) -> str:
     worker = min(arrays["workers"][arrays["workers"]["failure"] != 0], key=lambda worker: worker["failed_ps"])
     hook = Hook(worker["failed_hook"])
     faults = {
         BAD_RATE: "set a rate that is NaN or under 1 b/s; keep it above a floor, or close window_bytes to stop sending",
         BAD_WINDOW: "set a window that is NaN or negative; keep it at zero or above",
+        ENDLESS_TIMERS: f"ran {MAX_TIMER_CALLS:,} times to catch up, as its timers restart each other; "
+        "stop them while the connection is idle, or let one timer repeat and count its periods",
     }
     fault = faults.get(worker["failure"]) or f"raised {repr(raised[0]) if raised else 'an exception'}"
     if worker["failure"] not in faults and raised and isinstance(raised[0], FloatingPointError):

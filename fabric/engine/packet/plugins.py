@@ -7,9 +7,8 @@ from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.plan.recording import RECORD_OF, Recorded
 from fabric.engine.packet.state.codes import OF_HOST, OF_PORT, OF_RECEIVER, OF_SENDER
 from fabric.engine.packet.state.policies import Plugin, Probe
-from fabric.native.records import NONE, new_table
+from fabric.native.records import NONE, WORD_BYTES, new_table
 
-_WORD_BYTES = 8
 _STEMS = {
     "State": "sender_state",
     "ReceiverState": "receiver_state",
@@ -35,7 +34,7 @@ def policy_tables(model: Model, addresses: list[int]) -> dict[str, np.ndarray]:
             probe["source"] = NONE
         else:
             first_word = plugins[f"{_STEMS[RECORD_OF[recorded.source]]}_at"][recorded.policy]
-            probe["source"], probe["word"] = recorded.source, first_word + recorded.offset_bytes // _WORD_BYTES
+            probe["source"], probe["word"] = recorded.source, first_word + recorded.offset_bytes // WORD_BYTES
     return arrays | {
         "host_states": np.tile(arrays["fresh_host_state"], hosts),
         "port_states": np.tile(arrays["fresh_port_state"], ports),
@@ -46,7 +45,7 @@ def policy_tables(model: Model, addresses: list[int]) -> dict[str, np.ndarray]:
 
 def _side_by_side(rows: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
     """As words; and where each begins."""
-    parts = [np.frombuffer(row.tobytes() + bytes(-row.nbytes % _WORD_BYTES), np.int64) for row in rows]
+    parts = [np.frombuffer(row.tobytes() + bytes(-row.nbytes % WORD_BYTES), np.int64) for row in rows]
     return np.concatenate(parts), np.cumsum([0, *map(len, parts[:-1])]).tolist()
 
 
@@ -126,4 +125,4 @@ def _values(recorded: Recorded, arrays: dict[str, np.ndarray], probe: int, slots
         return arrays["samples"][recorded.name][slots]
     words = arrays["sample_words"].reshape(-1, len(arrays["probes"]))[slots, probe]
     size_bytes = recorded.dtype.itemsize
-    return words.view(recorded.dtype)[recorded.offset_bytes % _WORD_BYTES // size_bytes :: _WORD_BYTES // size_bytes]
+    return words.view(recorded.dtype)[recorded.offset_bytes % WORD_BYTES // size_bytes :: WORD_BYTES // size_bytes]

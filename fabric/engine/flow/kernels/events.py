@@ -14,7 +14,7 @@ from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.queue import first_key, pop, size_of
 from fabric.engine.flow.state import ALARM, ARRIVAL, DRAINED, KIND_BITS, READY, STOP, WINDOW_FULL, Flows
 from fabric.engine.packet.kernels.paths import find_paths
-from fabric.engine.pools import RESERVE_SLOTS
+from fabric.engine.slots import RESERVE_SLOTS
 from fabric.engine.state import NEVER
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
@@ -39,7 +39,6 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
             _run_event(sim, sharing, pop(sim.agenda))
         elif is_stale(sharing):
             share_links(sim, sharing)
-            run.events_left -= sharing.progress.changed_flows
         else:
             run.next_ps = min(first_key(sim.agenda), run.stop_ps)
             if run.next_ps >= run.until_ps:
@@ -51,12 +50,9 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
 
 @inline
 def _has_room(sim: Flows, sharing: Sharing) -> bool:
-    return (
-        not sim.status.must_return
-        and size_of(sim.agenda) + 2 * len(sim.streams) + sim.settings.hosts + 2 * RESERVE_SLOTS < len(sim.agenda)
-        and 2 * (sim.run.crossings + sim.run.spare_crossings)
-        < len(sharing.crossings)  # a ring's loads are as many again
-    )
+    events = size_of(sim.agenda) + 2 * len(sim.streams) + sim.settings.hosts + 2 * RESERVE_SLOTS
+    crossings = 2 * (sim.run.crossings + sim.run.spare_crossings)  # a ring's loads are as many again
+    return not sim.status.must_return and events < len(sim.agenda) and crossings < len(sharing.crossings)
 
 
 @inline

@@ -2,41 +2,36 @@
 
 from fabric.engine.executor.messages import on_message_acknowledged, on_message_arrived
 from fabric.engine.flow.kernels.agenda import schedule
-from fabric.engine.flow.kernels.paths import count_packets, count_wire_bytes, time_message, trace
+from fabric.engine.flow.kernels.paths import count_wire_bytes, time_message, trace
 from fabric.engine.flow.kernels.replays import learn_loads
 from fabric.engine.flow.kernels.streams import catch_up, foresee, let_fly, ready_ps, start_stream
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ACKNOWLEDGEMENT, READY, STOP, Flows
-from fabric.engine.packet.kernels.connections import find_connection
-from fabric.engine.packet.kernels.posting import CHANNEL_SHIFT, GROUP_BITS
-from fabric.engine.pools import give, take
-from fabric.engine.state import CLEARANCE, MESSAGES, NEVER, PART, UNUSED, Message
+from fabric.engine.packet.kernels.parts import (
+    connect,
+    cut_to,
+    split,
+    take_part,
+    whole_if_acknowledged,
+    whole_if_arrived,
+)
+from fabric.engine.state import CLEARANCE, NEVER, Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
 
 @kernel
 def post_message(sim: Flows, sharing: Sharing, slot: int) -> None:
-    message, settings, now = sim.messages[slot], sim.settings, sim.run.now_ps
-    group = sim.ops[message.op].queue_pair ^ (message.channel << CHANNEL_SHIFT)
-    message.whole, message.connection = NONE, find_connection(sim, message, group, now)
-    first = sim.senders[message.connection]
-    if settings.queue_pairs == 1 or sim.ports[first.port].is_nvlink or message.phase == CLEARANCE:
+    message, now = sim.messages[slot], sim.run.now_ps
+    if not connect(sim, message, now) or message.phase == CLEARANCE:
         if _append(sim, sharing, slot):
             start_stream(sim, sharing, message.connection)
         return
-    packets = count_packets(sim, message.size_bytes)
-    parts, left_bytes = min(packets, settings.most_parts), message.size_bytes
-    message.unarrived_parts = message.unacknowledged_parts = parts
+    parts = split(sim, message)
     for number in range(parts):
-        at = take(sim, MESSAGES)
-        part = sim.messages[at]
-        part.size_bytes = min((packets // parts + (number < packets % parts)) * settings.mtu_bytes, left_bytes)
-        part.whole, part.posted_ps, part.phase, left_bytes = slot, message.posted_ps, PART, left_bytes - part.size_bytes
-        part.connection = find_connection(sim, message, group + (first.next_queue_pair << GROUP_BITS), now)
-        first.next_queue_pair = (first.next_queue_pair + 1) % settings.queue_pairs
-        if _append(sim, sharing, at):
-            schedule(sim, now, READY, part.connection)  # there is room for one new path in an event
+        part = take_part(sim, slot, number, parts, now)
+        if _append(sim, sharing, part):
+            schedule(sim, now, READY, sim.messages[part].connection)  # there is room for one new path in an event
 
 
 @kernel
@@ -64,27 +59,25 @@ def _append(sim: Flows, sharing: Sharing, slot: int) -> bool:
 
 @kernel
 def on_stop(sim: Flows, sharing: Sharing, connection: int) -> None:
-    """An unbounded flow ends with the next packet that it begins."""
+    """A flow ends with the next packet that it begins, unless its size ends it sooner."""
+    if sim.senders[connection].first_message == NONE:
+        return
     stream, message = sim.streams[connection], sim.messages[sim.senders[connection].first_message]
     catch_up(sim, connection)
-    size_bytes = (int(-(-stream.sent_bytes // sim.settings.full_packet_bytes)) + 1) * sim.settings.mtu_bytes
-    if message.whole != NONE:
-        sim.messages[message.whole].size_bytes += size_bytes - message.size_bytes
-    message.size_bytes, stream.wire_bytes = size_bytes, count_wire_bytes(sim, size_bytes)
+    cut_to(sim, message, (int(-(-stream.sent_bytes // sim.settings.full_packet_bytes)) + 1) * sim.settings.mtu_bytes)
+    stream.wire_bytes = count_wire_bytes(sim, message.size_bytes)
     foresee(sim, sharing, connection)
 
 
 @inline
 def on_arrival(sim: Flows, slot: int) -> None:
-    message, now = sim.messages[slot], sim.run.now_ps
-    schedule(sim, now + sim.streams[message.connection].ack_ps, ACKNOWLEDGEMENT, slot)
-    if message.whole != NONE:
-        message = sim.messages[message.whole]
-        message.unarrived_parts -= 1
-        if message.unarrived_parts:
-            return
-    sim.run.host = _fold(sim, message) if len(sim.twin_ops) else message.dst
-    on_message_arrived(sim, message, now)
+    now = sim.run.now_ps
+    schedule(sim, now + sim.streams[sim.messages[slot].connection].ack_ps, ACKNOWLEDGEMENT, slot)
+    whole = whole_if_arrived(sim, slot)
+    if whole != NONE:
+        message = sim.messages[whole]
+        sim.run.host = _fold(sim, message) if len(sim.twin_ops) else message.dst
+        on_message_arrived(sim, message, now)
 
 
 @kernel
@@ -103,14 +96,10 @@ def on_acknowledgement(sim: Flows, sharing: Sharing, slot: int) -> None:
     if len(sim.habits):
         learn_loads(sim, sharing, message)
     sim.senders[message.connection].acked_packet += 1
-    if message.whole != NONE:
-        message.phase = UNUSED
-        give(sim, MESSAGES, slot)
-        slot = message.whole
-        message = sim.messages[slot]
-        message.unacknowledged_parts -= 1
-        if message.unacknowledged_parts:
-            return
+    slot = whole_if_acknowledged(sim, slot)
+    if slot == NONE:
+        return
+    message = sim.messages[slot]
     time_message(sim, message.connection, message.size_bytes)
     message.alone_ps = sim.settings.host_latency_ps + sim.streams[message.connection].alone_ps
     sim.run.host = sim.ranks[sim.ops[message.op].rank].host

@@ -4,17 +4,13 @@ from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import Flows
 from fabric.engine.packet.kernels.connections import measure_path
 from fabric.engine.packet.kernels.links import lag_ps, new_packet, time_for
+from fabric.engine.packet.kernels.parts import count_packets
 from fabric.engine.packet.kernels.paths import time_alone
 from fabric.engine.packet.kernels.routing.choice import TABLE, TOFU, TREE, next_port
 from fabric.engine.packet.kernels.routing.tables import cell_of, is_switch
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 from fabric.topology.routes import TOFU_UNIT_NODES
-
-
-@inline
-def count_packets(sim: Flows, size_bytes: int) -> int:
-    return max(size_bytes - 1, 0) // sim.settings.mtu_bytes + 1
 
 
 @inline

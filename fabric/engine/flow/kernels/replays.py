@@ -4,9 +4,10 @@ from fabric.engine.alarms import set_alarm
 from fabric.engine.executor.messages import advance_op
 from fabric.engine.executor.ranks import FIRST_COLLECTIVE, start_op
 from fabric.engine.flow.kernels.agenda import expect_alarm
-from fabric.engine.flow.kernels.paths import count_packets, count_wire_bytes
+from fabric.engine.flow.kernels.paths import count_wire_bytes
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import Flows, Habit, Lesson
+from fabric.engine.packet.kernels.parts import count_packets
 from fabric.engine.state import CLEARANCE, NEVER, READY, RUNNING, Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
@@ -69,11 +70,8 @@ def _enter(sim: Flows, habit: Habit, index: int) -> None:
     habit.entered = (habit.entered + 1) % op.members
     if habit.entered:
         return
-    habit.start_ps, habit.skew_ps, habit.first_start_ps = (
-        now,
-        now - habit.first_entry_ps,
-        min(habit.first_start_ps, now),
-    )
+    habit.start_ps, habit.skew_ps = now, now - habit.first_entry_ps
+    habit.first_start_ps = min(habit.first_start_ps, now)
     sim.run.replays += habit.is_replayed
     for member in range(op.members if habit.is_replayed else 0):
         lesson = sim.lessons[habit.first_lesson + member]

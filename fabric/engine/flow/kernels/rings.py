@@ -27,7 +27,7 @@ def survey_edge(sim: Flows, sharing: Sharing) -> None:
     members = sim.ops[message.op].members
     if edge.member + 1 < members:
         return
-    solve(sharing)
+    solve(sharing, False)
     habit.is_learnt, first = True, at + 1 - members
     for index in range(first, at + 1):
         connection = sim.edges[index].connection

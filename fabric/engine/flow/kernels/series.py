@@ -1,9 +1,9 @@
 """Counts what flows have sent: when a message drains, and at the end of each bin."""
 
-from fabric.engine.flow.kernels.paths import count_packets
 from fabric.engine.flow.kernels.replays import count_replayed
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import Flows, Stream
+from fabric.engine.packet.kernels.parts import count_packets
 from fabric.engine.state import CLEARANCE
 from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel

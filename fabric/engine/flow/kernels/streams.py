@@ -71,7 +71,9 @@ def stop_stream(sim: Flows, sharing: Sharing, connection: int) -> None:
 
 @kernel
 def share_links(sim: Flows, sharing: Sharing) -> None:
-    solve(sharing)
+    if not solve(sharing, True):
+        return
+    sim.run.events_left -= sharing.progress.changed_flows
     for at in range(sharing.progress.changed_flows):
         connection = sharing.changed_flows[at]
         catch_up(sim, connection)

@@ -16,23 +16,40 @@ _KEYS_PER_BPS, _LAST_KEY = 1024.0, 2.0**61
 
 
 @kernel
-def solve(sharing: Sharing) -> None:
+def solve(sharing: Sharing, may_pause: bool) -> bool:
+    """Returns False if it paused for Python. Call it again then, with no change in between."""
     progress = sharing.progress
-    progress.round, progress.water_bps, progress.changed_flows = progress.round + 1, 0.0, 0
-    for at in range(progress.new_flows):
-        index = sharing.new_flows[at]
-        flow = sharing.flows[index]
-        flow.is_new = False
-        if flow.is_running and not _fix_if_alone(sharing, index):
-            _open_links_of(sharing, flow)
-    for at in range(progress.touched_links):
-        sharing.links[sharing.touched_links[at]].is_touched = False
-        if _may_matter(sharing, sharing.touched_links[at]):
-            _open(sharing, sharing.touched_links[at])
-    progress.new_flows = progress.touched_links = 0
-    while size_of(sharing.levels):
-        key = first_key(sharing.levels)
-        _reach(sharing, pop(sharing.levels), key)
+    if not progress.is_solving:
+        progress.round, progress.water_bps, progress.changed_flows, progress.steps = progress.round + 1, 0.0, 0, 0
+    progress.is_solving = True
+    while not (sharing.status.must_return and may_pause):
+        if progress.steps < progress.new_flows:
+            _begin_flow(sharing, sharing.new_flows[progress.steps])
+        elif progress.steps < progress.new_flows + progress.touched_links:
+            _begin_link(sharing, sharing.touched_links[progress.steps - progress.new_flows])
+        elif size_of(sharing.levels):
+            key = first_key(sharing.levels)
+            _reach(sharing, pop(sharing.levels), key)
+        else:
+            progress.is_solving, progress.new_flows, progress.touched_links = False, 0, 0
+            return True
+        progress.steps += 1
+    return False
+
+
+@inline
+def _begin_flow(sharing: Sharing, index: int) -> None:
+    flow = sharing.flows[index]
+    flow.is_new = False
+    if flow.is_running and not _fix_if_alone(sharing, index):
+        _open_links_of(sharing, flow)
+
+
+@inline
+def _begin_link(sharing: Sharing, index: int) -> None:
+    sharing.links[index].is_touched = False
+    if _may_matter(sharing, index):
+        _open(sharing, index)
 
 
 @inline

@@ -5,6 +5,7 @@ link of its own.
 """
 
 from fabric.engine.flow.queue import Entry
+from fabric.engine.state import Status
 from fabric.native.records import Frame, Record, Table, f64, flag, i32, i64
 
 
@@ -44,15 +45,18 @@ class Flow(Record):
 
 
 class Progress(Record):
+    is_solving: flag  # a solve was paused
     round: i64
     water_bps: f64
     new_flows: i64  # how long each list is
     touched_links: i64
     changed_flows: i64
+    steps: i64  # of this solve: first one for each new flow and touched link
 
 
 class Sharing(Frame):
     progress: Progress
+    status: Status
     links: Table[Link]
     crossings: Table[Crossing]
     flows: Table[Flow]

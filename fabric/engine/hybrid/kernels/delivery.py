@@ -106,12 +106,8 @@ def _time_train(sim: Fluid, stream: Stream, parcel: Parcel, message: Message, pa
 @inline
 def count_delivered(sim: Fluid, connection: int, message: Message, packets: int) -> None:
     """They count as sent and acknowledged only now, so that packets can take over from here."""
-    sender, receiver, stream, worker = (
-        sim.senders[connection],
-        sim.receivers[connection],
-        sim.streams[connection],
-        sim.worker,
-    )
+    sender, receiver = sim.senders[connection], sim.receivers[connection]
+    stream, worker = sim.streams[connection], sim.worker
     receiver.expected_packet += packets
     offset_bytes = (receiver.expected_packet - message.first_packet) * sim.settings.mtu_bytes
     payload_bytes = message.first_byte + min(offset_bytes, message.size_bytes) - sender.acked_byte

@@ -66,7 +66,7 @@ def run_message_event(sim: Fluid) -> None:
         complete_message(sim, sender, now)
         watch_host(sim, sim.ranks[sender.rank].host)
     else:
-        report_arrival(sim, message, now)
+        report_arrival(sim, slot, now)
         schedule(sim, slot, now + int(sim.streams[message.connection].back_ps), True)
         watch_host(sim, sender.dst)
 

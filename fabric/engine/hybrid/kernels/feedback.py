@@ -5,25 +5,22 @@ it does something.
 """
 
 from fabric.engine.hybrid.kernels.routes import give_up
-from fabric.engine.hybrid.state import MOST_NOTICES, PER_PACKET, Fluid, Stream
+from fabric.engine.hybrid.state import MAX_NOTICES, PER_PACKET, Fluid, Stream
 from fabric.engine.packet.kernels.hooks import (
     ON_ACK,
     ON_NOTIFICATION,
     ON_RECEIVE,
-    ON_RECEIVER_TIMER,
     ON_SEND,
-    ON_TIMER,
     close_call,
-    find_next_timer,
     has_hook,
     invoke,
     open_call,
+    ring_timer,
 )
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel, lowest_bit
 from fabric.native.records import Table, i64
-from fabric.policy.call import TIMERS
 
 _IDLE_CALLS = 64  # then it sees one packet of each train
 _DORMANT_CALLS, _DORMANT_STEPS = 255, 8  # and then one in so many steps
@@ -54,7 +51,7 @@ def is_sender_dormant(sim: Fluid, connection: int, wait_ps: float) -> bool:
 @kernel
 def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
     train, stream, call, end = sim.train, sim.streams[connection], sim.call, 2 * connection + 1
-    open_call(sim, end, int(train.first_ps))
+    open_call(sim, end, sim.clock.shown_ps)
     call.packet_entropy = sim.senders[connection].entropy
     shown, probed = _choose(sim, stream.idle_receives)
     while shown:
@@ -62,7 +59,7 @@ def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
         shown &= shown - 1
         now = stream.receiver_ps = max(int(train.first_ps + packet * train.gap_ps), stream.receiver_ps + 1)
         if sim.ends[end].next_timer_ps <= now:
-            _run_timers(sim, end, now)
+            _ring_timers(sim, end, now)
         _show(sim, packet)
         if packet == probed:
             stream.idle_receives = _probe(sim, end, ON_RECEIVE, now, stream.idle_receives)
@@ -75,7 +72,7 @@ def show_receiver(sim: Fluid, connection: int, expects_more: bool) -> None:
     if not expects_more and sim.ends[end].next_timer_ps != NEVER:
         now = max(now, min(sim.ends[end].next_timer_ps, now + sim.stepper.step_ps))
     if sim.ends[end].next_timer_ps <= now:
-        _run_timers(sim, end, now)
+        _ring_timers(sim, end, now)
         stream.receiver_ps = max(stream.receiver_ps, now)
     close_call(sim, end, now)
 
@@ -85,7 +82,7 @@ def show_sender(sim: Fluid, connection: int) -> None:
     """A packet's sending is shown just before its ACK, so that the policy's clock never runs back."""
     train, sender, stream, call = sim.train, sim.senders[connection], sim.streams[connection], sim.call
     end, first_ps, mtu_bytes = 2 * connection, train.first_ps + stream.back_ps, sim.settings.mtu_bytes
-    open_call(sim, end, int(first_ps))
+    open_call(sim, end, sim.clock.shown_ps)
     call.packet_entropy = sender.entropy
     sends, probed = _choose(sim, stream.idle_sends)
     is_sampled = sim.stepper.steps % _DORMANT_STEPS == 0
@@ -148,8 +145,8 @@ def _show_plain_acks(sim: Fluid, connection: int, packet: int) -> int:
 
 @kernel
 def run_sender_timers(sim: Fluid, connection: int, now: int) -> None:
-    open_call(sim, 2 * connection, now)
-    _catch_up(sim, connection, MOST_NOTICES, now)
+    open_call(sim, 2 * connection, sim.clock.shown_ps)
+    _catch_up(sim, connection, MAX_NOTICES, now)
     _close_sender(sim, connection, now)
 
 
@@ -202,9 +199,8 @@ def _probe(sim: Fluid, end: int, hook: int, now: int, idle_calls: int) -> int:
     for word in range(host_words):
         sim.state_before[own_words + word] = sim.host_states[host * host_words + word]
     invoke(sim, end, hook, now)
-    changes = _changes(sim, 0, states, end >> 1, own_words) | _changes(
-        sim, own_words, sim.host_states, host, host_words
-    )
+    changes = _changes(sim, 0, states, end >> 1, own_words)
+    changes |= _changes(sim, own_words, sim.host_states, host, host_words)
     changes |= call.changed_timers | (call.random_state ^ random_state)
     if changes or call.sends_control or call.rate_bps != rate_bps or call.window_bytes != window_bytes:
         return 0
@@ -225,44 +221,32 @@ def _catch_up(sim: Fluid, connection: int, notice: int, now: int) -> int:
     stream, call, end = sim.streams[connection], sim.call, 2 * connection
     while notice < sim.train.notices and sim.notices_ps[notice] <= now:
         stream.sender_ps = max(sim.notices_ps[notice], stream.sender_ps + 1)
-        _run_timers(sim, end, stream.sender_ps)
+        _ring_timers(sim, end, stream.sender_ps)
         if has_hook(sim.senders[connection].hooks, ON_NOTIFICATION):
             call.marked, call.is_control, call.ends_message, call.payload_bytes = False, True, False, 0
             invoke(sim, end, ON_NOTIFICATION, stream.sender_ps)
         notice += 1
     if sim.ends[end].next_timer_ps <= now:
-        _run_timers(sim, end, now)
+        _ring_timers(sim, end, now)
         stream.sender_ps = max(stream.sender_ps, now)
     return notice
 
 
 @kernel
-def _run_timers(sim: Fluid, end: int, now: int) -> None:
-    """As the packet engine does, but within a call that is open."""
-    call = sim.call
+def _ring_timers(sim: Fluid, end: int, now: int) -> None:
+    """Within an open call. A receiver's ring period by period while data flows, since each may send a notification."""
+    rung = 0
     while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
-        due_ps, number = sim.ends[end].next_timer_ps, 0
-        while sim.timers[end * TIMERS + number].due_ps != due_ps:
-            number += 1
-        timer = sim.timers[end * TIMERS + number]
-        # A receiver's timers ring one by one while data flows, since each may send a notification.
-        is_flowing = end & 1 and now - due_ps < 2 * sim.stepper.step_ps
-        periods = 1 if is_flowing else (now - due_ps) // timer.period_ps + 1
-        timer.due_ps += periods * timer.period_ps
-        last_period_ps = timer.due_ps - timer.period_ps
-        call.number, call.periods = number, periods
-        invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
-        if call.changed_timers & (1 << number) and timer.due_ps != NEVER:
-            timer.due_ps = last_period_ps + timer.period_ps
-        find_next_timer(sim, end)
-        if end & 1 and call.sends_control:
+        due_ps, rung = sim.ends[end].next_timer_ps, rung + 1
+        ring_timer(sim, end, due_ps if end & 1 and now - due_ps < 2 * sim.stepper.step_ps else now, rung)
+        if end & 1 and sim.call.sends_control:
             _send_notice(sim, end, due_ps)
 
 
 @inline
 def _send_notice(sim: Fluid, end: int, now: int) -> None:
     train, sim.call.sends_control = sim.train, False
-    if train.notices == MOST_NOTICES:
+    if train.notices == MAX_NOTICES:
         give_up(sim, PER_PACKET)
         return
     sim.notices_ps[train.notices] = now + int(sim.streams[end >> 1].back_ps)

@@ -42,11 +42,8 @@ def take_over(sim: Fluid) -> None:
 
 @kernel
 def _start_at_receiver(sim: Fluid, connection: int) -> None:
-    sender, stream, expected = (
-        sim.senders[connection],
-        sim.streams[connection],
-        sim.receivers[connection].expected_packet,
-    )
+    sender, stream = sim.senders[connection], sim.streams[connection]
+    expected = sim.receivers[connection].expected_packet
     before_byte, slot, now = sender.acked_byte, int(sender.first_message), sim.stepper.now_ps
     stream.arrived_ps, stream.sent_ps, stream.policy_rate = now - int(stream.back_ps / 2), now, 1 / sender.ps_per_byte
     while slot != NONE and sim.messages[slot].end_packet <= expected:

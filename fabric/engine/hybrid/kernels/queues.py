@@ -21,7 +21,7 @@ def serve_queue(sim: Fluid, index: int) -> bool:
         seal_batch(sim, link)
         link.fresh_batch = link.last_batch
     mean_bytes = (before_bytes + max(link.queued_bytes - allowed_bytes, 0.0)) / 2
-    marked_share = _marked_share(sim, index, mean_bytes) if mean_bytes > link.kmin_bytes else 0.0
+    link.marked_share = _marked_share(sim, index, mean_bytes) if mean_bytes > link.kmin_bytes else 0.0
     while link.first_batch != NONE:
         slot = link.first_batch
         batch = sim.batches[slot]
@@ -29,10 +29,10 @@ def serve_queue(sim: Fluid, index: int) -> bool:
         finish_ps = max(start_ps + busy_ps, batch.end_ps)
         if start_ps + busy_ps > end_ps + _SLACK_PS:
             if start_ps < end_ps:
-                _send(sim, link, batch, (end_ps - start_ps) / busy_ps, start_ps, finish_ps, marked_share)
+                _send(sim, link, batch, (end_ps - start_ps) / busy_ps, start_ps, finish_ps)
                 link.free_ps = end_ps
             break
-        _send(sim, link, batch, 1.0, start_ps, finish_ps, marked_share)
+        _send(sim, link, batch, 1.0, start_ps, finish_ps)
         link.free_ps, link.first_batch = start_ps + busy_ps, batch.next
         if finish_ps < end_ps:
             link.free_ps = finish_ps
@@ -56,9 +56,7 @@ def _marked_share(sim: Fluid, index: int, queued_bytes: float) -> float:
 
 
 @inline
-def _send(
-    sim: Fluid, link: Link, batch: Batch, share: float, start_ps: float, finish_ps: float, marked_share: float
-) -> None:
+def _send(sim: Fluid, link: Link, batch: Batch, share: float, start_ps: float, finish_ps: float) -> None:
     """This share of each parcel. The whole batch would leave between the two times, in the order that it came."""
     stretch = (finish_ps - start_ps) / max(batch.end_ps - batch.start_ps, 1.0)
     earliest_ps = float(sim.stepper.now_ps - sim.stepper.step_ps)
@@ -75,8 +73,8 @@ def _send(
         first_ps = max(start_ps + (parcel.start_ps - batch.start_ps) * stretch, earliest_ps, parcel.start_ps)
         last_ps = max(start_ps + (parcel.end_ps - batch.start_ps) * stretch, earliest_ps, parcel.end_ps)
         parcel.start_ps, parcel.end_ps = min(first_ps, latest_ps), min(last_ps, latest_ps)
-        if marked_share:
-            marked_bytes = marked_share * (parcel.size_bytes - parcel.marked_bytes)
+        if link.marked_share:
+            marked_bytes = link.marked_share * (parcel.size_bytes - parcel.marked_bytes)
             parcel.marked_bytes += marked_bytes
             link.marks += marked_bytes / sim.settings.full_packet_bytes
         parcel.hop += 1

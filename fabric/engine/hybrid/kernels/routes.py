@@ -8,7 +8,7 @@ from fabric.engine.state import Message
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
-MOST_LAG_STEPS = 2.0
+_MAX_LAG_STEPS = 2.0
 
 
 @inline
@@ -46,7 +46,7 @@ def route_stream(sim: Fluid, connection: int) -> bool:
     stream.round_trip_ps = time_alone(sim, connection, sim.settings.mtu_bytes)[0]
     stream.back_ps = time_alone(sim, connection, 0)[0] / 2
     stream.forward_ps = stream.round_trip_ps - stream.back_ps - full_bytes * first.ps_per_byte
-    if stream.round_trip_ps > MOST_LAG_STEPS * stepper.step_ps:
+    if stream.round_trip_ps > _MAX_LAG_STEPS * stepper.step_ps:
         give_up(sim, LONG_ROUTE)
         return False
     stream.lag = min(max(stream.round_trip_ps / stepper.step_ps - 0.5, 0.0), 1.0)

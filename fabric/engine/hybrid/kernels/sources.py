@@ -42,12 +42,8 @@ def serve_host(sim: Fluid, index: int) -> bool:
 
 @inline
 def _begin_step(sim: Fluid, link: Link, connection: int) -> None:
-    sender, stream, now, step_ps = (
-        sim.senders[connection],
-        sim.streams[connection],
-        sim.stepper.now_ps,
-        sim.stepper.step_ps,
-    )
+    sender, stream = sim.senders[connection], sim.streams[connection]
+    now, step_ps = sim.stepper.now_ps, sim.stepper.step_ps
     if sim.ends[2 * connection].next_timer_ps <= now + step_ps // 2:
         run_sender_timers(sim, connection, now + step_ps // 2)
     policy_rate = 1 / sender.ps_per_byte

@@ -7,12 +7,23 @@ from fabric.engine.hybrid.kernels.queues import serve_queue
 from fabric.engine.hybrid.kernels.routes import give_up, make_due, settle_levels
 from fabric.engine.hybrid.kernels.series import tally_steps
 from fabric.engine.hybrid.kernels.sources import serve_host
-from fabric.engine.hybrid.state import AT_LIMIT, EMPTY, GOING, HANDING_BACK, LEVELS, STALLED, TAKING_OVER, Fluid
+from fabric.engine.hybrid.state import (
+    AT_LIMIT,
+    EMPTY,
+    FINISHED,
+    GOING,
+    HANDING_BACK,
+    LEVELS,
+    PARCELS_PER_HOP,
+    STALLED,
+    TAKING_OVER,
+    UNFINISHED,
+    Fluid,
+)
 from fabric.engine.state import NEVER
 from fabric.native.kernel import inline, kernel
 from fabric.native.records import NONE
 
-DONE, UNFINISHED = 1, 2  # a kernel that fails returns 0
 _STALLED_STEPS = 4096
 
 
@@ -21,19 +32,13 @@ def run_slice(sim: Fluid) -> int:
     stepper = sim.stepper
     if stepper.task == TAKING_OVER:
         take_over(sim)
-        return DONE
+        return FINISHED
     if stepper.task == HANDING_BACK:
-        return DONE if hand_back(sim) else UNFINISHED
+        return FINISHED if hand_back(sim) else UNFINISHED
     while stepper.work < stepper.until_work and _run_step(sim):
         if stepper.verdict != GOING:
-            return DONE
+            return FINISHED
     return UNFINISHED
-
-
-@inline
-def spare_parcels(routed_hops: int, ports: int) -> int:
-    """The most that a step takes."""
-    return 2 * routed_hops + ports
 
 
 @kernel
@@ -48,10 +53,10 @@ def _run_step(sim: Fluid) -> bool:
     if stepper.now_ps >= stepper.bin_end_ps:
         tally_steps(sim)
         stepper.bin_end_ps = stepper.now_ps + clock.bin_ps - (stepper.now_ps - clock.first_bin_ps) % clock.bin_ps
-    stepper.stepped_ps = stepper.now_ps
+    stepper.stepped_ps, clock.shown_ps = stepper.now_ps, stepper.now_ps + stepper.step_ps
     if not run_events(sim, stepper.now_ps + stepper.step_ps):
         return False
-    if stepper.free_parcels < spare_parcels(stepper.routed_hops, len(sim.ports)):
+    if stepper.free_parcels < PARCELS_PER_HOP * stepper.routed_hops + len(sim.ports):
         return False
     settle_levels(sim)
     stepper.steps += 1

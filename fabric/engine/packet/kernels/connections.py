@@ -8,7 +8,7 @@ from fabric.engine.packet.kernels.routing.tables import ecmp
 from fabric.engine.packet.kernels.samples import follow
 from fabric.engine.packet.state.codes import CONNECTIONS
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.engine.state import NEVER, Message
 from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel, rare

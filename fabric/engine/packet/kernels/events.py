@@ -35,7 +35,7 @@ from fabric.engine.packet.kernels.ports import depart
 from fabric.engine.packet.kernels.posting import post_message
 from fabric.engine.packet.kernels.receiver import on_receiver_alarm, on_request
 from fabric.engine.packet.kernels.routing.choice import destination, next_port, route
-from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm, prefetch_sender
+from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm
 from fabric.engine.packet.kernels.signals import on_signal
 from fabric.engine.packet.kernels.switch import switch_packet
 from fabric.engine.packet.kernels.tails.chains import note_alarm
@@ -43,8 +43,8 @@ from fabric.engine.packet.state.codes import CHUNK_MAIL, CONTROL, CORRUPT, TAKEN
 from fabric.engine.packet.state.packets import Event, Mail
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
-from fabric.native.kernel import address_of, inline, kernel, lowest_bit, prefetch, prefetch_address, rare
-from fabric.native.records import CACHE_LINE_BYTES, NONE
+from fabric.native.kernel import inline, kernel, lowest_bit, prefetch, prefetch_whole, rare
+from fabric.native.records import NONE
 
 _TO_PARK = -2  # in place of an event's port
 _MANY_ENDS, _MANY_SLOTS = 1024, 8192  # from here on, connections fall out of the cache between windows
@@ -95,8 +95,7 @@ def _read_mail(sim: Sim, index: int, event: Event) -> None:
             prefetch(sim.contents, mail.contents)
         else:
             port = event.port
-    prefetch(sim.ports, port)
-    prefetch_address(address_of(sim.ports, port) + CACHE_LINE_BYTES)
+    prefetch_whole(sim.ports, port)
     prefetch(sim.lanes, port * sim.settings.lanes)
 
 
@@ -112,12 +111,12 @@ def _prefetch_further(sim: Sim, count: int) -> None:
             lane = lane_of(sim, index, lowest_bit(sim.ports[index].backlog | 1 << sim.settings.lanes - 1))
             prefetch(sim.queued, lane.first_queued)
             if lane.first_ready != NONE:
-                prefetch_sender(sim, lane.first_ready)
+                prefetch_whole(sim.senders, lane.first_ready)
         elif _class_of(event.key) == ARRIVAL:
             packet = sim.mail[event.mail]
             connection = sim.contents[packet.contents].connection
             if packet.flags & TO_SENDER:
-                prefetch_sender(sim, connection)
+                prefetch_whole(sim.senders, connection)
             else:
                 prefetch(sim.receivers, connection)
 
@@ -126,9 +125,8 @@ def _prefetch_further(sim: Sim, count: int) -> None:
 def run_events(sim: Sim) -> bool:
     """Returns False if it stopped early for Python. It can stop after any event, and go on when called again."""
     worker, start_ps = sim.worker, sim.clock.start_ps
-    last_key = event_key(
-        min(sim.clock.stop_ps, sim.clock.pause_ps, start_ps + sim.settings.window_ps) - start_ps, 0, 0, 0
-    )
+    end_ps = min(sim.clock.stop_ps, sim.clock.pause_ps, start_ps + sim.settings.window_ps)
+    last_key = event_key(end_ps - start_ps, 0, 0, 0)
     at, events, now = worker.next_sorted, 0, worker.last_event_ps
     while True:
         mailed, arisen = sim.sorted[at], sim.heap[1]

@@ -4,10 +4,21 @@ from fabric.engine.packet.kernels.links import new_packet, send_urgent
 from fabric.engine.packet.kernels.paths import path_for
 from fabric.engine.packet.kernels.routing.choice import TOFU
 from fabric.engine.packet.kernels.samples import sample_end
-from fabric.engine.packet.state.codes import BAD_RATE, BAD_WINDOW, CONTENTS, CONTROL, MARKED, RAISED, TO_SENDER, URGENT
+from fabric.engine.packet.state.codes import (
+    BAD_RATE,
+    BAD_WINDOW,
+    CONTENTS,
+    CONTROL,
+    ENDLESS_TIMERS,
+    MARKED,
+    MAX_TIMER_CALLS,
+    RAISED,
+    TO_SENDER,
+    URGENT,
+)
 from fabric.engine.packet.state.policies import Plugin
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import address_of, call_function, inline, kernel, rare
@@ -17,7 +28,7 @@ from fabric.policy.call import ENTROPIES, TIMERS, Hook
 ON_START, ON_SEND, ON_ACK, ON_LOSS = int(Hook.START), int(Hook.SEND), int(Hook.ACK), int(Hook.LOSS)
 ON_NOTIFICATION, ON_RECEIVE, ON_FORWARD = int(Hook.NOTIFICATION), int(Hook.RECEIVE), int(Hook.FORWARD)
 ON_TIMER, ON_RECEIVER_TIMER = int(Hook.TIMER), int(Hook.RECEIVER_TIMER)
-_LOWEST_RATE_BPS = 1.0
+_MIN_RATE_BPS = 1.0
 
 
 @inline
@@ -32,15 +43,18 @@ def copy_record(words: Table[i64], table: Table[i64], row: int) -> None:
 
 
 @inline
+def record_address(table: Table[i64], row_words: int, row: int, at: int) -> int:
+    """Of the policy's own record, which is so many words into the row."""
+    return address_of(table, row * row_words + at, row_words - at)
+
+
+@inline
 def show_packet(sim: Sim, policy: Plugin, slot: int, flags: int) -> None:
     """Make the packet with these contents the event of the next hook."""
     contents, call = sim.contents[slot], sim.call
-    call.header = address_of(sim.headers, slot * len(sim.fresh_header) + policy.header_at)
-    call.payload_bytes, call.packet_entropy, call.ends_message = (
-        contents.payload_bytes,
-        contents.entropy,
-        contents.ends_message,
-    )
+    call.header = record_address(sim.headers, len(sim.fresh_header), slot, policy.header_at)
+    call.payload_bytes, call.packet_entropy = contents.payload_bytes, contents.entropy
+    call.ends_message = contents.ends_message
     call.marked, call.is_control = flags & MARKED != 0, flags & CONTROL != 0
 
 
@@ -61,20 +75,30 @@ def catch_up_timers(sim: Sim, end: int, now: int) -> None:
 @kernel
 def _run_timers(sim: Sim, end: int, now: int) -> None:
     open_call(sim, end, now)
+    rung = 0
     while sim.ends[end].next_timer_ps <= now and not sim.worker.failure:
-        due_ps, number = sim.ends[end].next_timer_ps, 0
-        while sim.timers[end * TIMERS + number].due_ps != due_ps:
-            number += 1
-        timer = sim.timers[end * TIMERS + number]
-        periods = (now - due_ps) // timer.period_ps + 1
-        timer.due_ps += periods * timer.period_ps
-        last_period_ps = timer.due_ps - timer.period_ps
-        sim.call.number, sim.call.periods = number, periods
-        invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
-        if sim.call.changed_timers & (1 << number) and timer.due_ps != NEVER:
-            timer.due_ps = last_period_ps + timer.period_ps  # or the periods just reported would come again
-        find_next_timer(sim, end)
+        rung += 1
+        ring_timer(sim, end, now, rung)
     close_call(sim, end, now)
+
+
+@inline
+def ring_timer(sim: Sim, end: int, until_ps: int, rung: int) -> None:
+    """The next, within an open call, for its periods up to then. `rung` counts those in a row."""
+    due_ps, number = sim.ends[end].next_timer_ps, 0
+    while sim.timers[end * TIMERS + number].due_ps != due_ps:
+        number += 1
+    timer = sim.timers[end * TIMERS + number]
+    periods = (until_ps - due_ps) // timer.period_ps + 1
+    timer.due_ps += periods * timer.period_ps
+    last_period_ps = timer.due_ps - timer.period_ps
+    sim.call.number, sim.call.periods = number, periods
+    invoke(sim, end, ON_RECEIVER_TIMER if end & 1 else ON_TIMER, due_ps)
+    if sim.call.changed_timers & (1 << number) and timer.due_ps != NEVER:
+        timer.due_ps = last_period_ps + timer.period_ps  # or the periods just reported would come again
+    _find_next_timer(sim, end)
+    if rung > MAX_TIMER_CALLS:
+        fail(sim, ENDLESS_TIMERS, end, due_ps)
 
 
 @inline
@@ -86,21 +110,20 @@ def _policy_of(sim: Sim, end: int) -> Plugin:
 def open_call(sim: Sim, index: int, now: int) -> None:
     call, end, connection = sim.call, sim.ends[index], index >> 1
     policy, host = _policy_of(sim, index), end.dst if index & 1 else end.src
-    call.function, call.host_now_s = policy.address, now / PS_PER_S
+    call.function, call.host_now_s = policy.address, max(now, sim.clock.shown_ps) / PS_PER_S
     call.line_rate_bps, call.base_rtt_s, call.hops = end.line_rate_bps, end.base_rtt_s, end.hops
     call.job, call.src, call.dst, call.random_state = end.job, end.src, end.dst, end.random_state
-    call.params = address_of(sim.params, policy.params_at)
-    call.control_header = address_of(sim.control_header, policy.header_at)
-    call.host = address_of(sim.host_states, host * len(sim.fresh_host_state) + policy.host_state_at)
+    call.params = record_address(sim.params, len(sim.params), 0, policy.params_at)
+    call.control_header = record_address(sim.control_header, len(sim.fresh_header), 0, policy.header_at)
+    call.host = record_address(sim.host_states, len(sim.fresh_host_state), host, policy.host_state_at)
     call.sends_control = False
     copy_record(sim.fresh_header, sim.control_header, 0)
     if index & 1:
-        call.state = address_of(
-            sim.receiver_states, connection * len(sim.fresh_receiver_state) + policy.receiver_state_at
-        )
+        row_words = len(sim.fresh_receiver_state)
+        call.state = record_address(sim.receiver_states, row_words, connection, policy.receiver_state_at)
         return
     sender = sim.senders[connection]
-    call.state = address_of(sim.sender_states, connection * len(sim.fresh_sender_state) + policy.sender_state_at)
+    call.state = record_address(sim.sender_states, len(sim.fresh_sender_state), connection, policy.sender_state_at)
     call.rate_bps, call.window_bytes, call.entropy = sender.rate_bps, sender.policy_window_bytes, sender.entropy
     call.remaining_bytes = sender.end_byte - sender.acked_byte
     call.in_flight_bytes = sender.next_byte - sender.acked_byte
@@ -115,7 +138,7 @@ def invoke(sim: Sim, end: int, hook: int, time_ps: int) -> None:
     if not call_function(call.function, call):
         fail(sim, RAISED, end, time_ps)
     elif not end & 1:
-        if not call.rate_bps >= _LOWEST_RATE_BPS:
+        if not call.rate_bps >= _MIN_RATE_BPS:
             fail(sim, BAD_RATE, end, time_ps)
         elif not call.window_bytes >= 0:
             fail(sim, BAD_WINDOW, end, time_ps)
@@ -159,11 +182,11 @@ def _change_timers(sim: Sim, end: int, time_ps: int) -> None:
             timer = sim.timers[end * TIMERS + number]
             timer.period_ps = int((high if number & 1 else low) * PS_PER_S + 0.5)
             timer.due_ps = time_ps + timer.period_ps if timer.period_ps else NEVER
-    find_next_timer(sim, end)
+    _find_next_timer(sim, end)
 
 
 @inline
-def find_next_timer(sim: Sim, end: int) -> None:
+def _find_next_timer(sim: Sim, end: int) -> None:
     due_ps = NEVER
     for number in range(TIMERS):
         due_ps = min(due_ps, sim.timers[end * TIMERS + number].due_ps)

@@ -10,7 +10,8 @@ from fabric.engine.packet.state.codes import CONTENTS, CORRUPT, FROM_PEER
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import give
+from fabric.engine.slots import give
+from fabric.engine.state import LAST_PS
 from fabric.native.kernel import inline, rare
 
 
@@ -35,10 +36,10 @@ def discard(sim: Sim, contents: int) -> None:
 
 @inline
 def occupy(sim: Sim, index: int, port: Port, wire_bytes: int, now: int) -> None:
-    """Take the wire, after whatever has it already."""
+    """Take the wire, after whatever has it already. Urgent packets can book it without end."""
     watch_port(sim, index, port, now)
     port.sent_bytes += wire_bytes
-    port.free_ps = max(now, port.free_ps) + time_for(sim, wire_bytes, port.ps_per_byte)
+    port.free_ps = max(now, min(port.free_ps, LAST_PS)) + time_for(sim, wire_bytes, port.ps_per_byte)
 
 
 @inline

@@ -10,7 +10,7 @@ from fabric.engine.packet.kernels.agenda import ALARM, event_key, push_event
 from fabric.engine.packet.state.codes import CHUNK_BITS, CHUNK_MAIL, MAIL_CHUNKS, MAILBOXES, PARKED, RECIPROCAL_BITS
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import give, take
+from fabric.engine.slots import give, take
 from fabric.engine.state import NEVER
 from fabric.native.kernel import choose, inline, kernel, prefetch, rare
 from fabric.native.records import NONE

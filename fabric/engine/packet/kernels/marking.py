@@ -3,7 +3,7 @@
 from fabric.engine.hashing import mix, uniform
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.classes import share_of
-from fabric.engine.packet.kernels.hooks import ON_FORWARD, fail, has_hook, show_packet
+from fabric.engine.packet.kernels.hooks import ON_FORWARD, fail, has_hook, record_address, show_packet
 from fabric.engine.packet.kernels.links import draw
 from fabric.engine.packet.kernels.routing.choice import destination
 from fabric.engine.packet.kernels.samples import sample_port
@@ -14,7 +14,7 @@ from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, call_function, inline, kernel, rare
+from fabric.native.kernel import call_function, inline, kernel, rare
 
 
 @inline
@@ -82,8 +82,8 @@ def _rate_bps(port: Port) -> float:
 def _apply_rule(sim: Sim, policy: Plugin, index: int, packet: Mail, lane: int, now: int) -> None:
     call, port = sim.call, sim.ports[index]
     show_packet(sim, policy, packet.contents, packet.flags)
-    call.hook, call.params = ON_FORWARD, address_of(sim.params, policy.params_at)
-    call.state = address_of(sim.port_states, index * len(sim.fresh_port_state) + policy.port_state_at)
+    call.hook, call.params = ON_FORWARD, record_address(sim.params, len(sim.params), 0, policy.params_at)
+    call.state = record_address(sim.port_states, len(sim.fresh_port_state), index, policy.port_state_at)
     call.now_s, call.line_rate_bps = now / PS_PER_S, _rate_bps(port)
     call.queued_bytes, call.random_state = _queued_in_class(sim, index, lane), mix(draw(port), 2)
     credit_bytes = lane_of(sim, index, lane).credit_bytes - packet.wire_bytes

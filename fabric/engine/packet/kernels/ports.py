@@ -7,10 +7,10 @@ from fabric.engine.packet.kernels.interfaces import SENDING, first_free_interfac
 from fabric.engine.packet.kernels.links import new_packet, wake_port
 from fabric.engine.packet.kernels.pacing import may_send_ps, review
 from fabric.engine.packet.kernels.queues import dequeue, send_in_lane
-from fabric.engine.packet.kernels.sender import make_packet, prefetch_sender
+from fabric.engine.packet.kernels.sender import make_packet
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
-from fabric.native.kernel import inline, kernel
+from fabric.native.kernel import inline, kernel, prefetch_whole
 from fabric.native.records import NONE
 
 
@@ -37,7 +37,7 @@ def _inject(sim: Sim, index: int, number: int, now: int) -> None:
     connection = lane.first_ready
     sender = sim.senders[connection]
     lane.first_ready, sender.is_ready = sender.next_ready, False
-    prefetch_sender(sim, max(lane.first_ready, 0))
+    prefetch_whole(sim.senders, max(lane.first_ready, 0))
     if sim.settings.is_round_robin:
         share_of(sim, index, number).last_rank = sender.rank
     catch_up_timers(sim, 2 * connection, now)

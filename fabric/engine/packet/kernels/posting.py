@@ -1,46 +1,38 @@
 """Hands a message to a connection, or its parts to several; and reports it when they are all through."""
 
 from fabric.engine.executor.messages import on_message_acknowledged, on_message_arrived
-from fabric.engine.packet.kernels.connections import find_connection
 from fabric.engine.packet.kernels.hooks import ON_START, catch_up_timers, has_hook, run_hook
 from fabric.engine.packet.kernels.mail import expect_alarm
 from fabric.engine.packet.kernels.pacing import review
+from fabric.engine.packet.kernels.parts import (
+    connect,
+    count_packets,
+    split,
+    take_part,
+    whole_if_acknowledged,
+    whole_if_arrived,
+)
 from fabric.engine.packet.kernels.paths import time_alone
 from fabric.engine.packet.kernels.tails.chains import note_acknowledgement, note_post
 from fabric.engine.packet.kernels.tails.senders import note_append
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import give, take
-from fabric.engine.state import MESSAGES, PART, UNUSED, Message
+from fabric.engine.state import Message
 from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
-
-GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
-CHANNEL_SHIFT = 17  # a channel counts as another group
 
 
 @rare
 def post_message(sim: Sim, slot: int, now: int) -> None:
-    message, settings = sim.messages[slot], sim.settings
-    group = sim.ops[message.op].queue_pair ^ (message.channel << CHANNEL_SHIFT)
-    message.whole, message.connection = NONE, find_connection(sim, message, group, now)
-    first = sim.senders[message.connection]
-    if settings.explains:
+    has_parts = connect(sim, sim.messages[slot], now)
+    if sim.settings.explains:
         note_post(sim, slot)
-    if settings.queue_pairs == 1 or sim.ports[first.port].is_nvlink:
+    if not has_parts:
         _append(sim, slot, now)
         return
-    packets = count_packets(sim, message.size_bytes)
-    parts, left_bytes = min(packets, settings.most_parts), message.size_bytes
-    message.unarrived_parts = message.unacknowledged_parts = parts
+    parts = split(sim, sim.messages[slot])
     for number in range(parts):
-        at = take(sim, MESSAGES)
-        part = sim.messages[at]
-        part.size_bytes = min((packets // parts + (number < packets % parts)) * settings.mtu_bytes, left_bytes)
-        part.whole, part.posted_ps, part.phase, left_bytes = slot, message.posted_ps, PART, left_bytes - part.size_bytes
-        part.connection = find_connection(sim, message, group + (first.next_queue_pair << GROUP_BITS), now)
-        first.next_queue_pair = (first.next_queue_pair + 1) % settings.queue_pairs
-        _append(sim, at, now)
+        _append(sim, take_part(sim, slot, number, parts, now), now)
 
 
 @kernel
@@ -71,11 +63,6 @@ def _append(sim: Sim, slot: int, now: int) -> None:
 
 
 @inline
-def count_packets(sim: Sim, size_bytes: int) -> int:
-    return max(size_bytes - 1, 0) // sim.settings.mtu_bytes + 1
-
-
-@inline
 def set_end(sim: Sim, sender: Sender, message: Message) -> None:
     message.end_packet = message.first_packet + count_packets(sim, message.size_bytes)
     sender.end_packet, sender.end_byte = message.end_packet, message.first_byte + message.size_bytes
@@ -89,31 +76,23 @@ def move_to_message(sim: Sim, sender: Sender, slot: int) -> None:
 
 
 @rare
-def report_arrival(sim: Sim, message: Message, now: int) -> None:
-    if message.whole != NONE:
-        message = sim.messages[message.whole]
-        message.unarrived_parts -= 1
-        if message.unarrived_parts:
-            return
-    on_message_arrived(sim, message, now)
+def report_arrival(sim: Sim, slot: int, now: int) -> None:
+    whole = whole_if_arrived(sim, slot)
+    if whole != NONE:
+        on_message_arrived(sim, sim.messages[whole], now)
 
 
 @rare
 def complete_message(sim: Sim, sender: Sender, now: int) -> None:
     """The connection's oldest."""
     slot = sender.first_message
-    message = sim.messages[slot]
-    sender.first_message = message.next
-    if message.next == NONE:
+    sender.first_message = sim.messages[slot].next
+    if sender.first_message == NONE:
         sim.nodes[sender.src].busy_connections -= sender.is_counted
-    if message.whole != NONE:
-        message.phase = UNUSED
-        give(sim, MESSAGES, slot)
-        slot = message.whole
-        message = sim.messages[slot]
-        message.unacknowledged_parts -= 1
-        if message.unacknowledged_parts:
-            return
+    slot = whole_if_acknowledged(sim, slot)
+    if slot == NONE:
+        return
+    message = sim.messages[slot]
     message.alone_ps = sim.settings.host_latency_ps + time_alone(sim, message.connection, message.size_bytes)[0]
     if sim.settings.explains:
         note_acknowledgement(sim, slot, now)

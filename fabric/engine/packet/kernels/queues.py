@@ -10,7 +10,7 @@ from fabric.engine.packet.state.codes import CONTROL, CORRUPT, QUEUED
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.ports import Port
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import give, take
+from fabric.engine.slots import give, take
 from fabric.native.kernel import choose, inline, kernel, prefetch, rare
 from fabric.native.records import NONE
 

@@ -87,7 +87,7 @@ def _accept_in_order(sim: Sim, receiver: Receiver, contents: Contents, now: int)
         sim.worker.delivered_packets += 1
         sim.worker.delivered_bytes += contents.payload_bytes
         if contents.ends_message:
-            report_arrival(sim, sim.messages[contents.message], now)
+            report_arrival(sim, contents.message, now)
         return reply
     sim.worker.discarded_packets += 1
     contents.ends_message = False
@@ -112,7 +112,7 @@ def _accept_in_any_order(sim: Sim, receiver: Receiver, contents: Contents, now: 
     message = sim.messages[contents.message]
     message.arrived_packets += 1
     if message.arrived_packets == message.end_packet - message.first_packet:
-        report_arrival(sim, message, now)
+        report_arrival(sim, contents.message, now)
     set_fate(sim, end, contents.number, ARRIVED)
     while fate_of(sim, end, receiver.expected_packet) == ARRIVED:
         set_fate(sim, end, receiver.expected_packet, SENT)

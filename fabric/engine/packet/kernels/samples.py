@@ -2,7 +2,7 @@
 
 from fabric.engine.packet.state.codes import OF_HOST, OF_PORT, OF_RECEIVER, OF_SENDER, SAMPLES
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.native.kernel import inline, rare
 from fabric.native.records import NONE, Table, i64
 

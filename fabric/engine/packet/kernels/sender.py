@@ -15,6 +15,7 @@ from fabric.engine.packet.kernels.hooks import (
 )
 from fabric.engine.packet.kernels.links import discard
 from fabric.engine.packet.kernels.pacing import deadline_ps, is_window_full, review
+from fabric.engine.packet.kernels.parts import cut_to
 from fabric.engine.packet.kernels.posting import complete_message, move_to_message, set_end
 from fabric.engine.packet.kernels.selective import forget, learn, take_lost, time_out
 from fabric.engine.packet.kernels.series import record_rate
@@ -23,19 +24,11 @@ from fabric.engine.packet.state.codes import ACKNOWLEDGES, CONTENTS, REPORTS_LOS
 from fabric.engine.packet.state.connections import Sender
 from fabric.engine.packet.state.packets import Contents, Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.engine.state import Message
 from fabric.inputs.units import PS_PER_S
-from fabric.native.kernel import address_of, inline, kernel, prefetch_address, rare
-from fabric.native.records import CACHE_LINE_BYTES, NONE
-
-
-@inline
-def prefetch_sender(sim: Sim, connection: int) -> None:
-    for address in range(
-        address_of(sim.senders, connection), address_of(sim.senders, connection + 1), CACHE_LINE_BYTES
-    ):
-        prefetch_address(address)
+from fabric.native.kernel import address_of, inline, kernel, rare
+from fabric.native.records import NONE
 
 
 @inline
@@ -72,10 +65,7 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
 
 @rare
 def cut_short(sim: Sim, sender: Sender, message: Message, most_bytes: int) -> None:
-    cut_bytes = max(message.size_bytes - most_bytes, 0)
-    message.size_bytes -= cut_bytes
-    if message.whole != NONE:
-        sim.messages[message.whole].size_bytes -= cut_bytes
+    cut_to(sim, message, most_bytes)
     set_end(sim, sender, message)
 
 
@@ -121,8 +111,9 @@ def on_reply(sim: Sim, packet: Mail, now: int) -> None:
         sim.tallies[packet.subject].cnps_received += 1
     if not is_nak and has_hook(sender.hooks, hook):
         show_packet(sim, sim.policies[sender.policy], packet.contents, packet.flags)
-        if sim.settings.telemetry_hops:
-            sim.call.telemetry_address = address_of(sim.hop_records, packet.contents * sim.settings.telemetry_hops)
+        room = sim.settings.telemetry_hops
+        if room:
+            sim.call.telemetry_address = address_of(sim.hop_records, packet.contents * room, room)
             sim.call.telemetry_hops = sim.hop_counts[packet.contents]
         sim.call.rtt_s, sim.call.acked_bytes = (now - contents.sent_ps) / PS_PER_S, acked_bytes
         run_hook(sim, 2 * connection, hook, now)

@@ -9,7 +9,7 @@ from fabric.engine.packet.kernels.tails.ports import note_signal
 from fabric.engine.packet.state.codes import CREDITS, FROM_PEER, PAUSE_LOG, WATCH
 from fabric.engine.packet.state.packets import Mail
 from fabric.engine.packet.state.sim import Sim
-from fabric.engine.pools import take
+from fabric.engine.slots import take
 from fabric.native.kernel import inline, rare
 
 

@@ -10,7 +10,7 @@ from fabric.engine.packet.kernels.changes import spread_news
 from fabric.engine.packet.kernels.events import open_partition, run_events
 from fabric.engine.packet.kernels.mail import expect_alarm, mailbox_of, next_parked_ps, note_mail, prefetch_mail
 from fabric.engine.packet.kernels.series import close_bin, end_pause
-from fabric.engine.packet.state.codes import DONE_TICKETS, IS_RUNNING, LAST_TICKET, MAILBOXES, NEXT_TICKET, PFC
+from fabric.engine.packet.state.codes import DONE_TICKETS, LAST_TICKET, MAILBOXES, NEXT_TICKET, PFC
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.state import NEVER
 from fabric.native.kernel import (
@@ -34,7 +34,7 @@ def run_slice(sim: Sim) -> int:
     """Each thread's entry. Returns 1, since a kernel that fails returns 0."""
     if sim.worker.index:
         spins = 0
-        while atomic_load(sim.shared, IS_RUNNING) and not sim.status.must_return:
+        while not sim.status.must_return:
             spins = 0 if _claim_and_run(sim) else _wait(sim, spins)
     elif sim.clock.closing_ps:
         _close_series(sim, sim.clock.closing_ps)
@@ -117,10 +117,9 @@ def _close_window(sim: Sim) -> None:
         partition = sim.due_partitions[at]
         for thread in range(len(sim.workers)):
             sim.mailed[mailbox_of(sim, thread, clock.mailbox, partition) >> 6] = 0  # short links set it again
-        if next_parked_ps(sim, partition) < sim.calendar[partition].due_ps:
-            clock.first_in_calendar = bring_forward(
-                sim.calendar, clock.first_in_calendar, partition, next_parked_ps(sim, partition)
-            )
+        due_ps = next_parked_ps(sim, partition)
+        if due_ps < sim.calendar[partition].due_ps:
+            clock.first_in_calendar = bring_forward(sim.calendar, clock.first_in_calendar, partition, due_ps)
     for thread in range(len(sim.workers)):
         sim.workers[thread].used_mailboxes &= ~(1 << clock.mailbox)
         used |= sim.workers[thread].used_mailboxes

@@ -12,7 +12,7 @@ from fabric.scenario.scenario import Scenario
 from fabric.topology.paths import Paths
 from fabric.topology.routes import MAX_LANES
 
-_MOST_LANES = 8  # a port keeps a byte of bits for them
+_MAX_PORT_LANES = 8  # a port keeps a byte of bits for them
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Lanes:
 def plan_lanes(scenario: Scenario, paths: Paths, warnings: list[str]) -> Lanes:
     network, wanted = scenario.network, _wanted_classes(scenario)
     names = sorted(set(wanted), key=network.class_names.index)
-    if len(names) > _MOST_LANES:
-        raise InputError(f"network.classes: {len(names)} are in use, and a port has {_MOST_LANES} lanes; use fewer")
+    if len(names) > _MAX_PORT_LANES:
+        raise InputError(f"network.classes: {len(names)} are in use, and a port has {_MAX_PORT_LANES} lanes; use fewer")
     needed = 1 if network.flow_control == "none" else paths.lanes
-    channels = min(network.virtual_channels or MAX_LANES, needed, _MOST_LANES // len(names))
+    channels = min(network.virtual_channels or MAX_LANES, needed, _MAX_PORT_LANES // len(names))
     has_stray_pins = paths.has_stray_pins and network.flow_control != "none"
     if channels < needed:
         warnings.append(f"These routes can deadlock: they need {needed} virtual channels, and have {channels}.")
@@ -59,11 +59,8 @@ def _services(classes: list[TrafficClass], channels: int) -> np.ndarray:
     services, priorities = new_table(Service, len(classes) * channels), [each.priority for each in classes]
     for number, each in enumerate(classes):
         run = services[number * channels :][:channels]
-        run["cost_per_byte"], run["priority"], run["leader"] = (
-            1 / each.weight,
-            each.priority,
-            priorities.index(each.priority),
-        )
+        run["cost_per_byte"], run["priority"] = 1 / each.weight, each.priority
+        run["leader"] = priorities.index(each.priority)
         run["number"], run["first_lane"] = number, number * channels
         run["lanes"] = (2**channels - 1) << number * channels
     return services

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fabric.engine.packet.plan.keys import Keys
 from fabric.engine.packet.plan.lanes import Lanes, plan_lanes
 from fabric.engine.packet.plan.recording import Recorded, plan_recording
@@ -39,10 +37,6 @@ class Model:
     def policy(self) -> Policy:
         """The first of the mix, and usually the only one."""
         return self.mix.policies[0]
-
-    @property
-    def params(self) -> np.ndarray:
-        return self.mix.params[0]
 
 
 def plan_model(scenario: Scenario, fabric: Fabric, program: Program, mix: Mix) -> Model:

@@ -14,15 +14,15 @@ from fabric.inputs.units import PS_PER_S, format_size
 from fabric.native.records import new_table
 from fabric.topology.fabric import Fabric
 
-POOL_S = 80e-6  # of all ports' rates: 32 MB for 32 ports of 100 Gb/s
-FEWEST_POOL_PORTS = 16  # so that on a small switch, too, one input can fill a queue past kmax before it is paused
+_POOL_S = 80e-6  # of all ports' rates: 32 MB for 32 ports of 100 Gb/s
+_FEWEST_POOL_PORTS = 16  # so that on a small switch, too, one input can fill a queue past kmax before it is paused
 ALPHA = 1 / 8
 KMAX_S = 128e-6  # of the port's rate: 1.6 MB at 100 Gb/s
 KMAX_PER_KMIN = 4
 PMAX = 0.2
 _KMAX_PER_TRIMMED_QUEUE = 0.8  # Ultra Ethernet's: every packet is marked before any is trimmed
 _FEWEST_FRAMES = 16  # in a default pool, queue or kmax
-_MOST_LANE_BYTES = 2 * 10**9  # a lane counts them in 32 bits
+_MAX_LANE_BYTES = 2 * 10**9  # a lane counts them in 32 bits
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,9 @@ class Buffers:
         pool_bytes = self._pool_bytes()
         self._set_pauses()
         credit_bytes = self._credit_bytes()
-        for port in np.flatnonzero(np.maximum(credit_bytes, limits["headroom_bytes"]) > _MOST_LANE_BYTES)[:1]:
+        for port in np.flatnonzero(np.maximum(credit_bytes, limits["headroom_bytes"]) > _MAX_LANE_BYTES)[:1]:
             raise InputError(
-                f"network: {self.fabric.port_name(port)} would have over {format_size(_MOST_LANE_BYTES)} of headroom "
+                f"network: {self.fabric.port_name(port)} would have over {format_size(_MAX_LANE_BYTES)} of headroom "
                 "or credit; check the units of link_delay, buffer and headroom"
             )
         self._set_queue_limits(queue_s)
@@ -107,8 +107,8 @@ class Buffers:
         given_bytes = self._buffer_bytes(
             self.wires.flow_control != CREDITS, set_aside_bytes + self.frame_bytes, purpose
         )
-        per_port_bytes = np.maximum(POOL_S * self.mean_bytes_per_s, _FEWEST_FRAMES * self.frame_bytes)
-        default_bytes = np.rint(np.maximum(self.node_ports, FEWEST_POOL_PORTS) * per_port_bytes)
+        per_port_bytes = np.maximum(_POOL_S * self.mean_bytes_per_s, _FEWEST_FRAMES * self.frame_bytes)
+        default_bytes = np.rint(np.maximum(self.node_ports, _FEWEST_POOL_PORTS) * per_port_bytes)
         nic_bytes = self._node_sum(self._needed_headroom_bytes()) * self.lanes
         return np.where(self.keys.forwards, given_or(given_bytes - set_aside_bytes, default_bytes), nic_bytes)
 

@@ -16,10 +16,10 @@ from fabric.scenario.section import size_bytes, time_ps
 from fabric.topology.fabric import Fabric
 from fabric.topology.routes import Method
 
-_LONGEST_TIMEOUT_PS = 3600 * PS_PER_S
+_MAX_TIMEOUT_PS = 3600 * PS_PER_S
 # In bandwidth-delay products. With a window of just one, every loss would stall the sender for a round trip.
 _SELECTIVE_WINDOW, _REORDERING, _RING = 2, 4, 8
-_FEWEST_RING_PACKETS, _MOST_RING_PACKETS = 1024, 2**20
+_MIN_RING_PACKETS, _MAX_RING_PACKETS = 1024, 2**20
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ def plan_transport(
     fastest_bps = fastest_bps or ports.rate_bps.max(initial=0)
     round_trip_packets = math.ceil(round_trip_s(fabric, wires) * fastest_bps / 8 / wires.full_packet_bytes)
     window_packets = math.ceil(window_bytes / size_bytes(network.mtu)) if window_bytes < math.inf else 0
-    wanted_packets = max(_RING * round_trip_packets, window_packets, _FEWEST_RING_PACKETS)
-    ring_packets = min(1 << (wanted_packets - 1).bit_length(), _MOST_RING_PACKETS)
+    wanted_packets = max(_RING * round_trip_packets, window_packets, _MIN_RING_PACKETS)
+    ring_packets = min(1 << (wanted_packets - 1).bit_length(), _MAX_RING_PACKETS)
     overtaken_packets = min(_REORDERING * round_trip_packets, ring_packets // 2) if may_lose else ring_packets
     return Transport(
         may_lose,
@@ -95,4 +95,4 @@ def _timeout_ps(fabric: Fabric, wires: Wires, backlog_bytes: np.ndarray) -> int:
     """Twice the longest round trip, and a full buffer at every switch on the way."""
     drain_s, links = backlog_bytes / (fabric.ports.rate_bps / 8), fabric.longest_path
     timeout_s = 4 * links * wires.hop_s(fabric.ports).max(initial=0) + (links - 1) * drain_s.max(initial=0)
-    return min(round(timeout_s * PS_PER_S), _LONGEST_TIMEOUT_PS)
+    return min(round(timeout_s * PS_PER_S), _MAX_TIMEOUT_PS)

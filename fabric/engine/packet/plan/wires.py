@@ -6,7 +6,8 @@ import numpy as np
 
 from fabric.engine.packet.plan.keys import Keys, given_or
 from fabric.engine.packet.state.codes import CREDITS, LOSSY, PFC
-from fabric.inputs.units import PS_PER_S
+from fabric.inputs.errors import InputError
+from fabric.inputs.units import PS_PER_S, format_time
 from fabric.policy.definition import Policy
 from fabric.scenario.network import Network
 from fabric.scenario.section import size_bytes, time_ps
@@ -15,6 +16,8 @@ from fabric.topology.fabric import Fabric, Medium, Ports
 _FLOW_CONTROLS = {"none": LOSSY, "pfc": PFC, "credit": CREDITS}
 # HPCC's header: a count and a path's name, and a record for each of five switches.
 _TELEMETRY_BYTES, _BYTES_PER_HOP, _FEWEST_HOPS = 2, 8, 5
+_MAX_PACKET_BYTES = 2**16 - 1
+_MAX_PATH_S = 86_400  # so that sums of times along paths and detours stay far from overflowing
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def plan_wires(network: Network, fabric: Fabric, keys: Keys, policies: list[Poli
     flow_control[(ports.medium == Medium.STORAGE) & (flow_control == CREDITS)] = PFC  # it is Ethernet
     flow_control[ports.is_in_server] = CREDITS
     has_nic = (ports.peer_node < fabric.hosts) & (ports.medium != Medium.NVLINK)
-    return Wires(
+    wires = Wires(
         header_bytes,
         full_packet_bytes,
         min(size_bytes(frames.ack) + policy_header_bytes, full_packet_bytes),  # so that a packet's credit covers it
@@ -73,3 +76,20 @@ def plan_wires(network: Network, fabric: Fabric, keys: Keys, policies: list[Poli
         nic_latency_ps=has_nic * time_ps(network.nic_latency),
         may_cut_through=keys.forwards[ports.peer] & (network.switching == "cut-through"),
     )
+    _check_limits(wires, fabric)
+    return wires
+
+
+def _check_limits(wires: Wires, fabric: Fabric) -> None:
+    if wires.full_packet_bytes > _MAX_PACKET_BYTES or wires.notification_bytes > _MAX_PACKET_BYTES:
+        raise InputError(
+            f"network.mtu: with {wires.header_bytes:,} bytes of headers and telemetry, a packet would be over the "
+            f"limit of {_MAX_PACKET_BYTES:,} bytes; give a lower mtu, or use a fabric with shorter paths"
+        )
+    hop_s = wires.hop_s(fabric.ports)
+    if hop_s.max(initial=0) * fabric.longest_path > _MAX_PATH_S:
+        slowest = fabric.port_name(int(hop_s.argmax()))
+        raise InputError(
+            f"topology: a packet takes {format_time(hop_s.max())} over {slowest}, so a path could take over the limit "
+            "of a day; check the units of link_delay and link_rate"
+        )

@@ -21,14 +21,15 @@ EVERYWHERE, AT_HOSTS, NOWHERE = range(3)
 # A signal's tie says what it is: a pause or a credit, news of a fault, or the watchdog's reminder.
 FROM_PEER, FAULT, WATCH = range(3)
 # How a policy can fail.
-RAISED, BAD_RATE, BAD_WINDOW = 1, 2, 3
+RAISED, BAD_RATE, BAD_WINDOW, ENDLESS_TIMERS = 1, 2, 3, 4
 # Whose state a probe reads.
 OF_SENDER, OF_RECEIVER, OF_HOST, OF_PORT = range(4)
 # Cells of `Sim.shared`, a cache line apart.
-NEXT_TICKET, LAST_TICKET, DONE_TICKETS, IS_RUNNING, SHARED_CELLS = range(0, 40, 8)
+NEXT_TICKET, LAST_TICKET, DONE_TICKETS, SHARED_CELLS = range(0, 32, 8)
 
 
 MOST_TIMEOUTS = 16  # in a row; then the connection gives up
+MAX_TIMER_CALLS = 10**7  # to catch up one end's late timers, which takes many only if they restart each other
 MAILBOXES = 16  # for as many windows, this one included
 CHUNK_BITS = 4
 CHUNK_MAIL = 1 << CHUNK_BITS

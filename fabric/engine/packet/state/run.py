@@ -88,6 +88,7 @@ class Clock(Record):
     until_events: i64
     closing_ps: i64  # if not 0, the slice only closes the series there
 
+    shown_ps: i64  # the hybrid engine has shown policies times up to here, so hosts' clocks read no less
     first_bin_ps: i64
     bin_ps: i64
     bins: i64

@@ -3,9 +3,8 @@
 import numpy as np
 
 from fabric.engine.packet.state import tails
+from fabric.engine.packet.tails.slowest import Columns
 from fabric.native.records import NONE
-
-Columns = dict[str, np.ndarray]
 
 
 def fillers(arrays: Columns) -> tuple[Columns, Columns]:

@@ -21,15 +21,16 @@ _MESSAGE_NAMES = ("op", "iteration", "target_step", "dst", "target_pass")
 class Slowest:
     """`among` is how many the row's owner finished after the warmup."""
 
-    def __init__(self, model: Model) -> None:
-        self._ops, self._warmup_ps = model.program.ops, time_ps(model.scenario.warmup)
+    def __init__(self, model: Model, arrays: Columns) -> None:
+        self._arrays, self._ops, self._warmup_ps = arrays, model.program.ops, time_ps(model.scenario.warmup)
         self._owners = owners_of_ranks(model.program)
         owners, no_splits = int(self._owners.max()) + 1, new_table(Split, 0)
         self._messages = _Ranking(owners, self._message_rows(new_table(Message, 0), no_splits), _MESSAGE_NAMES)
         self._unfinished = self._span_rows(new_table(Span, 0), no_splits)
         self._collectives = _Ranking(owners, self._unfinished, ("op", "iteration"))
 
-    def add(self, pool: int, arrays: dict[str, np.ndarray], slots: np.ndarray) -> None:
+    def add(self, pool: int, slots: np.ndarray) -> None:
+        arrays = self._arrays
         if pool == MESSAGES:
             self._add_messages(arrays, slots)
         else:

@@ -18,7 +18,7 @@ from fabric.engine.packet.kernels.tails.splits import (
 from fabric.engine.packet.state.codes import TRIPS
 from fabric.engine.packet.state.sim import Sim
 from fabric.engine.packet.state.tails import FOLLOWED_ONE_IN, HOST_BITS
-from fabric.engine.pools import give, take
+from fabric.engine.slots import give, take
 from fabric.inputs.units import PS_PER_S
 from fabric.native.kernel import inline, kernel, rare
 from fabric.native.records import NONE
