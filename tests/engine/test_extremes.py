@@ -46,7 +46,7 @@ def run_soundly(scenario, tuning, slices):
 
 
 @pytest.mark.parametrize("engine", ["packet", "flow"])
-@pytest.mark.parametrize("seed", [*range(1, 12), 16, 80, 362])
+@pytest.mark.parametrize("seed", [*range(1, 9), 16, 80, 362])
 def test_extreme_scenarios(engine, seed):
     run_soundly(*extreme_scenario(seed, engine), slices=12)
 

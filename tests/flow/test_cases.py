@@ -154,7 +154,7 @@ def test_unbounded_flows_share_a_link_until_they_stop(queue_pairs):
 
 
 def test_time_has_an_end():
-    summary = run(star(2, link_rate="1Mbps"), flows=[flow(0, 1, "1TB")]).summary
+    summary = run(star(4, link_rate="1Mbps"), flows=[flow(src, 3, "250GB") for src in range(3)]).summary
     assert summary["status"] == "stuck" and "45 days" in summary["waiting"][0]
 
 
