@@ -5,7 +5,7 @@ import pytest
 
 # One full packet over two links of 100 Gb/s and 1 us.
 LATENCY_S = 2 * ((4096 + 82) * 8 / 100e9 + 1e-6)
-NOTHING_GETS_THROUGH = ("--set", "network.loss_rate=0.999999")
+NOTHING_GETS_THROUGH = ("--set", "network.loss_rate=0.9999")
 
 
 def test_run_prints_the_summary_that_it_writes(cli, folder):

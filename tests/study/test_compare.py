@@ -111,7 +111,7 @@ def test_generated_jobs_on_different_fabrics_get_a_warning():
 
 
 def test_a_stuck_run_does_not_stop_the_rest():
-    comparison = fabric.compare(STAR | {"variants": {"cut": {"network.loss_rate": 0.999999}, "whole": {}}})
+    comparison = fabric.compare(STAR | {"variants": {"cut": {"network.loss_rate": 0.9999}, "whole": {}}})
     assert comparison.table["status"].to_list() == ["stuck", "completed"]
     assert comparison.summary["status"] == "stuck"
 
