@@ -77,9 +77,13 @@ def _alone(lock: Path, announce: Callable[[str], None]) -> Iterator[None]:
             except BlockingIOError:
                 announce("Waiting for another process, which is compiling the same code.")
                 fcntl.flock(file, fcntl.LOCK_EX)
+            held.callback(_remove, lock)
         yield
-        with suppress(OSError):  # after a failure it stays, for those who wait to take turns by
-            lock.unlink()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 @cache
@@ -111,4 +115,4 @@ def _write(path: Path, compiled: Compiled) -> None:
         with suppress(FileNotFoundError):  # where there are no locks, another process has put it in place
             draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        _remove(draft)

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 import fabric
+from fabric.engine import slices
 from fabric.engine.packet.simulation import Tuning
 from fabric.inputs.memory import Room
 from fabric.study.execute import Observer, execute
@@ -18,8 +19,8 @@ CHATTER = {"name": WILD, "wild": {"chance": 1.0, "values": 1, "actions": 5}}  # 
 
 
 class Impatient(Observer):
-    def __init__(self, slices):
-        self.slices = slices
+    def __init__(self, most_slices):
+        self.slices = most_slices
 
     def announce(self, notice):
         pass
@@ -30,9 +31,9 @@ class Impatient(Observer):
             signal.raise_signal(signal.SIGINT)
 
 
-def run_soundly(scenario, tuning, slices):
+def run_soundly(scenario, tuning, most_slices):
     try:
-        result = execute(prepare(fabric.load(scenario)), Tuning(**tuning), Impatient(slices))
+        result = execute(prepare(fabric.load(scenario)), Tuning(**tuning), Impatient(most_slices))
     except (fabric.InputError, KeyboardInterrupt) as error:
         return repr(error)
     summary, messages, network = result.summary, result.summary["messages"], result.summary["network"]
@@ -48,7 +49,7 @@ def run_soundly(scenario, tuning, slices):
 @pytest.mark.parametrize("engine", ["packet", "flow"])
 @pytest.mark.parametrize("seed", [*range(1, 9), 16, 80, 362])
 def test_extreme_scenarios(engine, seed):
-    run_soundly(*extreme_scenario(seed, engine), slices=12)
+    run_soundly(*extreme_scenario(seed, engine), most_slices=12)
 
 
 def test_control_packets_cannot_book_a_wire_past_the_end_of_time():
@@ -91,5 +92,6 @@ def test_slices_that_the_clock_cuts_short_change_nothing(monkeypatch, engine):
     flows = [flow(src % 16, (5 * src + 3) % 16, 1000 * src) for src in range(1, 1000 if engine == "flow" else 100)]
     keys = {"engine": engine, "flows": incast(4, "120MB") if engine == "hybrid" else flows}
     usual = run(SPINE_LEAF, "dcqcn", **keys)
-    monkeypatch.setattr("fabric.engine.slices._SLICE_S", 2e-4)
+    monkeypatch.setattr(slices, "_SLICE_S", 2e-4)
+    monkeypatch.setattr(slices, "_ticker", slices._Ticker())
     assert_same_results(usual, run(SPINE_LEAF, "dcqcn", **keys))

@@ -143,7 +143,7 @@ class Simulation:
     def _run_slice(self, stop_ps: int, events: int) -> None:
         run = self._run
         run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, LAST_PS), events
-        self._kernels.run_slice([self.arrays.copy()], self.arrays["status"])
+        self._kernels.run_slice_here(self.arrays, self.arrays["status"])
 
     def _make_room(self) -> None:
         arrays, run = self.arrays, self._run
