@@ -9,12 +9,12 @@ from fabric.engine.flow.symmetry import count_copies
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs import memory
 from fabric.inputs.units import PS_PER_S
+from fabric.results.statistics import EXACT_SAMPLES
 from fabric.scenario.section import size_bytes, time_ps
 from fabric.study.effort import Effort
 from fabric.workload.volume import Volume
 
 _MOST_SERIES_CELLS = 2**25  # then the engines widen the interval
-_MOST_SAMPLES = 10**6  # then percentiles come from a histogram
 _PEERS_AT_ONCE = 64  # in NCCL's all-to-all, with their clear-to-sends
 _USUAL_ROUND_TRIP_HOPS = 8
 
@@ -79,7 +79,7 @@ def _of_results(model: Model, volume: Volume, effort: Effort) -> Iterator[Need]:
     most_rows, messages = model.scenario.output.max_rows, effort.messages.sum()
     rows = messages if most_rows == "all" else min(messages, most_rows)
     yield Need("rows of messages", rows, memory.ROW_BYTES, "output.max_rows", "lower it")
-    yield Need("times of messages", min(messages, _MOST_SAMPLES), memory.SAMPLE_BYTES, "jobs", "send fewer")
+    yield Need("times of messages", min(messages, EXACT_SAMPLES), memory.SAMPLE_BYTES, "jobs", "send fewer")
     cells = _series_cells(model, effort)
     yield Need("cells of series", cells, memory.SERIES_CELL_BYTES, "output.series_interval", "lengthen it")
 

@@ -7,12 +7,18 @@ from pathlib import Path
 import pytest
 
 import fabric
+from fabric.engine.flow import limits as flow_limits
+from fabric.engine.packet.plan import thresholds, wires
 from fabric.inputs import files, limits, memory, text, units
 from fabric.inputs.memory import find_room
+from fabric.scenario import scenario as scenario_keys
 from fabric.scenario import spelling, values
-from fabric.study.execute import Observer
+from fabric.study.batch.runner import MAX_WORKERS
+from fabric.study.compare import MAX_RUNS, MAX_SEEDS
+from fabric.study.execute import MAX_THREADS, Observer
 from fabric.study.run import check
 from fabric.topology.fabric import MOST_HOSTS, MOST_LINKS
+from fabric.workload.soundness import MAX_DEPENDENCIES
 from fabric.workload.traces import common
 from tests.support import flow, incast, star, torus
 
@@ -165,6 +171,13 @@ def test_the_page_gives_every_limit_as_the_code_has_it():
         "Collectives": limits.MAX_COLLECTIVES,
         "Packets": limits.MAX_PACKETS,
         "Messages": limits.MAX_MESSAGES,
+        "Faults": scenario_keys._MAX_FAULTS,
+        "Dependencies of a trace": MAX_DEPENDENCIES,
+        "Seeds": MAX_SEEDS,
+        "Runs": MAX_RUNS,
+        "Workers": MAX_WORKERS,
+        "Threads of a run": MAX_THREADS,
+        "A line of a topology or of measurements": text.MAX_LINE_CHARACTERS,
         "Jobs": limits.MAX_CLUSTER_JOBS,
         "Checkpoints": limits.MAX_CHECKPOINTS,
         "A count, such as `iterations`": values.MAX_COUNT,
@@ -177,6 +190,9 @@ def test_the_page_gives_every_limit_as_the_code_has_it():
     expected = {name: power(count) for name, count in counts.items()} | {
         "A link's delay": units.format_time(limits.MAX_LINK_DELAY_PS / units.PS_PER_S),
         "A job's arrival plus its length": f"{limits.MAX_CLUSTER_YEARS} years",
+        "A packet's time along a path": f"{wires._MAX_PATH_S // 86_400} day",
+        "A port's headroom or credit": units.format_size(thresholds._MAX_LANE_BYTES),
+        "Bytes, on the flow engine": f"{flow_limits._MAX_TOTAL_BYTES // 10**15:,} PB",
         "A size": units.format_size(units.MAX_SIZE_BYTES),
         "A rate": f"{units.format_rate(units.MIN_RATE_BPS)} to {units.format_rate(units.MAX_RATE_BPS)}",
         "Simulated time": f"{units.MAX_TIME_PS // (86_400 * units.PS_PER_S)} days",
