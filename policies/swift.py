@@ -110,4 +110,7 @@ def set_window(conn: Connection, packets: float) -> None:
 
 def pace(conn: Connection) -> None:
     state = conn.state
-    conn.rate_bps = conn.line_rate_bps if state.packets >= 1 else 8 * state.packets * conn.mtu_bytes / state.rtt_s
+    if state.packets >= 1:
+        conn.rate_bps = conn.line_rate_bps
+    else:
+        conn.rate_bps = max(8 * state.packets * conn.mtu_bytes / state.rtt_s, 1.0)

@@ -68,6 +68,14 @@ def test_a_run_that_outgrows_the_memory_is_refused(monkeypatch):
         execute(model, Tuning(), Observer())
 
 
+def test_swift_keeps_a_rate_through_round_trips_of_minutes():
+    faults = [{"at": "0s", "link": ["host1", "switch0"], "rate": "1kbps"}]
+    summary = run(
+        star(2), "swift", flows=incast(1, "20kB"), faults=faults, network={"timeout": "1s", "loss_rate": 1e-9}
+    ).summary
+    assert summary["status"] == "completed"
+
+
 def test_a_packet_too_long_to_count_is_refused():
     with pytest.raises(fabric.InputError, match=r"network\.mtu: .* over the limit of 65,535 bytes"):
         run(torus(1500), "hpcc", flows=[flow(0, 1, 1)], network={"mtu": 60_000})

@@ -130,6 +130,7 @@ def test_pdb_steps_from_hook_to_hook_and_keeps_its_breakpoints_across_slices(tmp
             conn.state.acks += 1
         """
     commands = "p conn.dst, 'first'\nn\nn\nn\ntbreak 9, conn.state.acks == 19\nc\np conn.state\nc\n"
+    commands = "n\n" * (sys.version_info >= (3, 13)) + commands  # where pdb stops on the breakpoint's own line
     monkeypatch.setattr(sys, "stdin", io.StringIO(commands))
     monkeypatch.setenv("HOME", str(tmp_path))  # no .pdbrc
     monkeypatch.setattr(sys, "breakpointhook", _plain_pdb)

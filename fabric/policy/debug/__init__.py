@@ -47,6 +47,7 @@ class _Hooks:
             with self._one_at_a_time, np.errstate(all="ignore"):
                 self._run(address)
         except BaseException as error:
+            sys.settrace(None)
             _report(error)
             return 0
         return 1
@@ -68,17 +69,14 @@ class _Hooks:
 
     def _traced(self, function: Any, arguments: list[View]) -> Any:
         """pdb follows one thread, and each slice has a new one. It is carried from hook to hook."""
-        sys._getframe().f_trace_lines = False
         if self._debugger:
             sys.settrace(self._debugger)
-        try:
-            return function(*arguments)
-        finally:
-            self._debugger = sys.gettrace()
-            if getattr(self._debugger, "__name__", "") == "trace_dispatch":
-                sys.settrace(None)
-            else:
-                self._debugger = None
+        # On one line, or a step out of the hook would stop on the next.
+        returned, tracer, _ = function(*arguments), sys.gettrace(), sys.settrace(None)  # type: ignore[func-returns-value]
+        self._debugger = tracer if getattr(tracer, "__name__", "") == "trace_dispatch" else None
+        if not self._debugger:
+            sys.settrace(tracer)
+        return returned
 
 
 def _with_working_breakpoint(function: Any) -> Any:
