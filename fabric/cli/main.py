@@ -4,13 +4,11 @@ import atexit
 import gc
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from fabric.cli.commands import looking, machines, policy, report, run, studies, tune
-from fabric.cli.process import taken_over
 
 app = typer.Typer(
     add_completion=False,
@@ -31,8 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with taken_over() if arguments is None else nullcontext():
-        app(arguments, prog_name="fabricsim")
+    app(arguments, prog_name="fabricsim")
 
 
 def _print_version(is_wanted: bool) -> None:

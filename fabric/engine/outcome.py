@@ -46,6 +46,7 @@ class Outcome:
     open_messages: np.ndarray
     open_collectives: np.ndarray  # rows of (op, iteration) that had begun
     delivered_bytes: int
+    acked_bytes: np.ndarray  # by rank, and right only for a flow that has not completed
     counters: dict[str, int]
     ports: dict[str, np.ndarray]  # totals, by port
     series: Series

@@ -59,7 +59,13 @@ def _name(parameter: dict[str, Any]) -> str:
 
 
 def _parameter(each: dict[str, Any]) -> list[str]:
-    error = "-" if each["error"] is None else "over 100%" if each["error"] > 1 else f"{each['error']:.0%}"
+    error = (
+        "-"
+        if each["relative_error"] is None
+        else "over 100%"
+        if each["relative_error"] > 1
+        else f"{each['relative_error']:.0%}"
+    )
     return [_name(each), str(each["before"]), str(each["after"]), error, each["verdict"]]
 
 

@@ -1,7 +1,7 @@
 """Goodput and Jain's index for each tag, over the run and over time, from every flow that has the tag.
 
 The engine counts acknowledged bytes by interval only for the flows that it watches. Any other flow's bytes are spread
-evenly from its posting to its completion, and one that never completed is left out.
+evenly from its posting to its completion, or to the end of the run.
 """
 
 from typing import Any
@@ -38,24 +38,21 @@ class Goodput:
         self._series = outcome.series
         column = np.full(len(program.ranks), -1)
         column[outcome.series.watched_ranks] = np.arange(len(outcome.series.watched_ranks))
-        column, start_ps = (by_rank[len(column) - len(tag) :] for by_rank in (column, program.ranks["start_ps"]))
+        first_rank = len(column) - len(tag)
+        column, start_ps = column[first_rank:], program.ranks["start_ps"][first_rank:]
         end_ps, is_done = np.minimum(log.acknowledged_ps, outcome.end_ps), log.acknowledged_ps != NEVER
-        has_run = (tag >= 0) & (start_ps < end_ps)
-        self._spread_flows = int((has_run & (column < 0) & is_done).sum())
-        self._lost_flows = int((has_run & (column < 0) & ~is_done).sum())
-        known = has_run & (is_done | (column >= 0))
-        self._tag, self._column, self._size_bytes = tag[known], column[known], log.size_bytes[known]
+        size_bytes = np.where(is_done, log.size_bytes, outcome.acked_bytes[first_rank:])
+        known = (tag >= 0) & (start_ps < end_ps)
+        self._spread_flows = int((known & (column < 0)).sum())
+        self._tag, self._column, self._size_bytes = tag[known], column[known], size_bytes[known]
         self._start_ps, self._end_ps = start_ps[known], end_ps[known]
 
     def notes(self) -> list[str]:
-        parts = [
-            f"spread the bytes of {self._spread_flows:,} flows evenly over their lives" * bool(self._spread_flows),
-            f"leave out {self._lost_flows:,} unfinished flows" * bool(self._lost_flows),
-        ]
         note = (
-            f'Goodput and fairness by tag {", and ".join(filter(None, parts))}; output.max_rows = "all" follows each.'
+            f"Goodput and fairness by tag spread the bytes of {self._spread_flows:,} flows evenly over their lives; "
+            'output.max_rows = "all" follows each.'
         )
-        return [note] * any(parts)
+        return [note] * bool(self._spread_flows)
 
     def summaries(self, warmup_ps: int) -> list[dict[str, Any]]:
         """By tag. Each flow counts with its mean goodput while it was active, after the warmup."""

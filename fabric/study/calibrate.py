@@ -158,7 +158,13 @@ def _parameter(knob: _Knob, cost: float, error: float) -> dict[str, Any]:
     else:
         verdict = "loose" if error > _LOOSE else "determined"
     relative_error = None if math.isinf(error) else float(error)
-    return {"key": knob.fitted.key, "before": before, "after": after, "error": relative_error, "verdict": verdict}
+    return {
+        "key": knob.fitted.key,
+        "before": before,
+        "after": after,
+        "relative_error": relative_error,
+        "verdict": verdict,
+    }
 
 
 def _residuals(before: Row, after: Row, measured_s: float) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from fabric.results.result import Result
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
+from fabric.study import interrupts
 from fabric.study.capacity import check_capacity
 from fabric.study.execute import Observer, peak_rss_bytes
 from fabric.study.policies import Choices
@@ -51,8 +52,15 @@ class ClusterRun:
                 raise InputError(f"a job cannot finish even alone: {' '.join(error.waiting)}") from None
 
     def run(self) -> Result:
-        with located(self._source):
-            result = self._simulation.run(self._observer.on_progress)
+        """Ctrl-C ends it in a sample or between two events, where the accounts are in order."""
+
+        def on_progress(share: float, now_s: float) -> None:
+            self._observer.on_progress(share, now_s)
+            interrupts.raise_if_interrupted()
+
+        interrupts.note_work()
+        with located(self._source), interrupts.deferred():
+            result = self._simulation.run(on_progress)
         result.scenario._source = self._source
         result.summary["cost"] = {
             "setup_cpu_s": time.process_time() - self._started_cpu_s - self._engine_cpu_s,
@@ -69,6 +77,7 @@ class ClusterRun:
         record.summary["assumptions"] = notes + record.outcome.notes * (self._engine == "flow")
         return record
 
+    @interrupts.prompt()
     def _simulate(self, sample: Scenario, numbers: Sequence[int]) -> RunRecord:
         """As `prepare` would, but with the fabric and the policies that earlier samples had."""
         fabric = self._fabric

@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 TERMINATIONS = signal.SIGTERM, signal.SIGHUP  # a batch system's time limit, and a closed terminal
@@ -29,14 +29,16 @@ class _Hearing:
 _hearing = _Hearing()
 
 
-def deferred(also: Iterable[int] = ()) -> AbstractContextManager[None]:
+@contextmanager
+def deferred(also: Iterable[int] = ()) -> Iterator[None]:
     """`also` names more signals to hear. If one comes, it takes its usual course when the outermost block ends."""
-    return _block(True, also)
+    yield from _block(True, also)
 
 
-def prompt() -> AbstractContextManager[None]:
+@contextmanager
+def prompt() -> Iterator[None]:
     """It also raises on entry, for a signal that was deferred."""
-    return _block(False, ())
+    yield from _block(False, ())
 
 
 def listen_until_exit() -> None:
@@ -63,7 +65,6 @@ def has_work() -> bool:
     return _hearing.has_work
 
 
-@contextmanager
 def _block(defers: bool, also: Iterable[int]) -> Iterator[None]:
     if not _is_main_thread():
         yield

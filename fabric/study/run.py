@@ -88,7 +88,6 @@ def run_observed(
 def _schedule(scenario: Scenario, tuning: Tuning, observer: Observer) -> Result:
     from fabric.study.cluster import ClusterRun
 
-    with interrupts.prompt():  # the scheduler catches it, and returns what it has
+    with interrupts.prompt():
         cluster = ClusterRun(scenario, tuning, observer)
-        interrupts.note_work()
-        return cluster.run()
+    return cluster.run()

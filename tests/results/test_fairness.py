@@ -64,6 +64,11 @@ def test_against_a_plain_count():
         assert row["jain_index"] == (pytest.approx(jain(active)) if active.any() else None)
 
 
-def test_unfinished_flows_that_were_not_followed_are_owned_up_to():
-    summary = run(star(300), background=[{"pattern": "permutation", "size": "1GB"}], duration="10us").summary
-    assert "leave out 44 unfinished flows" in " ".join(summary["assumptions"])
+@pytest.mark.parametrize("engine", ["packet", "flow", "hybrid"])
+def test_unfinished_flows_count_though_they_were_not_followed(engine):
+    tables = [{"pattern": "permutation", "size": "1GB"}]
+    summary = run(star(300), background=tables, duration="200us", engine=engine).summary
+    assert "spread the bytes of 44 flows" in " ".join(summary["assumptions"])
+    # Less the first round trip, and the room that ACKs take on each link.
+    assert summary["tags"][0]["goodput_bps"] == pytest.approx(300 * LINK_GOODPUT_BPS * 0.97, rel=0.03)
+    assert summary["tags"][0]["jain_index"] == pytest.approx(1, abs=1e-4)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import fabric
+from fabric.report.page.folder import report_on
 from tests.damage import assert_survives_damage
 from tests.support import assert_same_results, flow, star, write
 
@@ -79,6 +80,16 @@ def test_nothing_is_read_through_a_link(folder, name):
     path.symlink_to(path.rename(folder / "outside"))
     with pytest.raises(fabric.InputError, match="is a link"):
         use(folder / name.partition("/")[0])
+
+
+def test_a_report_writes_no_figures_through_a_link(folder, monkeypatch):
+    monkeypatch.setattr("fabric.report.page.folder.draw_all", lambda page: {})
+    monkeypatch.setattr("fabric.report.page.folder.as_html", lambda page, drawn: "")
+    (folder / "outside").mkdir()
+    (folder / "run/figures").symlink_to(folder / "outside")
+    with pytest.raises(fabric.InputError, match="is a link"):
+        report_on(folder / "run", "png", False)
+    assert not any((folder / "outside").iterdir())
 
 
 def test_a_pipe_in_place_of_a_file_is_not_waited_for(folder):

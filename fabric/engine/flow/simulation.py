@@ -110,7 +110,8 @@ class Simulation:
             self._run_slice(self.now_ps, 0)  # which only counts what has been sent
         self._bins.reach(end_ps)
         arrays["ports"]["sent_bytes"] = sent_bytes = self._bins.sent_bytes()
-        left_open = open_messages(arrays, self._payload_bytes(arrays["streams"]["counted_bytes"]))
+        counted_bytes = self._payload_bytes(arrays["streams"]["counted_bytes"])
+        left_open = open_messages(arrays, counted_bytes)
         samples = sampled_messages(arrays, end_ps)
         packets = dict.fromkeys(("sent_packets", "delivered_packets"), int(run["sent_packets"]))
         outcome = Outcome(
@@ -120,6 +121,7 @@ class Simulation:
             open_messages=concatenate([left_open, samples]),
             open_collectives=open_collectives(arrays),
             delivered_bytes=int(run["sent_bytes"]) - (0 if self._is_finished() else self._undelivered_bytes()),
+            acked_bytes=np.bincount(arrays["senders"]["rank"], counted_bytes, len(self._model.program.ranks)),
             counters={"data_packet_hops": int(run["data_packet_hops"])} | packets | dict.fromkeys(_UNSEEN, 0),
             ports=dict.fromkeys(_UNSEEN_BY_PORT, np.zeros(len(sent_bytes), np.int64))
             | {

@@ -154,6 +154,7 @@ class Simulation:
             open_messages=open_messages(arrays, sent_bytes),
             open_collectives=open_collectives(arrays),
             delivered_bytes=self.delivered_bytes,
+            acked_bytes=np.bincount(senders["rank"], senders["acked_byte"], len(arrays["ranks"])),
             counters={name: self._total(name) for name in _COUNTERS}
             | {"cnps": self._total("notifications"), "in_flight_packets": int(arrays["contents"]["is_data"].sum())},
             ports=port_totals(arrays, self._faults.busy_ps, end_ps),

@@ -11,6 +11,7 @@ from fabric.report.labels import Summary, policy_label
 from fabric.report.page.parts import Page, Plot, Section, Table, assumptions
 from fabric.report.scores import ONE_SEED, score_cells, score_label
 from fabric.results.result import load_result
+from fabric.results.stored import path_in
 from fabric.workbench.battery.cases import ABOUT
 
 
@@ -35,7 +36,7 @@ def _findings(summary: Summary) -> Iterator[str]:
 def _case(summary: Summary, case: str, runs_folder: Path) -> Section:
     def plot(quantity: str, caption: str) -> Plot:
         def draw(axes: list[Axes]) -> None:
-            runs = [load_result(runs_folder / name) for name in run_folders(case)]
+            runs = [load_result(path_in(runs_folder, name)) for name in run_folders(case)]
             plot_series(runs, quantity, ax=axes[0])
             axes[0].set_title("")
 

@@ -15,9 +15,9 @@ from fabric.report.page.parts import Page
 from fabric.report.page.run import run_page
 from fabric.report.perfetto import timeline_json
 from fabric.report.writing import check_file, write_whole
-from fabric.results.folders import adopt, fresh_folder
-from fabric.results.result import SUMMARY_FILE, Result
-from fabric.study.batch.results import summary_in
+from fabric.results.folders import SUMMARY_FILE, adopt, check_folder, fresh_folder, whole_place
+from fabric.results.result import Result
+from fabric.results.stored import path_in, summary_in
 from fabric.study.batch.store import STORE_FOLDER
 
 REPORT_FILE, TIMELINE_FILE, FIGURES_FOLDER = "report.html", "timeline.json", "figures"
@@ -43,14 +43,16 @@ def report_on(folder: Path, form: str | None, wants_timeline: bool) -> dict[str,
         check_file(folder / TIMELINE_FILE)
         texts[TIMELINE_FILE], written["timeline"] = timeline_json(runs), folder / TIMELINE_FILE
     if form:
+        written["figures"] = path_in(folder, FIGURES_FOLDER)
+        check_folder(written["figures"])
+    adopt(folder, [path.name for path in written.values()])  # first, so that a kill leaves none beside a later run
+    if form:
         with fresh_folder(folder / FIGURES_FOLDER) as draft:
             for name, (figures, _) in drawn.items():
                 for number, figure in enumerate(figures, 1):
                     (draft / f"{name}{f'-{number}' * (len(figures) > 1)}.{form}").write_bytes(image(figure, form))
-        written["figures"] = folder / FIGURES_FOLDER
     for name, text in texts.items():
         write_whole(folder / name, text)
-    adopt(folder, [path.name for path in written.values()])
     return {"warnings": page.warnings, "findings": page.findings} | {key: str(path) for key, path in written.items()}
 
 
@@ -68,6 +70,7 @@ def _read(folder: Path) -> tuple[Page, object]:
     fix = "name a folder that run, compare, sweep or policy check wrote with --out"
     if not os.path.isdir(folder):  # noqa: PTH112 (it never raises)
         raise InputError(f"{folder}: {'is not a folder' if os.path.lexists(folder) else 'no such folder'}; {fix}")
+    folder = whole_place(folder)
     has_summary = (folder / SUMMARY_FILE).is_file()
     if not has_summary and not (folder / STORE_FOLDER).is_dir():
         raise InputError(f"{folder}: has no {SUMMARY_FILE}; {fix}")
@@ -79,7 +82,7 @@ def _read(folder: Path) -> tuple[Page, object]:
         )
     try:
         if "scores" in summary:
-            return check_page(summary, folder / RUNS_FOLDER), None
+            return check_page(summary, path_in(folder, RUNS_FOLDER)), None
         runs = load(folder)
         return _page_of(runs), runs
     except KeyError as error:

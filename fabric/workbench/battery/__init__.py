@@ -7,8 +7,8 @@ from typing import Any
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.policy.compiled import hooks_address
 from fabric.policy.mistakes.review import doubts
-from fabric.results.record import FORMAT_VERSION
 from fabric.results.result import Result
+from fabric.results.stored import FORMAT_VERSION
 from fabric.scenario.files import from_here, load_scenario
 from fabric.study.execute import Observer
 from fabric.study.prepare import prepare

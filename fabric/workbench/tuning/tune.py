@@ -9,8 +9,8 @@ from fabric.engine.packet.plan.model import Model
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.extras import import_extra
 from fabric.inputs.words import counted
-from fabric.results.record import FORMAT_VERSION
 from fabric.results.statistics import has_enough_samples
+from fabric.results.stored import FORMAT_VERSION
 from fabric.scenario.files import ScenarioLike, load_scenario
 from fabric.scenario.scenario import Scenario
 from fabric.study.execute import Observer
