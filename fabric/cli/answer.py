@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from fabric.cli.process import INTERRUPTED, NO_RESULT, NO_SUMMARY, STDERR, STDOUT, answered
 from fabric.inputs.errors import InputError
-from fabric.report.labels import printable
+from fabric.inputs.words import printable, printable_lines
 from fabric.study import interrupts
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def respond(work: Callable[[], Answer], as_json: bool) -> NoReturn:
 
 
 def notify(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    print(printable_lines(message), file=sys.stderr, flush=True)
 
 
 def _give_up(message: str, output: str, exit_status: int) -> NoReturn:
@@ -76,7 +76,7 @@ def _page_of(answer: Answer) -> str:
 
     console = Console(width=WIDTH)  # fixed, since in a narrower one the digits of a number would be cut off
     with console.capture() as page:
-        console.print(answer.page(answer.summary))
+        console.print(answer.page(answer.summary), crop=False)  # a line to paste may be longer
     return "\n".join([page.get(), *map(printable, answer.written)]).removesuffix("\n")
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from fabric.cli.answer import notify
 from fabric.inputs.units import format_time
+from fabric.inputs.words import printable
 from fabric.policy.compiled import DEBUG_NOTICE
-from fabric.report.labels import printable
 from fabric.study.execute import Observer
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class _Log(Observer):
         notify(notice)
 
     def on_run(self, title: str) -> None:
-        notify(title)
+        notify(printable(title))
 
 
 class _Bar(_Log):

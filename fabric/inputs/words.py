@@ -11,6 +11,12 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() or char in _SPELLING else spelled_out(char) for char in str(text))
 
 
+def printable_lines(message: str) -> str:
+    """Lines after the first are indented, so that a newline in a name cannot begin what looks like another message."""
+    first, *rest = map(printable, message.split("\n"))
+    return "\n".join([first, *(line if line[:1] in ("", " ") else f"  {line}" for line in rest)])
+
+
 def spelled_out(char: str) -> str:
     return ascii(char)[1:-1]
 

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from fabric.inputs.units import format_size, format_time
+from fabric.inputs.words import printable
 from fabric.results.statistics import has_enough_samples
 
 _MOST_JOBS = 8
@@ -14,13 +15,17 @@ _PERCENTILES = {"p50": "p50", "p99": "p99", "p999": "p99.9"}
 def as_html(run: dict[str, Any], tables: Iterable[str]) -> str:
     title = f"{run['name'] or 'Run'}: {run['status']} after {format_time(run['makespan_s'])} of simulated time"
     rows = "".join(
-        f'<tr><th>{escape(label)}</th><td style="text-align: left">{escape(words)}</td></tr>'
+        f'<tr><th>{_text(label)}</th><td style="text-align: left">{_text(words)}</td></tr>'
         for label, words in [*_rows(run), ("Tables", ", ".join(tables))]
     )
-    notes = "".join(f"<li>{escape(note)}</li>" for note in run["assumptions"])
+    notes = "".join(f"<li>{_text(note)}</li>" for note in run["assumptions"])
     details = f"<details><summary>Assumptions</summary><ul>{notes}</ul></details>" * bool(notes)
     # The classes keep MathJax from reading dollars in names.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b><table>{rows}</table>{details}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{_text(title)}</b><table>{rows}</table>{details}</div>'
+
+
+def _text(words: str) -> str:
+    return escape(printable(words))
 
 
 def _rows(run: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from fabric.engine.packet.plan.model import Model
 from fabric.engine.packet.simulation import Tuning
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
+from fabric.inputs.words import printable_lines
 from fabric.results.record import Recorder
 from fabric.results.result import Result, result_of
 from fabric.scenario.section import time_ps
@@ -36,7 +37,7 @@ class Observer:
 
     def show(self, notice: str) -> None:
         with suppress(OSError):  # a closed pipe is no reason to lose the run
-            print(notice, file=sys.stderr, flush=True)
+            print(printable_lines(notice), file=sys.stderr, flush=True)
 
     def on_run(self, title: str) -> None:
         """One of several runs begins."""

@@ -17,10 +17,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 import fabric
+from fabric.cli.answer import Answer, respond
 from fabric.cli.main import main
 from fabric.report.figures import lettering
 from fabric.report.page import html
 from fabric.report.terminal import comment, toml_to_paste
+from fabric.study.execute import Observer
 from tests.report.test_html import Parsed
 from tests.report.test_pages import rendered
 from tests.support import flow, star
@@ -195,6 +197,16 @@ def test_the_commands_for_a_policy():
     assert ALL_SHOWN in cli("tune", "s.toml", "--tag", "$x^$", "--trials", 1, "--seeds", 1)
     assert ALL_SHOWN in cli("bench", f"{ALL}.csv", "-e", 8, "--policy", f"{ALL}.py")
     assert ALL_SHOWN in cli("run", f"{ALL}.txt", status=2)
+
+
+def test_notices_begin_no_line_and_long_settings_are_whole(result, capsys):
+    Observer().announce(f"{ALL}\nError: none")
+    assert capsys.readouterr().err == f"{ALL_SHOWN}\n  Error: none\n"
+    assert not lacking(Parsed(result._repr_html_()).text, {ALL: ALL_SHOWN})
+    keys = {f"policy.{LONG}.gain": 0.5}
+    with pytest.raises(SystemExit):
+        respond(lambda: Answer(keys, lambda found: toml_to_paste("", found)), False)
+    assert tomllib.loads(capsys.readouterr().out) == keys
 
 
 def test_what_is_to_be_pasted_or_parsed_stays_so():

@@ -26,7 +26,8 @@ def new(
         from fabric.workbench.template import new_policy
 
         path = str(new_policy(name))
-        advice = f"Next: fabricsim policy check {shlex.quote(path)}"
+        argument = "./" * path.startswith("-") + path  # or it would be an option
+        advice = f"Next: fabricsim policy check {shlex.quote(argument)}"
         return Answer({"path": path}, lambda _: text(f"Wrote {path}"), [advice])
 
     respond(work, as_json)

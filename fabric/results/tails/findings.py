@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fabric.inputs.units import format_size, format_time
+from fabric.inputs.words import counted, listed
 
 Entry = dict[str, Any]
 
@@ -37,9 +38,9 @@ def findings_of(tail: Entry, unfinished: int) -> list[str]:
         findings += [_tree(tree) for tree in trees if tree["paused_s"] >= _WORTH_TELLING * trees[0]["paused_s"]]
     if tail["drops"]:
         places = [f"{port['drops']:,} at {_name(port)}" for port in tail["drops"][:_MOST_TOLD]]
-        findings.append(f"Packets were lost, most of all {_listed(places)}.")
+        findings.append(f"Packets were lost, most of all {listed(places)}.")
     if unfinished:
-        findings.append(f"Left out: {_counted(unfinished, 'message')} that had not completed.")
+        findings.append(f"Left out: {counted(unfinished, 'message')} that had not completed.")
     return findings
 
 
@@ -52,7 +53,7 @@ def _splits(entry: Entry, whose: str, but: Entry | None = None) -> Iterator[str]
         told = [f"{_share(split, part):.0%} {_WORDS[part]}" for part in parts if _share(split, part) >= _WORTH_TELLING]
         subject, mean = (kind[:-1], "") if split["count"] == 1 else (f"{split['count']} {kind}", " on average")
         sentence = f"The slowest {subject}{whose} took {format_time(split['mean_s'])}{mean}"
-        sentence += f": {_listed(told)}." if told else "."
+        sentence += f": {listed(told)}." if told else "."
         if split["port"] and _share(split, "nic", *_CONGESTION) >= _WORTH_TELLING:
             sentence += f" The longest waits were for {_name(split['port'])}."
         yield sentence
@@ -62,8 +63,8 @@ def _port(port: Entry) -> str:
     owners = [f"{_owner(each)} ({each['share']:.0%})" for each in port["owners"] if each["share"] >= _WORTH_TELLING]
     flows = [f"{_flow(each)} ({each['share']:.0%})" for each in port["flows"][:_MOST_TOLD]]
     sentence = f"{_name(port)} queued up to {format_size(port['max_queue_bytes'])}, "
-    sentence += f"filled by {_listed(owners[:_MOST_TOLD]) or 'many jobs and tags'}: "
-    sentence += f"{'above all ' * (port['flow_count'] > _MOST_TOLD)}{_listed(flows)}."
+    sentence += f"filled by {listed(owners[:_MOST_TOLD]) or 'many jobs and tags'}: "
+    sentence += f"{'above all ' * (port['flow_count'] > _MOST_TOLD)}{listed(flows)}."
     if port["ecmp_collision"]:
         sentence += f" That is an ECMP collision: {_name(port['spare_port'])} is as short a way, and had room."
     return sentence
@@ -71,15 +72,15 @@ def _port(port: Entry) -> str:
 
 def _tree(tree: Entry) -> str:
     sentence = (
-        f"{_name(tree)} is the root of a pause tree that stopped {_counted(tree['ports'], 'port')} "
-        f"({_counted(tree['hosts'], 'host')}) for {format_time(tree['paused_s'])} in all."
+        f"{_name(tree)} is the root of a pause tree that stopped {counted(tree['ports'], 'port')} "
+        f"({counted(tree['hosts'], 'host')}) for {format_time(tree['paused_s'])} in all."
     )
     if tree["is_paused_itself"]:
         sentence += " It was stopped itself, as by a pause storm, a slow receiver, a deadlock or too few credits."
     if tree["victims"]:
         victims = [f"{_flow(each)} ({format_time(each['pause_s'])})" for each in tree["victims"][:_MOST_TOLD]]
         more = [f"{tree['victim_count'] - _MOST_TOLD:,} more"] * (tree["victim_count"] > _MOST_TOLD)
-        sentence += f" Paused without using that port: {_listed(victims + more)}."
+        sentence += f" Paused without using that port: {listed(victims + more)}."
     return sentence
 
 
@@ -100,11 +101,3 @@ def _owner(owner: Entry) -> str:
 def _flow(flow: Entry) -> str:
     who = f"flow {flow['flow']}" if flow["job"] is None else flow["job"]
     return f"{who} from host {flow['src']} to {flow['dst']}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _listed(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fabric.inputs.errors import InputError
+from fabric.inputs.extras import import_extra
 from fabric.study.batch.keys import own_version
 from fabric.study.batch.local import Keep
 from fabric.study.batch.mirror import Origin, forget, perform_away
@@ -36,7 +36,7 @@ class SlurmJobs:
 
 
 def run_on_dask(scheduler: object, tasks: Sequence[Task], keep: Keep, observer: Observer) -> None:
-    distributed = _extra("distributed")
+    distributed = import_extra("distributed", "dask")
     import_path = tuple(path for path in map(os.path.realpath, sys.path) if is_users(path) and Path(path).is_dir())
     origin = Origin(uuid.uuid4().hex, own_version(), str(Path.cwd()), import_path)
     with _connected(scheduler) as client:
@@ -116,7 +116,7 @@ def _reply_of(future: Any) -> Reply:
 
 @contextmanager
 def _connected(scheduler: object) -> Iterator[Any]:
-    distributed = _extra("distributed")
+    distributed = import_extra("distributed", "dask")
     with ExitStack() as opened:
         if isinstance(scheduler, SlurmJobs):
             scheduler = opened.enter_context(_slurm_cluster(scheduler.count))
@@ -137,7 +137,7 @@ def _connected(scheduler: object) -> Iterator[Any]:
 @contextmanager
 def _slurm_cluster(jobs: int) -> Iterator[Any]:
     jobqueue = import_jobqueue()
-    settings = _extra("dask").config.get("jobqueue.slurm")
+    settings = import_extra("dask", "dask").config.get("jobqueue.slurm")
     options = settings.get("scheduler-options") or {}
     if not shutil.which("sbatch"):
         raise InputError("--slurm: there is no sbatch here; run this on the cluster's login node")
@@ -175,14 +175,7 @@ def import_jobqueue() -> Any:
     """Importing it makes Ctrl-C exit at once, which would lose the finished runs."""
     handler = signal.getsignal(signal.SIGINT)
     try:
-        return _extra("dask_jobqueue")
+        return import_extra("dask_jobqueue", "dask")
     finally:
         if signal.getsignal(signal.SIGINT) is not handler:
             signal.signal(signal.SIGINT, handler)
-
-
-def _extra(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError("running on a cluster needs Dask; install it with: pip install 'fabricsim[dask]'") from None

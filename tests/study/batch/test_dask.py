@@ -126,5 +126,5 @@ def test_a_scheduler_that_is_not_there_or_a_missing_extra_is_bad_input(project, 
         with pytest.raises(fabric.InputError, match="cannot reach"):
             project.compare(scheduler=address)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(fabric.InputError, match=r"fabricsim\[dask\]"):
+        with pytest.raises(fabric.InputError, match=r"dask\[distributed\]"):
             project.compare(scheduler=address)
