@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from fabric.report.figures.state import plot_state
     from fabric.report.figures.tail import plot_tail
     from fabric.report.figures.timeline import plot_timeline
+    from fabric.report.html.folder import save_report
     from fabric.report.loading import load
-    from fabric.report.page.folder import save_report
     from fabric.report.perfetto import save_timeline
     from fabric.results.result import Result
     from fabric.scenario.background import Background
@@ -111,7 +111,7 @@ _HOMES = {
     "report.figures.timeline": ["plot_timeline"],
     "report.figures.gantt": ["plot_gantt"],
     "report.loading": ["load"],
-    "report.page.folder": ["save_report"],
+    "report.html.folder": ["save_report"],
     "report.perfetto": ["save_timeline"],
     "results.result": ["Result"],
     "scenario.background": ["Background"],

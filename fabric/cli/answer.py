@@ -72,7 +72,7 @@ def _json_of(answer: Answer) -> str:
 def _page_of(answer: Answer) -> str:
     from rich.console import Console
 
-    from fabric.report.terminal import WIDTH
+    from fabric.report.terminal.parts import WIDTH
 
     console = Console(width=WIDTH)  # fixed, since in a narrower one the digits of a number would be cut off
     with console.capture() as page:

@@ -7,7 +7,7 @@ from rich.console import Group
 
 from fabric.inputs.files import read_text
 from fabric.policy.definition import builtin_policies, load_policy
-from fabric.report.terminal import page, pairs
+from fabric.report.terminal.parts import page, pairs
 from fabric.scenario.collectives import ALGORITHMS
 from fabric.scenario.files import bundled_scenarios
 from fabric.scenario.models import bundled_models

@@ -1,1 +1,1 @@
-"""Results for people: text for the terminal, figures, and comparisons on disk."""
+"""Results for people: the `terminal`, `figures`, a fabric's `drawing` and the `html` report; and what those share."""

@@ -55,8 +55,8 @@ class Comparison:
                 save_tail([run for run in self.runs if not isinstance(run, FailedResult)], draft / PLOT_FILE)
 
     def _repr_html_(self) -> str:
-        from fabric.report.page.comparison import brief_page
-        from fabric.report.page.html import as_fragment
+        from fabric.report.html.comparison import brief_page
+        from fabric.report.html.rendering import as_fragment
 
         return as_fragment(brief_page(self.summary))
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 import fabric
 from fabric.report.figures.gantt import plot_gantt
-from fabric.report.run_page import run_page
+from fabric.report.terminal.run import run_page
 from fabric.results.result import SCHEDULER_TABLES
 from fabric.study.execute import Observer
 from fabric.study.run import run_observed

@@ -9,11 +9,11 @@ from matplotlib.colors import to_rgb
 
 import fabric
 from fabric.policy.definition import builtin_policies
-from fabric.report.comparison_page import comparison_page
 from fabric.report.estimates import statistics_of
 from fabric.report.figures.colours import BUILT_IN, styles_of
 from fabric.report.table import as_csv, data_frame
-from tests.report.test_pages import STAR, words
+from fabric.report.terminal.comparison import comparison_page
+from tests.report.test_terminal import STAR, words
 
 NOISE_MS = [10, 50, 20, 90, 30, 70]
 

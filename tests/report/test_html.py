@@ -11,10 +11,10 @@ import fabric
 from fabric.cli.main import main
 from fabric.report.comparison import Comparison
 from fabric.report.estimates import statistics_of
-from fabric.report.page import folder as folders
-from fabric.report.page.comparison import brief_page
-from fabric.report.page.html import Drawn
-from fabric.report.page.run import run_page
+from fabric.report.html import folder as folders
+from fabric.report.html.comparison import brief_page
+from fabric.report.html.rendering import Drawn
+from fabric.report.html.run import run_page
 from fabric.study.batch.results import FailedResult
 
 

@@ -20,11 +20,11 @@ import fabric
 from fabric.cli.answer import Answer, respond
 from fabric.cli.main import main
 from fabric.report.figures import lettering
-from fabric.report.page import html
-from fabric.report.terminal import comment, toml_to_paste
+from fabric.report.html import rendering
+from fabric.report.terminal.parts import comment, toml_to_paste
 from fabric.study.execute import Observer
 from tests.report.test_html import Parsed
-from tests.report.test_pages import rendered
+from tests.report.test_terminal import rendered
 from tests.support import flow, star
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # such as of a missing glyph, or an empty legend
@@ -166,7 +166,7 @@ def test_the_users_own_text_is_left_alone(result):
 
 def test_a_comparison_its_table_and_its_folders(project, monkeypatch):
     monkeypatch.setattr("fabric.report.comparison.has_plot", lambda summary: False)
-    monkeypatch.setattr(html, "_draw", lambda plot: html.Drawn([]))
+    monkeypatch.setattr(rendering, "_draw", lambda plot: rendering.Drawn([]))
     monkeypatch.setattr("fabric.study.batch.local.PATIENCE_S", 600)
     before = set(project.parent.iterdir())
     shown = cli("compare", f"{ALL}.toml", "--out", "compared")

@@ -11,7 +11,7 @@ import tomli_w
 
 import fabric
 from fabric.cli.main import main
-from fabric.report.tuning_page import tuning_page
+from fabric.report.terminal.tuning import tuning_page
 from fabric.study.execute import Observer
 from fabric.study.prepare import prepare
 from fabric.workbench.tuning.confirming import gain_of, incast_on
@@ -19,7 +19,7 @@ from fabric.workbench.tuning.devices import read_dumps
 from fabric.workbench.tuning.measuring import Goal, Runs
 from fabric.workbench.tuning.space import knobs_of, settings_of
 from fabric.workbench.tuning.tune import Plan, tune
-from tests.report.test_pages import words
+from tests.report.test_terminal import words
 from tests.support import SPINE_LEAF, flow, incast, star, write
 
 PAIR = {"topology": star(5), "flows": incast(4, "1MB")}

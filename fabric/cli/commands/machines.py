@@ -30,7 +30,7 @@ def bench(
 
     def work() -> Answer:
         from fabric.cli.benching import run_bench, sizes_between
-        from fabric.report.bench_page import bench_page
+        from fabric.report.terminal.bench import bench_page
         from fabric.study.run import overrides
 
         sizes, changes = sizes_between(smallest, largest, factor), overrides(parsed(settings), policy)
@@ -53,7 +53,7 @@ def calibrate(
 
     def work() -> Answer:
         from fabric.cli.benching import run_calibrate
-        from fabric.report.calibration_page import calibration_page
+        from fabric.report.terminal.calibration import calibration_page
         from fabric.study.run import overrides
 
         changes = overrides(parsed(settings), policy)

@@ -22,7 +22,7 @@ def new(
     """Write a short, working policy to start from."""
 
     def work() -> Answer:
-        from fabric.report.terminal import text
+        from fabric.report.terminal.parts import text
         from fabric.workbench.template import new_policy
 
         path = str(new_policy(name))
@@ -51,7 +51,7 @@ def check(
 
     def work() -> Answer:
         from fabric.cli.progress import watching
-        from fabric.report.scorecard import scorecard
+        from fabric.report.terminal.check import scorecard
         from fabric.results.disk import output_path
         from fabric.results.folders import check_folder
         from fabric.workbench.battery import check_policy

@@ -26,7 +26,7 @@ def report(
     """Write DIR/report.html: findings, figures and tables."""
 
     def work() -> Answer:
-        from fabric.report.page.folder import report_on
+        from fabric.report.html.folder import report_on
 
         found = report_on(folder, figures, timeline)
         written = [f"{key.capitalize()}: {found[key]}" for key in ("report", "figures", "timeline") if key in found]
@@ -36,6 +36,6 @@ def report(
 
 
 def _findings(found: dict[str, Any]) -> "Group":
-    from fabric.report.terminal import bullets
+    from fabric.report.terminal.parts import bullets
 
     return bullets("Findings", [*found["warnings"], *found["findings"]])

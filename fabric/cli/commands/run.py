@@ -33,7 +33,7 @@ def run(
     def work() -> Answer:
         from fabric.cli.progress import watching
         from fabric.inputs.errors import InputError
-        from fabric.report.run_page import run_page
+        from fabric.report.terminal.run import run_page
         from fabric.study.interrupts import deferred
         from fabric.study.keeping import UnsavedError
         from fabric.study.run import overrides, run_observed

@@ -96,7 +96,7 @@ def _cluster(scheduler: str | None, slurm_jobs: int | None) -> object:
 def _answer(cases: "list[Case]", resources: "Resources", out: Path | None) -> Answer:
     from fabric.cli.progress import watching
     from fabric.report.comparison import CSV_FILE, PLOT_FILE, compare_cases
-    from fabric.report.comparison_page import comparison_page
+    from fabric.report.terminal.comparison import comparison_page
     from fabric.results.disk import output_path
     from fabric.results.folders import own_names
     from fabric.study.interrupts import deferred

@@ -38,7 +38,7 @@ def tune(
 
     def work() -> Answer:
         from fabric.cli.progress import watching
-        from fabric.report.tuning_page import tuning_page
+        from fabric.report.terminal.tuning import tuning_page
         from fabric.study.run import overrides
         from fabric.workbench.tuning.measuring import Goal
         from fabric.workbench.tuning.tune import Plan, tune

@@ -18,7 +18,7 @@ from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows
 from fabric.inputs.units import format_size
 from fabric.inputs.words import counted
 from fabric.report.cells import time_text
-from fabric.report.terminal import bullets, page, pairs
+from fabric.report.terminal.parts import bullets, page, pairs
 from fabric.topology.files import EXPECTED
 from fabric.workload.traces import ForeignFileError, describe_groups, inspect_trace, is_trace
 

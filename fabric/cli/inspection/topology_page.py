@@ -8,7 +8,7 @@ from fabric.cli.inspection.words import span
 from fabric.inputs.units import format_rate, format_time
 from fabric.inputs.words import counted
 from fabric.report.drawing.sketch import sketch
-from fabric.report.terminal import bullets, page, pairs, text
+from fabric.report.terminal.parts import bullets, page, pairs, text
 
 _FURTHER_COUNTS = {
     "storage_hosts": "storage hosts",

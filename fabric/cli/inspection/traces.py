@@ -8,7 +8,7 @@ from rich.console import Group
 from fabric.cli.inspection.words import span
 from fabric.inputs.units import format_size, format_time
 from fabric.inputs.words import counted
-from fabric.report.terminal import bullets, page, table, text
+from fabric.report.terminal.parts import bullets, page, table, text
 
 
 def trace_page(trace: dict[str, Any]) -> Group:

@@ -6,13 +6,13 @@ from pathlib import Path
 from fabric.inputs.errors import InputError
 from fabric.report.comparison import RUNS_FOLDER, Comparison
 from fabric.report.figures.images import FORMATS, image
+from fabric.report.html.check import check_page
+from fabric.report.html.cluster import cluster_page
+from fabric.report.html.comparison import comparison_page
+from fabric.report.html.parts import Page
+from fabric.report.html.rendering import as_html, draw_all
+from fabric.report.html.run import run_page
 from fabric.report.loading import load
-from fabric.report.page.check import check_page
-from fabric.report.page.cluster import cluster_page
-from fabric.report.page.comparison import comparison_page
-from fabric.report.page.html import as_html, draw_all
-from fabric.report.page.parts import Page
-from fabric.report.page.run import run_page
 from fabric.report.perfetto import timeline_json
 from fabric.report.writing import check_file, write_whole
 from fabric.results.folders import SUMMARY_FILE, adopt, check_folder, fresh_folder, whole_place

@@ -10,8 +10,18 @@ from fabric.inputs.units import format_size
 from fabric.inputs.words import counted
 from fabric.report.cells import COUNTERS, PERCENTILES, assumptions_of, goodput_cells, job_cells, time_text
 from fabric.report.labels import Summary
-from fabric.report.scheduler_page import scheduler_sections
-from fabric.report.terminal import FEW_SAMPLES, MOST_ROWS, bullets, left_out, page, pairs, sample_mark, table, text
+from fabric.report.terminal.cluster import scheduler_sections
+from fabric.report.terminal.parts import (
+    FEW_SAMPLES,
+    MOST_ROWS,
+    bullets,
+    left_out,
+    page,
+    pairs,
+    sample_mark,
+    table,
+    text,
+)
 
 _STATS_HEADINGS = ["count", *PERCENTILES.values(), "max"]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.words import printable
-from fabric.report.page.parts import MOST_ROWS, Page, Plot
+from fabric.report.html.parts import MOST_ROWS, Page, Plot
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -9,9 +9,9 @@ from fabric.inputs.units import format_size
 from fabric.inputs.words import counted, listed
 from fabric.report.differences import MEASURE_WORDS, Names, failures_of, waits_of
 from fabric.report.estimates import Setup, headline_measure, panel_titles, setups_of, tail_measure
+from fabric.report.html.comparison_findings import findings_of, shown_as, warnings_of
+from fabric.report.html.parts import PANEL_INCHES, TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions
 from fabric.report.labels import Summary, point_of, policy_label
-from fabric.report.page.comparison_findings import findings_of, shown_as, warnings_of
-from fabric.report.page.parts import PANEL_INCHES, TOO_FEW, UNMODELLED, Page, Plot, Section, Table, assumptions
 from fabric.study.intervals import HIGHER, LOWER
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _details(comparison: "Comparison", setups: list[Setup]) -> Section:
     from fabric.report.figures.series import plot_series
     from fabric.report.figures.slowdown import plot_slowdown
     from fabric.report.figures.tail import plot_tail
-    from fabric.report.page.causes import causes_plots
+    from fabric.report.html.causes import causes_plots
 
     title = "Tails and queues"
     runs = [run for run in comparison.runs if run.summary["status"] != "failed" and "scheduler" not in run.summary]

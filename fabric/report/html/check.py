@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from fabric.report.check import run_folders
 from fabric.report.figures.series import plot_series
+from fabric.report.html.parts import Page, Plot, Section, Table, assumptions
 from fabric.report.labels import Summary, policy_label
-from fabric.report.page.parts import Page, Plot, Section, Table, assumptions
 from fabric.report.scores import ONE_SEED, score_cells, score_label
 from fabric.results.result import load_result
 from fabric.results.stored import path_in

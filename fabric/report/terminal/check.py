@@ -8,7 +8,7 @@ from fabric.inputs.words import printable, shortened
 from fabric.report.cells import assumptions_of
 from fabric.report.labels import policy_label
 from fabric.report.scores import ONE_SEED, score_cells, score_label
-from fabric.report.terminal import bullets, page, text, titled_tables
+from fabric.report.terminal.parts import bullets, page, text, titled_tables
 from fabric.workbench.battery.cases import ABOUT
 
 _LONGEST_NAME = 18

@@ -7,9 +7,9 @@ from fabric.inputs.units import format_size
 from fabric.inputs.words import counted, listed
 from fabric.report.differences import MEASURE_WORDS, Difference, Names, preposition, too_few_seeds
 from fabric.report.estimates import Setup, headline_measure, tail_measure
+from fabric.report.html.parts import ratio_text, time_text
+from fabric.report.html.run_findings import FLOW_ENGINE
 from fabric.report.labels import Summary
-from fabric.report.page.parts import ratio_text, time_text
-from fabric.report.page.run_findings import FLOW_ENGINE
 from fabric.study.intervals import FEWEST_SEEDS, HIGHER, LOWER, NOISE, TOO_FEW
 
 _MOST_READINGS = 8

@@ -8,7 +8,7 @@ from rich.console import Group
 from fabric.inputs.words import counted
 from fabric.report.cells import SCHEDULED_JOB_HEADINGS, scheduled_job_cells, time_text
 from fabric.report.labels import Summary
-from fabric.report.terminal import FEW_SAMPLES, MOST_ROWS, left_out, pairs, sample_mark, table, text
+from fabric.report.terminal.parts import FEW_SAMPLES, MOST_ROWS, left_out, pairs, sample_mark, table, text
 
 _PERCENTILES = ("p50", "p95", "p99")
 _MOST_PAIRS = 6

@@ -8,8 +8,8 @@ import polars as pl
 from fabric.inputs.units import format_size
 from fabric.inputs.words import counted, listed
 from fabric.report.cells import PERCENTILES
+from fabric.report.html.parts import ratio_text, time_text
 from fabric.report.labels import Summary, policy_label
-from fabric.report.page.parts import ratio_text, time_text
 from fabric.results.result import Result
 from fabric.results.statistics import has_enough_samples
 

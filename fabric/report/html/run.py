@@ -15,9 +15,8 @@ from fabric.report.figures.slowdown import plot_slowdown
 from fabric.report.figures.state import plot_state
 from fabric.report.figures.tail import plot_tail
 from fabric.report.figures.timeline import plot_timeline
-from fabric.report.labels import Summary
-from fabric.report.page.causes import causes_section, leading_causes
-from fabric.report.page.parts import (
+from fabric.report.html.causes import causes_section, leading_causes
+from fabric.report.html.parts import (
     PANEL_INCHES,
     STATS_HEADINGS,
     WIDE_INCHES,
@@ -30,7 +29,8 @@ from fabric.report.page.parts import (
     stats_cells,
     time_text,
 )
-from fabric.report.page.run_findings import findings_of, setting_of, warnings_of
+from fabric.report.html.run_findings import findings_of, setting_of, warnings_of
+from fabric.report.labels import Summary
 from fabric.results.result import Result
 from fabric.results.statistics import has_enough_samples
 

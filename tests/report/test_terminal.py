@@ -6,9 +6,9 @@ from rich.console import Console
 
 import fabric
 from fabric.report.cells import assumptions_of
-from fabric.report.comparison_page import comparison_page
 from fabric.report.estimates import statistics_of
-from fabric.report.run_page import run_page
+from fabric.report.terminal.comparison import comparison_page
+from fabric.report.terminal.run import run_page
 
 STAR = {"name": "s", "topology": {"kind": "star", "hosts": 40}, "policy": "pfc"}
 PACKET = {"src": 0, "dst": 1, "size": 4096}

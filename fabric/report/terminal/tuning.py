@@ -6,7 +6,7 @@ from rich.console import Group
 
 from fabric.inputs.units import format_size, format_time
 from fabric.inputs.words import counted
-from fabric.report.terminal import bullets, page, text, titled_tables, toml_to_paste
+from fabric.report.terminal.parts import bullets, page, text, titled_tables, toml_to_paste
 
 _DEVICES = {"nic": "NIC", "switch": "Switch", None: "Policy"}
 _PROMISING_GAIN = 0.1

@@ -6,7 +6,7 @@ from typing import Any
 from fabric.inputs.words import counted
 from fabric.report.cells import SCHEDULED_JOB_HEADINGS, scheduled_job_cells
 from fabric.report.figures.gantt import plot_gantt
-from fabric.report.page.parts import (
+from fabric.report.html.parts import (
     STATS_HEADINGS,
     WIDE_INCHES,
     Page,
@@ -18,7 +18,7 @@ from fabric.report.page.parts import (
     stats_cells,
     time_text,
 )
-from fabric.report.page.run_findings import setting_of, warnings_of
+from fabric.report.html.run_findings import setting_of, warnings_of
 from fabric.results.result import Result
 
 _TIMES = {"wait_s": "Wait", "run_s": "Run", "turnaround_s": "Turnaround", "exposed_comm_s": "Only communicating"}

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from fabric.inputs.units import format_size
 from fabric.report.figures.causes import bars_of, inches_for, plot_causes
+from fabric.report.html.parts import Plot, Section, Table, time_text
 from fabric.report.labels import Summary, owner_name
-from fabric.report.page.parts import Plot, Section, Table, time_text
 from fabric.results.result import Result
 
 _TITLE = "Why the tail is long"

@@ -10,11 +10,11 @@ from rich.console import Group
 from fabric.inputs.units import format_size
 from fabric.inputs.words import printable
 from fabric.report.cells import PERCENTILES, assumptions_of, time_text
-from fabric.report.comparison_findings import findings_of
 from fabric.report.differences import failures_of, too_few_seeds, waits_of
 from fabric.report.estimates import Setup, setups_of
 from fabric.report.labels import Summary, point_of, policy_label, scenario_titles
-from fabric.report.terminal import FEW_SAMPLES, bullets, page, sample_mark, text, titled_tables
+from fabric.report.terminal.comparison_findings import findings_of
+from fabric.report.terminal.parts import FEW_SAMPLES, bullets, page, sample_mark, text, titled_tables
 from fabric.study.intervals import FEWEST_SEEDS
 
 _LONGEST_HEADING = 15

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Group
 
-from fabric.report.terminal import EXTRAPOLATED, comment, text
+from fabric.report.terminal.parts import EXTRAPOLATED, comment, text
 
 _COLUMNS = "{:>14} {:>12} {:>9} {:>9}"
 _BPS_PER_GB_PER_S = 8e9

@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.console import Group
 
-from fabric.report.terminal import EXTRAPOLATED, bullets, page, table, text, toml_to_paste
+from fabric.report.terminal.parts import EXTRAPOLATED, bullets, page, table, text, toml_to_paste
 
 _USES = {
     "checked": "Rows marked checked had no part in the fit, and so test it.",
