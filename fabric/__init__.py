@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from fabric.scenario.scheduler import Scheduler
     from fabric.scenario.servers import Server
     from fabric.scenario.topologies import (
-        Cluster,
         DragonflyPlus,
         FatTree,
         Preset,
@@ -51,7 +50,6 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Background",
-    "Cluster",
     "Comparison",
     "DragonflyPlus",
     "Ecn",
@@ -124,7 +122,6 @@ _HOMES = {
     "scenario.scheduler": ["Scheduler"],
     "scenario.servers": ["Server"],
     "scenario.topologies": [
-        "Cluster",
         "DragonflyPlus",
         "FatTree",
         "Preset",

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from fabric.engine.state import NEVER
-from fabric.inputs.ns3_text import NS_PER_S
-from fabric.inputs.ns3_topology import NAME_PREFIX
+from fabric.inputs.ns3.clock import NS_PER_S
+from fabric.inputs.ns3.topology import NAME_PREFIX
 from fabric.results.record import RunRecord
 from fabric.scenario.ns3.addresses import FIRST_SPORT, USUAL_DPORT, address_of, counted_ports, dport_of
 from fabric.scenario.ns3.forks import HEADER_BYTES

@@ -12,14 +12,15 @@ from fabric.inputs.bundled import bundled
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import on_disk, read_text
 from fabric.inputs.garbage import collector_paused
-from fabric.inputs.ns3_config import is_ns3_config
+from fabric.inputs.ns3.config import is_ns3_config
 from fabric.inputs.toml import parse_toml
 from fabric.scenario.anchoring import anchored
 from fabric.scenario.cells import texts_of
 from fabric.scenario.ns3.following import followed, is_imported, making_way
 from fabric.scenario.overrides import as_keys, flattened, overridden
+from fabric.scenario.refusals import explain
 from fabric.scenario.scenario import Scenario
-from fabric.scenario.section import explain
+from fabric.scenario.spelling import spelled
 from fabric.scenario.traffic import Flow
 
 ScenarioLike = Scenario | Mapping[str, Any] | str | os.PathLike[str]
@@ -96,7 +97,8 @@ def _read_file(path: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], 
     text = read_text(path)
     try:
         with located(path):
-            return {"name": path.stem} | parse_toml(text), []
+            keys = parse_toml(text)
+        return (keys if "name" in map(spelled, keys) else {"name": path.stem} | keys), []
     except InputError:
         if not is_ns3_config(text):
             raise

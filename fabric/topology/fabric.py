@@ -12,7 +12,7 @@ from fabric.inputs.errors import InputError, suggest
 from fabric.topology.routes import Routes
 
 HOST_TIER = "host"
-MOST_HOSTS, MOST_LINKS = 2**20, 2**23
+MAX_HOSTS, MAX_LINKS = 2**20, 2**23
 
 
 class Medium(IntEnum):
@@ -25,8 +25,8 @@ class Medium(IntEnum):
 
 
 def check_size(hosts: int, links: int) -> None:
-    if hosts > MOST_HOSTS or links > MOST_LINKS:
-        limits = f"{MOST_HOSTS:,} hosts and {MOST_LINKS:,} links"
+    if hosts > MAX_HOSTS or links > MAX_LINKS:
+        limits = f"{MAX_HOSTS:,} hosts and {MAX_LINKS:,} links"
         raise InputError(f"{hosts:,} hosts and {links:,} links are over the limit of {limits}; make it smaller")
 
 
@@ -127,11 +127,21 @@ class Fabric:
 
     def host_number(self, host: int | str) -> int:
         if isinstance(host, str) and host not in self._host_numbers:
-            raise InputError(f"there is no host {host!r}; {suggest(host, self._host_numbers)}")
+            if not self._is_number(host):
+                raise InputError(f"there is no host {host!r}; {suggest(host, self._host_numbers)}")
+            host = int(host)
         count = self.hosts - self.reducers
         if isinstance(host, int) and not 0 <= host < count:
             raise InputError(f"there is no host {host}; this fabric's hosts are 0 to {count - 1}")
         return self._host_numbers[host] if isinstance(host, str) else host
+
+    def _is_number(self, name: str) -> bool:
+        """One that was put in quotes; unless hosts have numbers for names, when it is a name that is missing."""
+        return name.isascii() and name.isdigit() and len(name) < 10 and not self._has_numbers_for_names
+
+    @cached_property
+    def _has_numbers_for_names(self) -> bool:
+        return any(map(str.isdigit, self._node_numbers))
 
     @cached_property
     def _host_numbers(self) -> dict[str, int]:
@@ -139,7 +149,7 @@ class Fabric:
 
     def node_number(self, node: int | str) -> int:
         """Of any node by its name, or of a host by its number."""
-        if isinstance(node, int):
+        if isinstance(node, int) or (node not in self._node_numbers and self._is_number(node)):
             return self.host_number(node)
         if node not in self._node_numbers:
             raise InputError(f"there is no node {node!r}; {suggest(node, self._node_numbers)}")

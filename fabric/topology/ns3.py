@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.errors import located
-from fabric.inputs.ns3_topology import NAME_PREFIX, read_wiring
+from fabric.inputs.ns3.topology import NAME_PREFIX, read_wiring
 from fabric.topology.fabric import HOST_TIER, Fabric, Medium, Ports, check_size, join
 from fabric.topology.graphs import any_graph
 

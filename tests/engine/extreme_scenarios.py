@@ -19,7 +19,7 @@ NETWORK = {
     "ecn": [{"kmin": size, "kmax": size} for size in SIZES] + [{"kmin": 0, "kmax": "10TB", "pmax": 0}],
     "timeout": TIMES[1:6],
     "tail_timeout": TIMES[1:6],
-    "loss_rate": [1e-300, 0.3, 0.999999],
+    "loss_rate": [1e-300, 0.3, 0.9999],
     "queue_pairs": [2, 32],
     "ack_every": [2, 10**6],
     "ack_priority": ["hosts", "none"],

@@ -7,7 +7,7 @@ from fabric import TopologyFile
 from fabric.cluster.logs import read_log
 from fabric.inputs.cdf import read_cdf
 from fabric.inputs.nccl_tests import read_measured
-from fabric.inputs.ns3_flows import read_ns3_flows
+from fabric.inputs.ns3.flows import read_ns3_flows
 from fabric.inputs.units import parse_rate_bps
 from fabric.scenario.files import load_scenario
 from fabric.topology.files import read_draft

@@ -17,7 +17,7 @@ from fabric.study.batch.runner import MAX_WORKERS
 from fabric.study.compare import MAX_RUNS, MAX_SEEDS
 from fabric.study.execute import MAX_THREADS, Observer
 from fabric.study.run import check
-from fabric.topology.fabric import MOST_HOSTS, MOST_LINKS
+from fabric.topology.fabric import MAX_HOSTS, MAX_LINKS
 from fabric.workload.soundness import MAX_DEPENDENCIES
 from fabric.workload.traces import common
 from tests.support import flow, incast, star, torus
@@ -159,8 +159,8 @@ def power(count):
 
 def test_the_page_gives_every_limit_as_the_code_has_it():
     counts = {
-        "Hosts": MOST_HOSTS,
-        "Links": MOST_LINKS,
+        "Hosts": MAX_HOSTS,
+        "Links": MAX_LINKS,
         "Switches, where routes are tables": limits.MAX_ROUTED_SWITCHES,
         "Changes that faults make to ports": limits.MAX_PORT_CHANGES,
         "Ranks, in all jobs": limits.MAX_RUN_RANKS,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fabric import InputError
-from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows, read_ns3_flows
-from fabric.inputs.ns3_text import model_time_ns
-from fabric.inputs.ns3_topology import ns3_format
+from fabric.inputs.ns3.clock import model_time_ns
+from fabric.inputs.ns3.flows import describe_ns3_flows, is_ns3_flows, read_ns3_flows
+from fabric.inputs.ns3.topology import ns3_format
 from fabric.topology.fabric import Medium
 from fabric.topology.ns3 import read_ns3_topology
 from tests.ns3.files import STAR

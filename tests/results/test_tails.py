@@ -89,7 +89,7 @@ def test_dcqcn_holds_an_incast_and_its_cnps_are_counted_at_both_nics():
 
 @pytest.mark.parametrize("recovery", ["go-back-n", "selective"])
 def test_a_lost_packet_costs_a_timeout(recovery):
-    faults = [{"link": ["host0", "switch0"], "loss_rate": 0.999999, "until": "10us"}]
+    faults = [{"link": ["host0", "switch0"], "loss_rate": 0.9999, "until": "10us"}]
     result = explain(
         star(2), flows=[flow(0, 1, 4096)], faults=faults, network={"recovery": recovery, "timeout": "50us"}
     )

@@ -14,7 +14,7 @@ from fabric.cluster.logs import describe_log, is_job_log
 from fabric.inputs.cdf import describe_cdf, is_cdf
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head
-from fabric.inputs.ns3_flows import describe_ns3_flows, is_ns3_flows
+from fabric.inputs.ns3.flows import describe_ns3_flows, is_ns3_flows
 from fabric.inputs.units import format_size
 from fabric.inputs.words import counted
 from fabric.report.cells import time_text

@@ -11,7 +11,7 @@ import numpy as np
 from fabric.cli.inspection.topology_page import headline
 from fabric.inputs.errors import InputError, located, suggest
 from fabric.inputs.files import read_head
-from fabric.inputs.ns3_config import is_ns3_config
+from fabric.inputs.ns3.config import is_ns3_config
 from fabric.inputs.units import PS_PER_S
 from fabric.report.drawing.rows import link_groups, rows_of, torus_axes
 from fabric.scenario.files import bundled_scenarios, from_here, load_scenario

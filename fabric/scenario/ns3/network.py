@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fabric.inputs.ns3_config import Config
-from fabric.inputs.ns3_flows import USUAL_PAYLOAD_BYTES, FlowList
-from fabric.inputs.ns3_topology import Wiring
+from fabric.inputs.ns3.config import Config
+from fabric.inputs.ns3.flows import USUAL_PAYLOAD_BYTES, FlowList
+from fabric.inputs.ns3.topology import Wiring
 from fabric.inputs.units import format_rate
 from fabric.scenario.network import MTU_RANGE_BYTES
 from fabric.scenario.ns3.forks import ACK_BYTES, CONWEAVE, NS3_RDMA, PAUSE_BYTES, Fork

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabric.inputs.ns3_text import NS_PER_S
+from fabric.inputs.ns3.clock import NS_PER_S
 from fabric.scenario.ns3.addresses import address_of, murmur3
 
 ARRIVED = -1

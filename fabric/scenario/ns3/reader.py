@@ -7,10 +7,10 @@ from typing import Any
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.files import on_disk
-from fabric.inputs.ns3_config import Config
-from fabric.inputs.ns3_flows import FlowList, read_ns3_flows
-from fabric.inputs.ns3_text import model_time_ns
-from fabric.inputs.ns3_topology import NAME_PREFIX, Wiring, read_wiring
+from fabric.inputs.ns3.clock import model_time_ns
+from fabric.inputs.ns3.config import Config
+from fabric.inputs.ns3.flows import FlowList, read_ns3_flows
+from fabric.inputs.ns3.topology import NAME_PREFIX, Wiring, read_wiring
 from fabric.inputs.units import MAX_TIME_PS, PS_PER_S
 from fabric.scenario.ns3.following import IMPORTED
 from fabric.scenario.ns3.forks import CONWEAVE, HPCC, NS3_RDMA, Fork, fork_of

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from fabric.inputs.errors import InputError
-from fabric.inputs.ns3_flows import LAYOUTS, FlowList
-from fabric.inputs.ns3_text import model_time_ns
-from fabric.inputs.ns3_topology import NAME_PREFIX, Wiring
+from fabric.inputs.ns3.clock import model_time_ns
+from fabric.inputs.ns3.flows import LAYOUTS, FlowList
+from fabric.inputs.ns3.topology import NAME_PREFIX, Wiring
 from fabric.inputs.text import is_count, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES
 from fabric.scenario.network import DEFAULT_CLASS

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fabric.inputs.memory import find_room
 from fabric.study import interrupts
 from fabric.study.batch.tasks import Reply, Task
 from fabric.study.batch.worker import Worker
@@ -24,13 +25,11 @@ Keep = Callable[[Task, Reply], None]
 def room_for_workers(threads: int) -> int:
     """As many as there are cores for, and memory if each grows a little larger than this process has."""
     cores = float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):  # a container's limits, which read "max" if there are none
+    with suppress(OSError, ValueError):  # a container's limit, which reads "max" if there is none
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, int(quota) / int(period))
-    with suppress(OSError, ValueError):
-        memory_bytes = min(memory_bytes, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     own_bytes = peak_rss_bytes()
+    memory_bytes = own_bytes + find_room().spare_bytes
     return max(1, int(min(cores / threads, memory_bytes / (_MEMORY_MARGIN * own_bytes))))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.files import read_head
-from fabric.inputs.ns3_topology import ns3_format
+from fabric.inputs.ns3.topology import ns3_format
 from fabric.inputs.text import lines_of, read_lines
 from fabric.scenario.topologies import TopologyFile
 from fabric.topology.fabric import Fabric

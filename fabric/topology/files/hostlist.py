@@ -5,7 +5,7 @@ import re
 from itertools import product
 
 from fabric.inputs.errors import InputError
-from fabric.topology.fabric import MOST_HOSTS
+from fabric.topology.fabric import MAX_HOSTS
 
 MAX_NAME_CHARACTERS = 255
 _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])++")
@@ -25,8 +25,8 @@ def expand(hostlist: str) -> list[str]:
             raise InputError(
                 f"{item[:60]!r} is over the limit of {MAX_NAME_CHARACTERS} characters; part names by commas"
             )
-        if len(names) + math.prod(sum(len(numbers) for numbers, _ in each) for each in ranges) > MOST_HOSTS:
-            raise InputError(f"{item[:60]!r} is over the limit of {MOST_HOSTS:,} names; check its ranges")
+        if len(names) + math.prod(sum(len(numbers) for numbers, _ in each) for each in ranges) > MAX_HOSTS:
+            raise InputError(f"{item[:60]!r} is over the limit of {MAX_HOSTS:,} names; check its ranges")
         choices = [[piece] for piece in pieces]
         choices[1::2] = [[f"{n:0{width}}" for numbers, width in each for n in numbers] for each in ranges]
         names += map("".join, product(*choices))
