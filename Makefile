@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds test-install lint bench validation studies
+.PHONY: demo test test-bounds test-install lint bench keys validation studies
 
 demo: .venv/installed
 	$(BIN)/fabricsim compare demo --policy dcqcn --policy timely --policy pfc --out out/demo
@@ -29,6 +29,9 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.building
+
+keys: .venv/installed
+	$(BIN)/python -m docs.generate_keys
 
 # To regenerate one part of docs/validation.md: make validation PARTS=ns3
 validation: .venv/installed

@@ -11,7 +11,7 @@ from fabric.inputs.files import read_text
 from fabric.inputs.units import measure_of
 
 MAX_LINE_CHARACTERS = 10_000  # of a line that holds one link or one measurement
-MAX_NESTING = 100  # of TOML and XML
+MAX_NESTING = 100  # of TOML, XML and JSON
 
 Rows = Iterator[tuple[int, list[str]]]  # each line's number, from 1, and its words
 

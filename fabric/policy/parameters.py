@@ -10,6 +10,8 @@ from fabric.inputs.units import PS_PER_S, parse_rate_bps, parse_size_bytes, pars
 from fabric.policy.definition import Policy
 from fabric.policy.fields import holds_exactly
 from fabric.policy.source import blamed_on
+from fabric.scenario.spelling import name_among
+from fabric.scenario.values import unquoted
 
 # A field with a unit in its name is set, like any other quantity, without it: `period_s` as period = "55us".
 _PARSERS: dict[str, Callable[[Any], float]] = {
@@ -24,6 +26,7 @@ def resolve_params(policy: Policy, given: Mapping[str, Any]) -> np.ndarray:
     table = f"policy.{policy.name}"
     row = policy.records["Params"].copy()
     fields = _fields_by_key(policy)
+    given = {name_among(key, [*fields, "preset"]) or key: value for key, value in given.items()}
     with blamed_on(policy.path, "reading PRESETS"):
         _apply_preset(policy, given.get("preset"), row)
     for key, value in given.items():
@@ -58,6 +61,7 @@ def _fields_by_key(policy: Policy) -> dict[str, str]:
 def _apply_preset(policy: Policy, name: Any, row: np.ndarray) -> None:
     if name is None:
         return
+    name = name_among(name, policy.presets) or name
     if not isinstance(name, str) or name not in policy.presets:
         raise InputError(f"policy.{policy.name}.preset: there is no {name!r}; {suggest(name, policy.presets)}")
     fields = row.dtype.names or ()
@@ -70,7 +74,7 @@ def _apply_preset(policy: Policy, name: Any, row: np.ndarray) -> None:
 
 
 def _value(dtype: np.dtype, unit: str, given: Any) -> Any:
-    value = _PARSERS[unit](given) if unit else given
+    value = _PARSERS[unit](given) if unit else unquoted(given, dtype.kind == "i")
     is_bool = np.asarray(value).dtype.kind == "b"
     if not holds_exactly(dtype, value) or is_bool != (dtype.base.kind == "b") or np.isnan(value).any():
         wanted = {"b": "true or false", "f": "a number"}.get(dtype.base.kind, "a whole number")

@@ -26,7 +26,7 @@ from fabric.scenario.values import (
 )
 
 MTU_RANGE_BYTES = 64, 60_000
-MOST_QUEUE_PAIRS = 32
+_MAX_QUEUE_PAIRS = 32
 DEFAULT_CLASS = "default"
 
 _Frame = Annotated[str | int, size("1B", "4096B")]
@@ -169,7 +169,7 @@ class Network(Tier):
 
     routing: Choice[Literal["ecmp", "flowlet", "spray", "adaptive", "dimension-order"]] | None = None
     """How a packet's path is chosen. Default: `"ecmp"`; on tori, `"dimension-order"`."""
-    queue_pairs: Annotated[int, whole(1, MOST_QUEUE_PAIRS)] = 1
+    queue_pairs: Annotated[int, whole(1, _MAX_QUEUE_PAIRS)] = 1
     """Of each connection. Each has its own path and policy state."""
     queue_pair_use: Choice[Literal["split", "rotate"]] = "split"
     """Every message is divided among them, or whole messages take turns."""

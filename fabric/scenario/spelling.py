@@ -20,7 +20,7 @@ def name_among(given: Any, names: Collection[str]) -> str | None:
     if given in names:
         return str(given)
     letters = _GAPS.sub("", given).lower()
-    return next((name for name in names if _GAPS.sub("", name) == letters), None)
+    return next((name for name in names if _GAPS.sub("", name).lower() == letters), None)
 
 
 def spelled(key: Any, parents: Sequence[str] = ()) -> str:

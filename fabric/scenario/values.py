@@ -85,6 +85,15 @@ def _number_in(value: Any, is_whole: bool = False) -> Any:
     return value if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else None
 
 
+def unquoted(value: Any, is_whole: bool) -> Any:
+    """The number or flag that a text spells, for keys that the schema does not know. Anything else is left as it is."""
+    if not isinstance(value, str):
+        return value
+    if (number := _number_in(value, is_whole)) is None:
+        return _FLAGS.get(value.strip().lower(), value)
+    return int(number) if abs(number) <= _MAX_INTEGER and number == int(number) else float(number)
+
+
 def whole(least: int, most: int) -> Takes:
     def read(value: Any) -> int | None:
         given = _number_in(value, is_whole=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fabric.engine.flow.symmetry import count_copies
+from fabric.engine.packet.bins import MOST_CELLS
 from fabric.engine.packet.plan.model import Model
 from fabric.inputs import memory
 from fabric.inputs.units import PS_PER_S
@@ -14,7 +15,6 @@ from fabric.scenario.section import size_bytes, time_ps
 from fabric.study.effort import Effort
 from fabric.workload.volume import Volume
 
-_MOST_SERIES_CELLS = 2**25  # then the engines widen the interval
 _PEERS_AT_ONCE = 64  # in NCCL's all-to-all, with their clear-to-sends
 _USUAL_ROUND_TRIP_HOPS = 8
 
@@ -131,4 +131,4 @@ def _series_cells(model: Model, effort: Effort) -> float:
         return 0
     is_sent, starts_ps = effort.share > 0, model.program.ranks["start_ps"] - model.program.start_ps
     span_ps = (starts_ps + effort.share * effort.least_ps)[is_sent].max(initial=0)
-    return min(span_ps / time_ps(interval) * len(model.fabric.ports), _MOST_SERIES_CELLS)
+    return min(span_ps / time_ps(interval) * len(model.fabric.ports), MOST_CELLS)

@@ -1,8 +1,9 @@
 """Loads the policies that a scenario names, and checks their parameters."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fabric.policy.parameters import resolve_params
 from fabric.scenario.cells import restored
 from fabric.scenario.network import DEFAULT_CLASS
 from fabric.scenario.scenario import Scenario
+from fabric.scenario.spelling import name_among
 from fabric.scenario.technologies import policy_name
 
 
@@ -29,11 +31,9 @@ class Choices:
         }
         self._wanted = {key: list(self._names_in(key)) for key in ("jobs", "flows", "background")}
         self._policies = {policy.name: policy for policy in self._loaded.values()}
-        self._params = {
-            name: resolve_params(policy, scenario.policy.tables.get(name, {}))
-            for name, policy in self._policies.items()
-        }
-        self._check_other_tables()
+        tables = self._tables_by_policy()
+        self._params = {name: resolve_params(policy, tables.pop(name, {})) for name, policy in self._policies.items()}
+        _check_unused(tables)
         # Those that some traffic runs, with the scenario's own first.
         used = set().union(*self._wanted.values())
         self._running = [name for name in self._policies if name in used]
@@ -74,15 +74,25 @@ class Choices:
             self._loaded[source] = policy
         return self._loaded[source].name
 
-    def _check_other_tables(self) -> None:
-        """A table may be for a user's file that --policy will name, so only a near miss counts as a mistake."""
-        builtin = builtin_policies()
+    def _tables_by_policy(self) -> dict[str, dict[str, Any]]:
+        tables: dict[str, dict[str, Any]] = {}
         for name, table in self._scenario.policy.tables.items():
-            if name in self._policies:
-                continue
-            if name in builtin:
-                resolve_params(load_policy(name), table)
-                continue
-            for meant in difflib.get_close_matches(name.lower(), builtin, n=1, cutoff=0.75):
-                if meant not in name:
-                    raise InputError(f"policy.{name}: no policy has that name; did you mean [policy.{meant}]?")
+            tables.setdefault(policy_meant(name, self._policies) or name, {}).update(table)
+        return tables
+
+
+def policy_meant(table: str, loaded: Collection[str]) -> str | None:
+    """Whose parameters a table of this name holds."""
+    return name_among(table, loaded) or name_among(table, builtin_policies())
+
+
+def _check_unused(tables: dict[str, dict[str, Any]]) -> None:
+    """A table may be for a user's file that --policy will name, so only a near miss counts as a mistake."""
+    builtin = builtin_policies()
+    for name, table in tables.items():
+        if name in builtin:
+            resolve_params(load_policy(name), table)
+            continue
+        for meant in difflib.get_close_matches(name.lower(), builtin, n=1, cutoff=0.75):
+            if meant not in name.lower():
+                raise InputError(f"policy.{name}: no policy has that name; did you mean [policy.{meant}]?")

@@ -9,13 +9,12 @@ from fabric.engine.packet.plan.model import Model, plan_model
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.garbage import collector_paused
 from fabric.inputs.memory import find_room
-from fabric.policy.definition import builtin_policies
 from fabric.scenario.cells import version_of
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.technologies import with_defaults
 from fabric.study.capacity import check_capacity, check_plain_jobs
-from fabric.study.policies import Choices
+from fabric.study.policies import Choices, policy_meant
 from fabric.topology.build import build_fabric
 from fabric.topology.fabric import Fabric
 from fabric.workload.background import background_flows
@@ -41,11 +40,11 @@ def prepare(scenario: Scenario) -> Model:
 
 
 def assumptions_of(model: Model) -> list[str]:
-    known = {*(policy.name for policy in model.mix.policies), *builtin_policies()}
+    running = [policy.name for policy in model.mix.policies]
     unused = [
         f"[policy.{name}] is unused: no policy of that name runs."
         for name in model.scenario.policy.tables
-        if name not in known
+        if not policy_meant(name, running)
     ]
     cells = [
         f"{policy.name} is from a notebook, as {version}; a saved scenario.toml holds its text, in policy.cells."

@@ -288,3 +288,9 @@ def test_the_step_can_be_set():
     assert "steps of 32 us" in result.summary["assumptions"][-1]
     with pytest.raises(fabric.InputError, match=r"hybrid\.step: .* at least 1ns"):
         hybrid(star(3), flows=incast(2, "1MB"), hybrid={"step": "0us"})
+
+
+def test_a_lone_host_has_nothing_to_skip():
+    job = {"ranks": 1, "size": 1, "compute": "1ms"}
+    summary = fabric.run({"topology": {"kind": "torus", "shape": [1]}, "jobs": [job]}, engine="hybrid").summary
+    assert summary["makespan_s"] == pytest.approx(1e-3)

@@ -9,8 +9,10 @@ import pytest
 import fabric
 from fabric.engine.flow import limits as flow_limits
 from fabric.engine.packet.plan import thresholds, wires
+from fabric.engine.packet.state.codes import MAX_TIMER_CALLS
 from fabric.inputs import files, limits, memory, text, units
 from fabric.inputs.memory import find_room
+from fabric.inputs.table import MAX_TITLE_LINES
 from fabric.scenario import scenario as scenario_keys
 from fabric.scenario import spelling, values
 from fabric.study.batch.runner import MAX_WORKERS
@@ -20,6 +22,8 @@ from fabric.study.run import check
 from fabric.topology.fabric import MAX_HOSTS, MAX_LINKS
 from fabric.workload.soundness import MAX_DEPENDENCIES
 from fabric.workload.traces import common
+from fabric.workload.traces.layers import table as layer_table
+from fabric.workload.traces.passages import MAX_UNBROKEN_CHARACTERS
 from tests.support import flow, incast, star, torus
 
 MB = 10**6
@@ -184,7 +188,12 @@ def test_the_page_gives_every_limit_as_the_code_has_it():
         "Ranks of a trace": common.MAX_RANKS,
         "Operations that a short trace may expand to": common.MAX_OPERATIONS,
         "Members of all a trace's groups": common.MAX_MEMBERSHIPS,
-        "Nesting of TOML and XML": text.MAX_NESTING,
+        "Pipeline stages of a layer table": layer_table._MAX_STAGES,
+        "A line of a log or of GOAL": MAX_UNBROKEN_CHARACTERS,
+        "Lines of title above a header": MAX_TITLE_LINES,
+        "Calls in a row of timers that restart each other": MAX_TIMER_CALLS,
+        "A packet, in bytes": wires._MAX_PACKET_BYTES,
+        "Nesting of TOML, XML and JSON": text.MAX_NESTING,
         "Nesting of a scenario's keys": spelling.MAX_NESTING,
     }
     expected = {name: power(count) for name, count in counts.items()} | {

@@ -8,7 +8,7 @@ import fabric
 from fabric.scenario.files import load_scenario
 from fabric.scenario.overrides import parse_setting
 from fabric.scenario.scheduled import long_time_s
-from tests.support import star, write
+from tests.support import incast, star, write
 
 CLEAN = """
     engine = "flow"
@@ -131,3 +131,28 @@ def test_refusals(keys, message):
 def test_typed_objects_fail_as_clearly(make, message):
     with pytest.raises(fabric.InputError, match=message):
         make()
+
+
+def test_a_policys_table_and_parameters_may_be_spelled_in_other_ways():
+    keys = {"topology": star(3), "flows": incast(2, "2MB")}
+    clean = {"preset": "paper", "gain": 0.5, "recovery_steps": 2, "clamp_target": False}
+    typed = {"Preset": "Paper", "GAIN": "0,5", "Recovery-Steps": "2", "clamp target": "No"}
+    results = [fabric.run(keys | {"policy": tables}) for tables in ({}, {"dcqcn": clean}, {"DCQCN": typed})]
+    usual, one, other = (result.summary | {"cost": None} for result in results)
+    assert one == other != usual
+
+
+def test_a_host_in_quotes_is_its_number_unless_names_are_numbers(tmp_path):
+    text = 'Name = "mine"\ntopology = {kind = "star", hosts = 3}\nflows = [{src = "2", dst = "0", size = 1}]'
+    result = fabric.run(write(tmp_path, "s.toml", text))
+    assert result.scenario.name == "mine" and result.messages.select("src", "dst").rows() == [(2, 0)]
+    with pytest.raises(fabric.InputError, match="there is no host '1'"):
+        fabric.run({"topology": nx.path_graph(3), "flows": [{"src": "1", "dst": "0", "size": 1}]})
+
+
+def test_settings_for_a_rate_that_no_port_has_are_noted():
+    network = {"rates": {"100Gbps": {"ecn": False}, "25Gbps": {"ecn": False}}}
+    notes = fabric.run({"topology": star(2), "flows": incast(1, 1), "network": network}).summary["assumptions"]
+    assert [note for note in notes if "unused" in note] == [
+        "[network.rates.25Gbps] is unused: no switch has a port of that rate."
+    ]

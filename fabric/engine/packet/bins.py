@@ -19,7 +19,7 @@ _FINEST_PS = 10**6
 _PACKETS_PER_BIN = 16
 _PORTS_AT_FINEST, _MOST_DOUBLINGS_FOR_SIZE = 256, 5
 _FEWEST_BINS, _MOST_BINS = 8, 512
-_CELLS, _CELLS_WHEN_ASKED = 2**18, 2**25
+_USUAL_CELLS, MOST_CELLS = 2**18, 2**25
 _WATCHED_RANKS = 256
 
 
@@ -53,7 +53,7 @@ class Bins:
         self._watched_ranks = np.arange(watched) * ranks // watched
         arrays["rank_indices"]["column"][self._watched_ranks] = np.arange(watched)
         self._columns = {"port_bins": ports, "rate_bins": watched}
-        fitting = (_CELLS_WHEN_ASKED if output.series_interval else _CELLS) // (ports + watched)
+        fitting = (MOST_CELLS if output.series_interval else _USUAL_CELLS) // (ports + watched)
         self._most = max(fitting if output.series_interval else min(fitting, _MOST_BINS), _FEWEST_BINS)
         self._clock["first_bin_ps"], self._clock["bin_ps"] = start_ps, first_width_ps(model)
         self._clock["columns"] = watched
