@@ -26,7 +26,7 @@ FILES = {
 # Added to a command, so that it takes a moment. Those with None take minutes or need a cluster, and are only parsed.
 SHORTENED = {
     "run": ["--set", "duration=20us"],
-    "compare": ["--set", "duration=20us", "--workers", "1"],
+    "compare": ["--set", "duration=20us", "--workers", "1", "--seeds", "1"],
     "sweep": ["--set", "duration=20us", "--workers", "1", "--seeds", "1"],
     "bench": ["-b", "8", "-e", "8"],
     "policy check": ["--case", "alone"],
@@ -73,7 +73,7 @@ def test_a_scenario(text):
 @pytest.mark.parametrize("text", examples("csv"))
 def test_a_table(text, folder):
     (folder / "table.csv").write_text(text)
-    is_trace = text.startswith("rank")
+    is_trace = "allreduce" in text
     assert_runs({"jobs": [{"trace": "table.csv"}]} if is_trace else {"topology": {"kind": "file", "path": "table.csv"}})
 
 
@@ -86,17 +86,22 @@ def test_a_python_file(text, folder):
         assert_runs({"jobs": [{"ranks": 4, "size": "1MB", "algorithm": "example.py"}]})
     elif re.search(r"^def on_", text, re.MULTILINE):
         assert_runs({"topology": star(5), "flows": incast(4, "1MB"), "policy": "example.py"})
+    elif "from torch" in text:
+        compile(text, "example.py", "exec")
+        pytest.skip("it goes inside the user's own training loop, so only its syntax is checked")
     else:
         assert "fabric" in notebook()(text)
 
 
 @pytest.mark.parametrize("page", [page for page in REFERENCE if commands_of(page)])
-def test_the_commands(page, capsys):
+def test_the_commands(page, folder, capsys):
     for command in commands_of(page):
         arguments = shlex.split(command, comments=True)[1:]
         extra = next((extra for name, extra in SHORTENED.items() if command.startswith(f"fabricsim {name} ")), [])
         if "[" in command:
             continue  # a synopsis
+        if arguments[:2] == ["policy", "new"]:
+            (folder / f"{arguments[2]}.py").unlink(missing_ok=True)
         if "mix/config.txt" in arguments:
             extra = []  # it is short, and its flows start late
         is_only_parsed = extra is None or "--scheduler" in arguments
