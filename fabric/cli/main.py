@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import json
 import os
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -29,7 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    app(arguments, prog_name="fabricsim")
+    try:
+        app(arguments, prog_name="fabricsim")
+    except SystemExit as stop:
+        # typer has said what is wrong with the options, but only on standard error.
+        describe = getattr(stop.__context__, "format_message", None)
+        if describe and "--json" in (sys.argv if arguments is None else arguments):
+            print(json.dumps({"error": describe()}))
+        raise
 
 
 def _print_version(is_wanted: bool) -> None:

@@ -20,9 +20,9 @@ _HEADINGS = {
     "size": re.compile(r"(?:flow|message|msg)?(?:sizes?|bytes)"),
     "share": re.compile(r"(?:cdf|cumul|prob|percent|share|fraction).*"),
 }
-_OTHER_UNIT = re.compile(
-    r"(?i)(?<![a-z\d])(?<!\d )([kmg]i?b(?:ytes?)?|(?:kilo|mega|giga)bytes?|packets?|pkts?|[kmg]?bits)(?![a-z])"
-)
+_UNIT = r"([kmg]i?b(?:ytes?)?|(?:kilo|mega|giga)bytes?|packets?|pkts?|[kmg]?bits)(?![a-z])"
+_OTHER_UNIT = re.compile(rf"(?i)(?<![a-z\d])(?<!\d ){_UNIT}")
+_STATED_UNIT = re.compile(rf"(?i)(?:\bin |\bunits?[:=]? ?|[(\[_]){_UNIT}")
 _SHARE_FIRST = re.compile(r"(?i)(?:cdf|cumul|prob|percent|share).*(?:size|bytes)")
 _ROUNDING = 1e-4  # how far from 1 a last probability may be
 
@@ -123,12 +123,23 @@ def _rows(written: list[str]) -> tuple[list[_Row], Notation, str]:
     lines = _without_remarks(written)
     if header := find_header(lines, _columns_in):
         table = Table(lines, header, figures=_HEADINGS)
+        if not table.units["size"] and "byte" not in header.headings[header.columns["size"]].lower():
+            _refuse_other_units(written[: header.line - 1], _STATED_UNIT)
         rows = [(line, [cells.get(name, "") for name in _HEADINGS]) for line, cells in table.rows()]
         return rows, table.notation, table.units["size"]
     rows, title = _word_rows(lines)
-    if title and (other := _OTHER_UNIT.search(written[title - 1])):
-        raise InputError(f"line {title}: speaks of {other[0]}, and sizes are read as bytes; convert them")
+    _refuse_other_units(written[:title], _OTHER_UNIT)
     return rows, Notation((cell for _, cells in rows for cell in cells), has_semicolons(lines)), ""
+
+
+def _refuse_other_units(titles: list[str], in_last: re.Pattern[str]) -> None:
+    """A title that names another unit than bytes. Any but the last may be prose, so it must state the unit outright."""
+    for line, title in reversed(list(enumerate(titles, start=1))):
+        if other := (in_last if line == len(titles) else _STATED_UNIT).search(title):
+            fix = 'convert them, or head the columns like "size (kB),cdf"'
+            raise InputError(f"line {line}: speaks of {other[1]}, and sizes are read as bytes; {fix}")
+        if "bytes" in title.lower():
+            return
 
 
 def _word_rows(lines: list[str]) -> tuple[list[_Row], int]:

@@ -19,9 +19,9 @@ from fabric.inputs.units import format_size
 
 MAX_TEXT_BYTES = 10**9  # of a file that is read whole
 MAX_UNZIPPED_BYTES = 10**11  # of one that is read piece by piece
-MAX_EXPANSION = 400  # a log of one line over and over expands about 300 times, and a run of one byte 1,000
+MAX_EXPANSION = 400  # a real log expands up to 100 times, one line over and over about 400, and a run of one byte 1,000
 
-_ANY_EXPANSION_BYTES = 10**7
+_ANY_EXPANSION_BYTES = 10**8
 _BYTES_PER_LINE = 300  # once it is parsed
 _PIECE_BYTES = 1 << 20
 _ZEROS = bytes(_PIECE_BYTES)

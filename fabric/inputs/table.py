@@ -21,7 +21,7 @@ _DELIMITERS = ",;\t|"
 _SPREADSHEET_ERROR = r"N/A|[A-Z/0]+[!?]"  # dropping one, as a comment, would change the row without a word
 _COMMENT_LINE = re.compile(rf"\s*#(?!{_SPREADSHEET_ERROR})")
 _COMMENT = re.compile(r"(?<!\S)#+\s+\S")
-_LAST_COMMENT = re.compile(rf"(?<!\S)#+\s*(?!{_SPREADSHEET_ERROR})[^\s\d#]|(?<!\S)#+\s+\d")  # not Switch #1
+_LAST_COMMENT = re.compile(rf"(?<!\S)#+\s*(?!{_SPREADSHEET_ERROR})[^\s\d#]|(?<!\S)#+\s+\d++\s*\S")  # not Bay # 1
 _RULE = re.compile(r"-+(?: +-+)+")  # under the headings of columns of fixed width
 _UNIT_AT_END = re.compile(r"(.+?)(?:[ _]in)?(?: ?[(\[](?:in )?([^()\[\]]+)[)\]]|[ _/-]([^ _-]+))")
 _NOT_A_UNIT = re.compile(r"(?i)utc|(?:d+-)?h+:mm:ss")
@@ -75,9 +75,9 @@ def find_header(
     """
     for at, delimiter in _likely_headers(lines):
         headings = _cells_of(lines[at].lstrip("# ") if _COMMENT_LINE.match(lines[at]) else lines[at], delimiter)
-        headings = _before_comment(headings) if has_comments else headings
+        below = _cells_of(lines[at + 1], delimiter) if at + 1 < len(lines) else []
+        headings = _before_comment(headings, len(below)) if has_comments else headings
         if columns := columns_in(headings):
-            below = _cells_of(lines[at + 1], delimiter) if at + 1 < len(lines) else []
             if (with_units := _with_units(headings, below)) and columns_in(with_units) == columns:
                 return Header(at + 2, delimiter, with_units, columns)
             return Header(at + 1, delimiter, headings, columns)
@@ -112,10 +112,13 @@ def _with_units(headings: list[str], below: list[str]) -> list[str] | None:
     return [f"{heading} ({unit})" if unit else heading for heading, unit in zip_longest(headings, units, fillvalue="")]
 
 
-def _before_comment(cells: list[str]) -> list[str]:
-    for at, cell in enumerate(cells):
-        if "#" in cell and (comment := (_COMMENT if any(cells[at + 1 :]) else _LAST_COMMENT).search(cell)):
-            return [*cells[:at], cell[: comment.start()].strip()]
+def _before_comment(cells: list[str], width: int) -> list[str]:
+    """In a row that is as wide as the table, only the last cell can hold one: a name may have a `#` in it."""
+    for at in (at for at, cell in enumerate(cells) if "#" in cell):
+        is_last = not any(cells[at + 1 :])
+        comment = (_LAST_COMMENT if is_last else _COMMENT).search(cells[at])
+        if comment and (is_last or len(cells) != width):
+            return [*cells[:at], cells[at][: comment.start()].strip()]
     return cells
 
 
@@ -127,6 +130,7 @@ class Table:
 
     def __init__(self, lines: Sequence[str], header: Header, figures: Collection[str]) -> None:
         self.header, self._lines = header, lines
+        self.total_line: int | None = None  # known once the rows are read
         self.units = {name: name_and_unit(header.headings[at])[1] for name, at in header.columns.items()}
         cells = (cell for row in self.rows() for name, cell in row.cells.items() if name in figures)
         self.notation = Notation(cells, has_semicolons=header.delimiter == ";")
@@ -161,7 +165,7 @@ class Table:
                 continue
             if total:
                 yield total
-            cells = self.fitted(line, _before_comment(cells) if self.has_comments and "#" in whole else cells)
+            cells = self.fitted(line, _before_comment(cells, width) if self.has_comments and "#" in whole else cells)
             if len(cells) != width or gaps:
                 cells += [""] * (width - len(cells))
                 if stray := "".join(cells[width:]) or "".join(cells[at] for at in gaps):
@@ -171,10 +175,20 @@ class Table:
                     )
             row, total = Row(line, {name: cells[at] for name, at in columns if cells[at].lower() not in NOTHING}), None
             first = plain(cells[named[0]]) if not cells[named[0]].isdigit() else ""
-            if first in _TOTALS:
+            if first in _TOTALS and self.could_be_total(row):
                 total = row
             elif row.cells and (first != repeat[0] or list(map(plain, cells[named[0] : width])) != repeat):
                 yield row
+        self.total_line = total.line if total else None
+
+    def could_be_total(self, _row: Row) -> bool:
+        return True
+
+    def commented_lines(self) -> list[int]:
+        """Those that would be rows but for the `#` that they start with."""
+        body, header = enumerate(self._lines[self.header.line :], self.header.line + 1), self.header
+        comments = ((line, text) for line, text in body if "#" in text and _COMMENT_LINE.match(text))
+        return [line for line, text in comments if len(_cells_of(text, header.delimiter)) == len(header.headings)]
 
     def fitted(self, line: int, cells: list[str]) -> list[str]:
         """Where a format has its own way with a row of too many cells, or too few."""

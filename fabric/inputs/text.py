@@ -72,7 +72,11 @@ def below_titles(rows: Rows) -> Rows:
 
 def _is_title(words: list[str]) -> bool:
     """Above rows of numbers. One such as "2019 web search" may start with a number too."""
-    return not words[0].lstrip("+-.")[:1].isdigit() or (len(words) > 2 and "".join(words[1:]).isalpha())
+    return _is_prose(words[0]) or (len(words) > 2 and all(map(_is_prose, words[1:])))
+
+
+def _is_prose(word: str) -> bool:
+    return not word.lstrip("+-.")[:1].isdigit()
 
 
 def is_count(word: str) -> bool:

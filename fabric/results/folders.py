@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fabric.inputs.errors import InputError
+from fabric.results.derived import DERIVED_FILES, is_replaceable
 from fabric.results.disk import (
     discard,
     folder_draft,
@@ -40,7 +41,8 @@ def check_folder(folder: Path, scenario_files: Iterable[str] = (), input_files: 
                 if any(Path(os.path.realpath(file)).is_relative_to(path) for path in replaced):
                     raise InputError(f"{folder}: writing there would replace {what}, {file}; choose another folder")
         if not is_real_file(folder / MANIFEST) and (strangers := sorted(folder.glob("[!.]*"))):
-            raise InputError(f"{folder}: holds {strangers[0].name!r}, which is not fabricsim's output; {_FIX}")
+            copy = f", or a copy that lacks the hidden {MANIFEST}" * is_real_file(folder / SUMMARY_FILE)
+            raise InputError(f"{folder}: holds {strangers[0].name!r}, which is not fabricsim's output{copy}; {_FIX}")
 
 
 @contextmanager
@@ -122,6 +124,8 @@ def _check_names(new: Path, folder: Path) -> None:
 def _clear(folder: Path) -> None:
     for name in sorted(own_names(folder), key=lambda name: name != SUMMARY_FILE):
         path = folder / name
+        if name in DERIVED_FILES and not is_replaceable(path):
+            continue  # the user has put a file of their own in its place
         if not is_real_folder(path):
             path.unlink()
             continue

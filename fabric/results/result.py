@@ -120,6 +120,12 @@ class Result:
             for name, data in files.items():
                 (draft / name).write_bytes(data)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With its tables built, so that it can come back from a process pool."""
+        tables = {name: self._table(name) for name in tables_of(self.summary)}
+        files = {key: self._model_file(key) for key in _model_files(self.scenario)}
+        return Result, (self.summary, self.scenario, tables.__getitem__, files.__getitem__)
+
     def _repr_html_(self) -> str | None:
         """For notebooks, which fall back on `repr` for a run that failed."""
         from fabric.results.display import as_html

@@ -138,3 +138,8 @@ def test_list(cli):
 
 def test_version(cli):
     assert cli("--version").out.startswith("fabricsim 0.")
+
+
+def test_options_that_cannot_be_parsed_still_give_json(cli):
+    reply = cli("run", "tiny.toml", "--seed", "x", "--json")
+    assert reply.status == 2 and "--seed" in reply.json["error"]

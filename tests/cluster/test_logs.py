@@ -1,6 +1,7 @@
 """Job logs, in the forms in which they come."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -129,3 +130,25 @@ def test_columns_can_be_named(tmp_path):
 def test_a_log_that_cannot_be_read_says_why(tmp_path, text, words):
     with pytest.raises(InputError, match=words):
         entries(tmp_path, text)
+
+
+def test_rows_that_are_left_out_are_noted(tmp_path):
+    log = read_log(Path(write(tmp_path, "a.csv", "name,submit,duration,gpus\nx,0,9,8\n#2,5,9,8\n# so\nsum,7,9,8")))
+    assert len(log.entries) == 1 and "1, from line 3" in log.notes[0] and "Line 5" in log.notes[1]
+
+
+def test_starts_and_ends_are_on_the_submit_times_clock(tmp_path):
+    log = read_log(Path(write(tmp_path, "a.csv", "submit (h),start,end,gpus\n1,1,2.5,8")))
+    assert log.entries[0].duration_s == 5400
+
+
+@pytest.mark.parametrize("rows", ["45322.5,10,8\n45323.25,10,8", "45322.541666667,0.041666667,8"])
+def test_days_are_not_taken_for_seconds(tmp_path, rows):
+    with pytest.raises(InputError, match=r"could be seconds or .* in the heading"):
+        read_log(Path(write(tmp_path, "a.csv", f"submit,duration,gpus\n{rows}")))
+
+
+def test_a_name_with_a_bar_beside_other_dates(tmp_path):
+    text = "JobID|JobName|Submit|Elapsed|NNodes|State\n7|a|b|31.01.2024 13:05|00:01:00|2|completed"
+    (entry,) = read_log(Path(write(tmp_path, "a.log", text))).entries
+    assert (entry.label, entry.duration_s) == ("a|b", 60)

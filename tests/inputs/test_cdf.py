@@ -89,3 +89,19 @@ def test_the_samples(shared, name, points, max_bytes, mean_bytes):
     found = inspected(shared / f"samples/flow-cdf/{name}.txt")
     assert (found["points"], found["max_bytes"]) == (points, max_bytes)
     assert found["mean_bytes"] == pytest.approx(mean_bytes, abs=0.051)
+
+
+@pytest.mark.parametrize("title", ["Sizes in KB\nsize,cdf", "# sizes in KB\n# from the paper", "# unit: packets\n#"])
+def test_another_unit_in_any_line_of_the_title_is_not_passed_over(tmp_path, title):
+    (path := tmp_path / "sizes").write_text(f"{title}\n0,0\n1000,1\n")
+    with pytest.raises(InputError, match="line 1: speaks of"):
+        read_cdf(path)
+
+
+@pytest.mark.parametrize(
+    ("title", "mean_bytes"),
+    [("2024 cluster export (v2)", 500), ("# from the packets we saw\n# size cdf", 500), ("In KB\nsize (kB),cdf", 5e5)],
+)
+def test_titles_that_change_nothing(tmp_path, title, mean_bytes):
+    (path := tmp_path / "sizes").write_text(f"{title}\n0,0\n1000,1\n")
+    assert read_cdf(path).mean_bytes == mean_bytes

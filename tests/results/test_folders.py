@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import pickle
 import resource
 import shutil
 import threading
@@ -237,3 +238,25 @@ def test_a_single_file_replaces_only_one_that_fabricsim_made(tmp_path, monkeypat
             fabric.save_timeline(result, tmp_path / name)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["link.json", "mine.json", "timeline.json"]
     assert (tmp_path / "mine.json").read_text() == "{}"
+
+
+def test_a_report_goes_with_its_run_unless_the_user_has_put_their_own_there(tmp_path):
+    fabric.save_timeline(fabric.run(TINY, out=tmp_path), tmp_path / "timeline.json")
+    result = fabric.run(TINY, out=tmp_path)
+    assert not (tmp_path / "timeline.json").exists()
+    fabric.save_timeline(result, tmp_path / "timeline.json")
+    (tmp_path / "timeline.json").write_text("mine")
+    fabric.run(TINY, out=tmp_path)
+    assert (tmp_path / "timeline.json").read_text() == "mine"
+    (tmp_path / MANIFEST).unlink()
+    with pytest.raises(fabric.InputError, match=r"lacks the hidden \.fabricsim"):
+        fabric.run(TINY, out=tmp_path)
+
+
+def test_results_can_pass_between_processes(tmp_path):
+    (broken := tmp_path / "broken.py").write_text("def on_start(conn):\n    raise ValueError\n")
+    runs = fabric.compare(TINY, policies=["pfc", broken], settings={"policy.debug": True}, out=tmp_path / "out")
+    stored, failed = pickle.loads(pickle.dumps(runs)).runs
+    assert failed.summary["status"] == "failed"
+    assert_same_results(stored, runs.runs[0])
+    assert_same_results(pickle.loads(pickle.dumps(result := fabric.run(TINY))), result)

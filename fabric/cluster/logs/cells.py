@@ -23,9 +23,13 @@ class Cells:
         self._table, self._dates = table, Dates(moments)
         is_bare = bool(moments) and not table.units["submit"]
         self._are_run_together = is_bare and all(map(_RUN_TOGETHER.fullmatch, moments))
-        self._are_days = (
-            is_bare and all(map(_SPREADSHEET_DAY.fullmatch, moments)) and max(map(len, moments)) > len("45000.0000")
-        )
+        could_be_days = is_bare and all(map(_SPREADSHEET_DAY.fullmatch, moments)) and not "".join(moments).isdigit()
+        self._are_days = could_be_days and max(map(len, moments)) > len("45000.0000")
+        if could_be_days and not self._are_days:
+            fix = 'put the unit in the heading, as in "submit (s)" or "submit (days)"'
+            raise table.error(f"the times, such as {moments[0]}, could be seconds or a spreadsheet's dates; {fix}")
+        for field in _MOMENTS:  # they are on one clock
+            table.units[field] = table.units.get(field) or table.units["submit"]
         if self._are_run_together:
             notes.append(f"The log's times, such as {moments[0]}, are read as dates.")
         if self._are_days:
@@ -49,6 +53,8 @@ class Cells:
             return -parse_long_time_s(time[1:]) if time.startswith("-") else parse_long_time_s(time)
         if abs(time_s := self._table.notation.number(cell)) > MAX_LONG_TIME_S:
             raise ValueError(f"{cell!r} is too large to be seconds; put its unit in the heading, as in {field}_ms")
+        if self._are_days and field not in _MOMENTS and time_s % 1:
+            raise ValueError(f"{cell!r} could be seconds or days; put its unit in the heading, as in {field}_days")
         return time_s
 
     def moment_s(self, field: str, cell: str) -> float:

@@ -9,10 +9,10 @@ _FREE_TEXT = {"admincomment", "comment", "constraints", "container", "extra", "j
 _FREE_TEXT |= {"wckey", "workdir"}
 _WORDS = "Unknown|None|UNLIMITED|Partition_Limit|INVALID"
 _FORMS = {
-    name: re.compile(form, re.DOTALL)
+    name: re.compile(form, re.DOTALL | re.IGNORECASE)
     for names, form in (
         ("jobid jobidraw", r"\d.*"),
-        ("submit start end eligible", rf"\d{{4}}-.*|\d{{9,}}|{_WORDS}"),
+        ("submit start end eligible", rf"\d{{1,4}}[-/. ]\w{{1,9}}[-/. ]\d.*|[a-z]{{3,9}} \d.*|\d{{8}}.*|{_WORDS}"),
         ("elapsed cputime", rf"[\d:.-]{{1,30}}:[\d.]+|{_WORDS}"),
         ("timelimit", rf"|[\d:-]{{1,30}}:\d+|{_WORDS}"),
         ("nnodes ncpus alloccpus allocnodes elapsedraw", r"[\d.]+K?"),

@@ -75,6 +75,10 @@ def read_table(lines: Sequence[str], named: Mapping[str, str]) -> Log:
         for line, cells in table.rows()
     ]
     notes: list[str] = []
+    if hidden := table.commented_lines():
+        notes.append(f"Rows that start with # are left out as comments: {len(hidden):,}, from line {hidden[0]} on.")
+    if table.total_line:
+        notes.append(f"Line {table.total_line} is left out as a row of totals.")
     reader = Cells(table, rows, notes)
     if table.is_sacct:
         names = {row.cells.get("name", "") for row in rows}

@@ -15,12 +15,13 @@ from fabric.report.html.run import run_page
 from fabric.report.loading import load
 from fabric.report.perfetto import timeline_json
 from fabric.report.writing import check_file, write_whole
+from fabric.results.derived import REPORT_FILE, TIMELINE_FILE
 from fabric.results.folders import SUMMARY_FILE, adopt, check_folder, fresh_folder, whole_place
 from fabric.results.result import Result
 from fabric.results.stored import path_in, summary_in
 from fabric.study.batch.store import STORE_FOLDER
 
-REPORT_FILE, TIMELINE_FILE, FIGURES_FOLDER = "report.html", "timeline.json", "figures"
+FIGURES_FOLDER = "figures"
 
 
 def save_report(runs: Result | Comparison, /, path: str | os.PathLike[str]) -> None:

@@ -46,6 +46,9 @@ class FailedResult(Result):
             raise InputError(f"this run failed, so it has only a summary: {self.summary['error']}")
         raise AttributeError(name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FailedResult, (self.summary,)
+
     def __repr__(self) -> str:
         return f"Result(status='failed', error={self.summary['error']!r})"
 

@@ -5,7 +5,7 @@ from itertools import product
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.notation import as_whole
-from fabric.inputs.table import MAX_TITLE_LINES, Columns, Header, Table, find_header, name_and_unit, plain
+from fabric.inputs.table import MAX_TITLE_LINES, Columns, Header, Row, Table, find_header, name_and_unit, plain
 from fabric.topology.files.listing import End, Listing, each_once, in_natural_order, some
 from fabric.topology.files.quantities import CableReader
 from fabric.topology.files.roles import assign_roles, says_host
@@ -38,6 +38,12 @@ _DOWN = ("down", "disabled", "disconnected", "notconnect", "notconnected", "inac
 _NO_PEER = ("", "unused", "spare", "empty")
 
 
+class _Cables(Table):
+    def could_be_total(self, row: Row) -> bool:
+        """A device may be called `sum`."""
+        return not row.cells.get("far node", "")[:1].isalpha()
+
+
 def recognises(lines: list[str]) -> bool:
     return _find_header(lines) is not None
 
@@ -50,7 +56,8 @@ def read(lines: list[str]) -> Listing:
     attributes = [name for name in others if name not in statuses]
     listing, ends, unused_lines = Listing(), _Ends(), []
     reader = CableReader(listing, has_semicolons=header.delimiter == ";")
-    for line, cells in Table(lines, header._replace(columns=others | header.columns), figures=()).rows():
+    table = _Cables(lines, header._replace(columns=others | header.columns), figures=())
+    for line, cells in table.rows():
         near, far = ends.end(cells, "near"), ends.end(cells, "far")
         if far is None or any(plain(cells.get(name, "")) in _DOWN for name in statuses):
             unused_lines.append(str(line))
@@ -63,6 +70,8 @@ def read(lines: list[str]) -> Listing:
     listing.cables = each_once(listed, listing.problems)
     if unused_lines:
         listing.notes.append(f"Rows that have no peer, or are down, are left out: line {some(unused_lines)}.")
+    if table.total_line:
+        listing.notes.append(f"Line {table.total_line} is left out as a row of totals.")
     if ends.respelled:
         listing.notes.append(f"Names that differ only in case are one device: {some(list(ends.respelled))}.")
     nodes = {end.node for cable in listed for end in (cable.near, cable.far)}

@@ -96,6 +96,8 @@ class CableReader:
 
     def finish(self) -> list[Cable]:
         in_full = cache(Notation((value for *_, value in self._values), self._has_semicolons).quantity)
+        for name in {name: None for _, name, _, value in self._values if "BPS" in name and is_number(value)}:
+            self._listing.notes.append(f"{name} is taken to be in bits per second; for bytes, write the unit as GB/s.")
         for cable, name, (quantity, unit), value in self._values:
             try:
                 self._set(cable, quantity, in_full(value, unit))

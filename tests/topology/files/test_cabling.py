@@ -106,3 +106,15 @@ def test_contradictions_are_refused_but_can_be_described(tmp_path, row, words):
 )
 def test_bad_rows(tmp_path, row, words):
     assert words in refusal(tmp_path, CABLING + row + "\n")
+
+
+def test_names_that_look_like_comments_or_totals(tmp_path):
+    text = "Device,Peer,# lanes,Rate\nh0,Switch # 1,4,200G\nh1,Switch # 1,4,200G # new\nsum,Switch # 1,4,200G"
+    fabric = read(tmp_path, text)
+    assert sorted(fabric.names) == ["Switch # 1", "h0", "h1", "sum"] and set(fabric.ports.rate_bps) == {200e9}
+    assert "Switch # 1" in read(tmp_path, "Device,Peer\nh0,Switch # 1\nh1,Switch # 1").names
+
+
+def test_a_heading_in_capitals_says_how_it_is_read(tmp_path):
+    fabric = read(tmp_path, "device,peer,RATE (GBPS)\nh0,s0,25\nh1,s0,25")
+    assert set(fabric.ports.rate_bps) == {25e9} and says(fabric.notes, "is taken to be in bits per second")
