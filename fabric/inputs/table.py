@@ -173,7 +173,8 @@ class Table:
                         f"line {line}: {quoted(stray)} is under no column; "
                         f"put quotes round a value that holds {self.header.delimiter!r}, or remove it"
                     )
-            row, total = Row(line, {name: cells[at] for name, at in columns if cells[at].lower() not in NOTHING}), None
+            filled = {name: cell for name, at in columns if (cell := cells[at]) and cell.lower() not in NOTHING}
+            row, total = Row(line, filled), None
             first = plain(cells[named[0]]) if not cells[named[0]].isdigit() else ""
             if first in _TOTALS and self.could_be_total(row):
                 total = row
