@@ -152,3 +152,8 @@ def test_a_name_with_a_bar_beside_other_dates(tmp_path):
     text = "JobID|JobName|Submit|Elapsed|NNodes|State\n7|a|b|31.01.2024 13:05|00:01:00|2|completed"
     (entry,) = read_log(Path(write(tmp_path, "a.log", text))).entries
     assert (entry.label, entry.duration_s) == ("a|b", 60)
+
+
+def test_long_durations_beside_a_spreadsheets_days_are_seconds(tmp_path):
+    log = read_log(Path(write(tmp_path, "a.csv", "submit,duration,gpus\n45322.541666667,0.5,8\n45323,1234.5,8")))
+    assert [entry.duration_s for entry in log.entries] == [0.5, 1234.5]

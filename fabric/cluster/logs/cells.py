@@ -14,6 +14,7 @@ _MOMENTS = ("submit", "start", "end")
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:-| days?,? ))?(?:(\d{1,7}):)?(\d{1,7}):(\d\d(?:[.,]\d+)?)")
 _SLURM_COUNT = re.compile(r"(\d{1,6}(?:\.\d+)?)K")
 _SPREADSHEET_DAY = re.compile(r"[34]\d{4}(?:[.,]\d+)?")  # since 1900
+_HUNDREDS = re.compile(r"[1-9]\d\d")  # no job runs for so many days
 _RUN_TOGETHER = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:T?([0-2]\d)([0-5]\d)([0-5]\d)?)?")
 
 
@@ -28,6 +29,8 @@ class Cells:
         if could_be_days and not self._are_days:
             fix = 'put the unit in the heading, as in "submit (s)" or "submit (days)"'
             raise table.error(f"the times, such as {moments[0]}, could be seconds or a spreadsheet's dates; {fix}")
+        lengths = (row.cells.get("duration", "") for row in rows)
+        self._may_last_days = self._are_days and not any(map(_HUNDREDS.match, lengths))
         for field in _MOMENTS:  # they are on one clock
             table.units[field] = table.units.get(field) or table.units["submit"]
         if self._are_run_together:
@@ -53,7 +56,7 @@ class Cells:
             return -parse_long_time_s(time[1:]) if time.startswith("-") else parse_long_time_s(time)
         if abs(time_s := self._table.notation.number(cell)) > MAX_LONG_TIME_S:
             raise ValueError(f"{cell!r} is too large to be seconds; put its unit in the heading, as in {field}_ms")
-        if self._are_days and field not in _MOMENTS and time_s % 1:
+        if self._may_last_days and field not in _MOMENTS and time_s % 1:
             raise ValueError(f"{cell!r} could be seconds or days; put its unit in the heading, as in {field}_days")
         return time_s
 
