@@ -15,7 +15,7 @@ _CAUSES = {
     "h100-128nodes-ring-ll128": "A step of that ring takes over 9 us however little it carries, which is about twice "
     "the model's. Its network is not stated, and nothing was fitted to it.",
     "fugaku-allreduce-384nodes": "Up to 8 bytes, Tofu's barrier gates relay in hardware. The model sends ordinary "
-    "packets between them, each of which pays a put's latency at both ends.",
+    "packets between them, each of which pays a put's latency at both ends. At 4 MiB the cause is not known.",
 }
 _TEXT = """\
 ## Hardware
