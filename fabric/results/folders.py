@@ -5,7 +5,7 @@ new ones are linked in, the summary last. So if a kill has left no summary, the 
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -80,11 +80,11 @@ def own_names(folder: Path) -> set[str]:
     return listed & {path.name for path in folder.iterdir()}
 
 
-def adopt(folder: Path, names: Iterable[str]) -> None:
+def adopt(folder: Path, names: Collection[str]) -> None:
     """List files as part of the folder's output, so that they go with it and never describe a later run."""
     with writing(folder):
-        if is_real_file(folder / MANIFEST):
-            replace_file(folder / MANIFEST, _manifest({*own_names(folder), *names}))
+        if is_real_file(folder / MANIFEST) and not (own := own_names(folder)).issuperset(names):
+            replace_file(folder / MANIFEST, _manifest({*own, *names}))
 
 
 def link_output(source: Path, target: Path) -> list[Path]:

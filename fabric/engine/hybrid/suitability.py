@@ -106,9 +106,10 @@ def _least_buffer_bytes(model: Model) -> float:
 
 def _packet_ps(model: Model) -> float:
     ports = model.fabric.ports
-    rates_bps = ports.rate_bps[~ports.is_in_server]
-    rates_bps = rates_bps if len(rates_bps) else ports.rate_bps if len(ports) else np.ones(1)  # a lone host has no link
-    return 8 * model.wires.full_packet_bytes * PS_PER_S / float(np.median(rates_bps))
+    is_outer = ~ports.is_in_server
+    rates_bps = ports.rate_bps[is_outer] if is_outer.any() else ports.rate_bps
+    median_bps = float(np.median(rates_bps)) if len(ports) else 1.0  # a lone host has no link
+    return 8 * model.wires.full_packet_bytes * PS_PER_S / median_bps
 
 
 def _round_trip_ps(model: Model) -> float:

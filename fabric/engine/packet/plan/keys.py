@@ -21,9 +21,10 @@ class Keys:
         self.forwards = (ports.node >= fabric.hosts) | fabric.hosts_forward
         self.at_switch = self.forwards & (np.bincount(ports.node, ports.is_in_server)[ports.node] == 0)
         tier_of = np.repeat(np.arange(len(fabric.tiers)), list(fabric.tiers.values()))[ports.node]
+        self.at_rate = {rate: self.at_switch & (ports.rate_bps == rate_bps(rate)) for rate in network.rates}
         self._layers: list[tuple[PortKeys, np.ndarray]] = [
             (network, self.at_switch),
-            *((keys, self.at_switch & (ports.rate_bps == rate_bps(rate))) for rate, keys in network.rates.items()),
+            *((keys, self.at_rate[rate]) for rate, keys in network.rates.items()),
             *((keys, tier_of == list(fabric.tiers).index(name)) for name, keys in network.tiers.items()),
         ]
 

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fabric.engine.packet.plan.keys import Keys
 from fabric.engine.packet.plan.lanes import Lanes, plan_lanes
 from fabric.engine.packet.plan.recording import Recorded, plan_recording
@@ -15,7 +13,6 @@ from fabric.policy.definition import Policy
 from fabric.policy.mix import Mix
 from fabric.scenario.ns3.following import is_imported
 from fabric.scenario.scenario import Scenario
-from fabric.scenario.section import rate_bps
 from fabric.topology.fabric import Fabric
 from fabric.topology.machines.reducers import with_reducers
 from fabric.topology.paths import Paths, plan_paths
@@ -91,8 +88,7 @@ def _unused_settings(scenario: Scenario, fabric: Fabric, mix: Mix, keys: Keys) -
         "Go-back-N discards packets that overtake, and this routing reorders many.": reorders
         and network.recovery == "go-back-n",
     }
-    for rate in network.rates if not is_imported(scenario._notes) else ():  # an ns-3 config lists rates for any fabric
-        notes[f"[network.rates.{rate}] is unused: no switch has a port of that rate."] = not np.any(
-            keys.at_switch & (fabric.ports.rate_bps == rate_bps(rate))
-        )
+    if not is_imported(scenario._notes):  # an ns-3 config lists rates for any fabric
+        for rate, ports in keys.at_rate.items():
+            notes[f"[network.rates.{rate}] is unused: no switch has a port of that rate."] = not ports.any()
     return [note for note, applies in notes.items() if applies]
