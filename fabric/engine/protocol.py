@@ -27,8 +27,6 @@ class EngineOptions:
 class Engine(Protocol):
     """It runs a plan in slices, each of a fraction of a second, and is in one piece between them."""
 
-    def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None: ...
-
     @property
     def is_over(self) -> bool: ...
 
@@ -36,7 +34,8 @@ class Engine(Protocol):
     def now_ps(self) -> int: ...
 
     @property
-    def delivered_bytes(self) -> int: ...
+    def share_done(self) -> float:
+        """Of its work, roughly."""
 
     def advance(self) -> Done:
         """Run one slice. Returns some of what is done; by the last slice, all of it."""
@@ -46,6 +45,11 @@ class Engine(Protocol):
 
     def outcome(self) -> Outcome:
         """Call once, after `collect`."""
+
+
+def share_of_run(plan: Plan, delivered_bytes: int, now_ps: int) -> float:
+    by_bytes = delivered_bytes / max(plan.volume.size_bytes.sum(), 1)
+    return min(max(by_bytes, now_ps / (plan.duration_ps or np.inf)), 1.0)
 
 
 def drive(engine: Engine, must_stop: Callable[[], bool] = lambda: False) -> Iterator[Done]:

@@ -17,6 +17,7 @@ _BIT_PS_PER_BYTE = 8 * PS_PER_S
 # Rough, and for one core.
 _HOP_S, _MESSAGE_S, _OPERATION_S = 2e-7, 1.5e-6, 5e-7
 _USUAL_HOPS = 4
+MOST_AUTO_PACKET_HOPS = 10**9
 _WORTH_SAYING_S, _HOUR_S = 60, 3600
 
 
@@ -91,6 +92,18 @@ def _shares(plan: Plan, size_bytes: np.ndarray, least_ps: np.ndarray) -> np.ndar
     np.minimum.at(by_job, jobs, shares[: len(jobs)])
     shares[: len(jobs)] = by_job[jobs]
     return shares
+
+
+def estimate_hops(plan: Plan) -> tuple[float, float]:
+    """Of the jobs' packets, and of the flows'."""
+    hops = estimate_effort(plan).packets * min(plan.fabric.longest_path, _USUAL_HOPS)
+    is_job = plan.program.ranks["job"] >= 0
+    return float(hops[is_job].sum()), float(hops[~is_job].sum())
+
+
+def forecast_of_hops(plan: Plan, hops: float, subject: str) -> str | None:
+    time_s = hops * _HOP_S
+    return f"{subject} may take {_roughly(time_s)} of CPU time." if time_s >= _WORTH_SAYING_S else None
 
 
 def forecast(plan: Plan) -> str | None:

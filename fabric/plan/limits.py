@@ -94,12 +94,12 @@ def _check_length(plan: Plan, effort: Effort, key_of: KeyOf) -> None:
     """Of a run that no duration ends."""
     engine, packets, messages = plan.engine, effort.packets, effort.messages
     is_vast = messages.sum() > MAX_MESSAGES
-    if is_vast and (as_flows := messages_as_flows(plan, effort)).sum() > MAX_MESSAGES:
+    if engine != "hybrid" and is_vast and (as_flows := messages_as_flows(plan, effort)).sum() > MAX_MESSAGES:
         raise InputError(
             f"{key_of(as_flows, 'iterations')}: the traffic comes to {messages.sum():.2g} messages, "
             "which would take days on any engine; give fewer iterations or ranks, or set a duration"
         )
-    if packets.sum() > MAX_PACKETS and (engine == "packet" or (engine == "hybrid" and is_vast)):
+    if packets.sum() > MAX_PACKETS and engine == "packet":
         raise _too_many_packets(key_of(packets, "size"), packets.sum(), '"flow"' if is_vast else '"flow" or "hybrid"')
     ends_ps = plan.program.ranks["start_ps"] + effort.share * effort.least_ps
     if ends_ps.max() > MAX_TIME_PS and not plan.program.ranks["stop_ps"][ends_ps.argmax()]:

@@ -32,6 +32,7 @@ class Plan:
     duration_ps: int | None
     warmup_ps: int
     hybrid_step_ps: int | None
+    sample_hops: int | None
     checks_hybrid: bool
     fabric: Fabric
     program: Program
@@ -76,6 +77,7 @@ def make_plan(scenario: Scenario, fabric: Fabric, program: Program, mix: PolicyM
         duration_ps=time_ps(scenario.duration) if scenario.duration else None,
         warmup_ps=time_ps(scenario.warmup),
         hybrid_step_ps=time_ps(scenario.hybrid.step) if scenario.hybrid.step else None,
+        sample_hops=scenario.hybrid.sample_hops,
         checks_hybrid=scenario.hybrid.check,
         fabric=fabric,
         program=program,

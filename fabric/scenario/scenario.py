@@ -29,6 +29,9 @@ class Hybrid(Section):
 
     check: Flag = False
     """Run a slice again at packet level and report the error, as `--check` does."""
+    sample_hops: Annotated[int, whole(10**4, 10**13)] | None = None
+    """About how many hops its samples may take in all. More is slower, and narrows `hybrid.error`.
+    Default: 200 to 600 million, by the size of the collectives."""
     step: Annotated[str, time("1ns")] | None = None
     """The fluid's step, rounded down to 1 us times a power of two. Longer is quicker and coarser.
     Default: 24 to 48 packets, or 16 us at 100 Gb/s."""

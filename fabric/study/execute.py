@@ -1,6 +1,5 @@
 """Runs one prepared scenario to its end, or until Ctrl-C."""
 
-import math
 import resource
 import sys
 import time
@@ -68,14 +67,12 @@ def execute(prepared: Prepared, options: EngineOptions, observer: Observer, setu
         for notice in filter(None, [*(f"Warning: {each}" for each in plan.warnings), forecast(plan)]):
             observer.announce(notice)
         engine, recorder = start_engine(plan, options, observer), Recorder(plan)
-    total_bytes, duration_ps = max(plan.volume.size_bytes.sum(), 1), plan.duration_ps or math.inf
     engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()
     with signals.deferred():  # so that the engine stops between slices, in one piece
         signals.note_work()
         for done in drive(engine, signals.is_interrupted):
             recorder.add(*done)
-            share = max(engine.delivered_bytes / total_bytes, engine.now_ps / duration_ps)
-            observer.on_progress(min(share, 1.0), engine.now_ps / PS_PER_S)
+            observer.on_progress(engine.share_done, engine.now_ps / PS_PER_S)
         record = recorder.finish(engine.outcome(), prepared.assumptions)
     record.summary["cost"] = {
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,

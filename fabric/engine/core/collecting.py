@@ -63,4 +63,4 @@ def open_collectives(arrays: dict[str, np.ndarray]) -> np.ndarray:
     """Rows of op and iteration."""
     running = np.flatnonzero(arrays["op_states"]["phase"] == RUNNING)
     running = running[arrays["ops"]["kind"][running] >= Kind.ALLREDUCE]
-    return np.stack([running, arrays["rank_states"]["iteration"][arrays["ops"]["rank"][running]]], axis=1)
+    return np.stack([running, arrays["op_states"]["iteration"][running].astype(np.int64)], axis=1)

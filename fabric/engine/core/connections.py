@@ -25,8 +25,7 @@ def find_connection(sim: Core, message: Message, queue_pair: int, now: int) -> i
     connection = take(sim, CONNECTIONS)
     sender = sim.senders[connection]
     sender.next_in_bucket, sim.buckets[bucket] = sim.buckets[bucket], connection
-    sender.rank, sender.queue_pair, sender.src, sender.dst = rank, queue_pair, message.src, dst
-    _open(sim, connection, _choose_key(sim, message, queue_pair), now)
+    open_connection(sim, connection, message, queue_pair, now)
     return connection
 
 
@@ -47,9 +46,11 @@ def _choose_key(sim: Core, message: Message, queue_pair: int) -> int:
 
 
 @rare
-def _open(sim: Core, connection: int, key: int, now: int) -> None:
+def open_connection(sim: Core, connection: int, message: Message, queue_pair: int, now: int) -> None:
     """Slots start as zeros."""
-    sender, receiver = sim.senders[connection], sim.receivers[connection]
+    sender, receiver, key = sim.senders[connection], sim.receivers[connection], _choose_key(sim, message, queue_pair)
+    sender.rank, sender.queue_pair = sim.ops[message.op].rank, queue_pair
+    sender.src, sender.dst = message.src, message.dst
     rank, index = sim.ranks[sender.rank], sim.rank_indices[sender.rank]
     sim.ends[2 * connection].key, sender.path, sender.column = key, path_for(key, 0, 0), index.column
     sender.target = ~index.route_at if index.route_at else sender.dst

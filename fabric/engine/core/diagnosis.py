@@ -54,7 +54,8 @@ def _in_idle_job(arrays: Arrays) -> np.ndarray:
     """By op: it waits, and nothing of its job is in the fabric or due to happen."""
     jobs = arrays["ranks"]["job"][arrays["ops"]["rank"]]
     is_active = (arrays["op_states"]["unacknowledged"] > 0) | (arrays["alarms"]["due_ps"][: len(jobs)] != NEVER)
-    return _is_communicating(arrays) & ~np.isin(jobs, jobs[is_active])
+    is_timeline_idle = arrays["handover"]["next_ps"][0] == NEVER
+    return is_timeline_idle & _is_communicating(arrays) & ~np.isin(jobs, jobs[is_active])
 
 
 def _wait(plan: Plan, arrays: Arrays, index: int) -> str:

@@ -9,6 +9,8 @@ from fabric.engine.core.executor.state import (
     SPANS,
     SUBCHANNELS,
     EarlyArrival,
+    FrameStart,
+    Handover,
     HeapNode,
     Message,
     OpState,
@@ -33,7 +35,9 @@ def lay_out_core(plan: Plan) -> Arrays:
     pooled = {"messages": Message, "spans": Span, "early_arrivals": EarlyArrival, "subchannels": Subchannel}
     pooled |= {"senders": Sender, "receivers": Receiver, "ends": End}
     arrays = {name: new_table(record, 0) for name, record in pooled.items()}
-    return arrays | _fabric(plan) | _program(plan) | {"settings": _settings(plan), "binning": new_table(Binning, 1)}
+    lone = {"binning": Binning, "handover": Handover, "timeline": FrameStart}
+    arrays |= {name: new_table(record, 1) for name, record in lone.items()}
+    return arrays | _fabric(plan) | _program(plan) | {"settings": _settings(plan)}
 
 
 def core_rows_per_slot() -> dict[int, dict[str, int]]:

@@ -19,7 +19,7 @@ def count_packets(sim: Core, size_bytes: int) -> int:
 @inline
 def connect(sim: Core, message: Message, now: int) -> bool:
     """Give it its first queue pair. Returns whether there are others, so that it goes in parts."""
-    message.whole, message.connection = NONE, find_connection(sim, message, _group_of(sim, message), now)
+    message.whole, message.connection = NONE, find_connection(sim, message, queue_pair_of(sim, message, 0), now)
     return sim.settings.queue_pairs > 1 and not sim.ports[sim.senders[message.connection].port].is_nvlink
 
 
@@ -40,8 +40,7 @@ def take_part(sim: Core, whole: int, number: int, parts: int, now: int) -> int:
     left_bytes = message.size_bytes - (number * each + min(number, longer)) * mtu_bytes
     part.size_bytes = min((each + (number < longer)) * mtu_bytes, left_bytes)
     part.whole, part.posted_ps, part.phase = whole, message.posted_ps, PART
-    queue_pair = _group_of(sim, message) + (first.next_queue_pair << _GROUP_BITS)
-    part.connection = find_connection(sim, message, queue_pair, now)
+    part.connection = find_connection(sim, message, queue_pair_of(sim, message, first.next_queue_pair), now)
     first.next_queue_pair = (first.next_queue_pair + 1) % sim.settings.queue_pairs
     return slot
 
@@ -78,5 +77,5 @@ def cut_to(sim: Core, message: Message, most_bytes: int) -> None:
 
 
 @inline
-def _group_of(sim: Core, message: Message) -> int:
-    return sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)
+def queue_pair_of(sim: Core, message: Message, nth: int) -> int:
+    return (sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)) + (nth << _GROUP_BITS)

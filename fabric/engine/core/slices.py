@@ -33,8 +33,8 @@ class Kernels:
             announce(f"Compiling the {engine} engine, which takes about half a minute; later runs reuse it.")
             return compile_apart(module, "run_slice")
 
-        address = load_function(digest_of_module(module), build, announce)
-        self._entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * len(frames))(address)
+        self.address = load_function(digest_of_module(module), build, announce)
+        self._entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * len(frames))(self.address)
         self._engine, self._frames, self._announce = engine, frames, announce
         self.raised: list[BaseException] = []  # by hooks
 

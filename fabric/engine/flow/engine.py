@@ -19,7 +19,7 @@ from fabric.engine.flow.memoize import ReplaySamples, replay_tables, sampled_mes
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
 from fabric.engine.flow.symmetry import fold
 from fabric.engine.outcome import PORT_COUNTERS, Outcome, Totals
-from fabric.engine.protocol import Announce, Done, EngineOptions
+from fabric.engine.protocol import Announce, Done, EngineOptions, share_of_run
 from fabric.inputs.units import LAST_PS, PS_PER_S
 from fabric.jit.records import NEVER, concatenate
 from fabric.plan.plan import Plan
@@ -65,9 +65,8 @@ class FlowEngine:
         return int(self._run["now_ps"])
 
     @property
-    def delivered_bytes(self) -> int:
-        """With what is on its way."""
-        return int(self._run["sent_bytes"]) * self._copies
+    def share_done(self) -> float:
+        return share_of_run(self._plan, int(self._run["sent_bytes"]) * self._copies, self.now_ps)
 
     def advance(self) -> Done:
         run = self._run

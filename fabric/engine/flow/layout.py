@@ -10,7 +10,7 @@ from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
 from fabric.engine.core.slots import RESERVE_SLOTS
 from fabric.engine.core.state import PacketEvent
 from fabric.engine.flow.bundles import Bundles
-from fabric.engine.flow.heap import Entry
+from fabric.engine.core.heap import Entry
 from fabric.engine.flow.maxmin.state import Crossing, Flow, Link, Progress
 from fabric.engine.flow.state import Flows, Run, Stream, Visit, Wire
 from fabric.inputs.units import PS_PER_S

@@ -2,7 +2,7 @@
 
 from fabric.engine.core.executor.state import Message
 from fabric.engine.core.state import Core
-from fabric.engine.flow.heap import Entry
+from fabric.engine.core.heap import Entry
 from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment
 
 # Kinds of event. Their subjects are, in turn: a host, a connection, a link twice, a connection twice, a message twice.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fabric.engine.hybrid.controller import Controller
+from fabric.engine.hybrid.method import Method, choose_method
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.engine import PacketEngine
 from fabric.engine.protocol import Announce, Engine, EngineOptions, drive
@@ -36,7 +36,7 @@ def check(
     if bins < len(sent_bytes):
         plan = replace(plan, duration_ps=series.start_ps + bins * series.bin_ps)
     announce("Checking a slice at packet level.")
-    ours = yield from _run(Controller(plan, options, announce))
+    ours = yield from _run(FluidEngine(plan, options, announce))
     theirs = yield from _run(PacketEngine(plan, options, announce))
     both = ours.collectives_ps.keys() & theirs.collectives_ps.keys()
     goodputs = [run.delivered_bytes / max(run.end_ps - series.start_ps, 1) for run in (ours, theirs)]

@@ -22,7 +22,7 @@ from fabric.engine.packet.tails.counts import fillers, pause_trees
 from fabric.engine.packet.tails.slowest import Slowest
 from fabric.engine.packet.threads import Threads
 from fabric.engine.packet.totals import port_totals
-from fabric.engine.protocol import Announce, Done, EngineOptions
+from fabric.engine.protocol import Announce, Done, EngineOptions, share_of_run
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import LAST_PS
 from fabric.jit.records import NEVER, NONE, Arrays
@@ -31,6 +31,7 @@ from fabric.policy.compiled import hooks_address
 
 _COUNTERS = ("data_packet_hops", "retransmits", "timeouts", "sent_packets", "delivered_packets", "discarded_packets")
 _MOST_BINS_PER_WINDOW = 16
+_LONGEST_HYBRID_WINDOW_PS = 10**6  # a timeline may start an op a window late
 _PATIENCE_WITH_PACING = 20  # times as much, while a connection waits for nothing but its own slow rate
 
 
@@ -43,6 +44,7 @@ class PacketEngine:
         self._kernels = Kernels("packet", "fabric.engine.packet.kernels.windows", [Sim], announce)
         partitions = partition(plan.fabric, options.partition_ports)
         window_ps = min(partitions.lookahead_ps, _MOST_BINS_PER_WINDOW * first_width_ps(plan))
+        window_ps = min(window_ps, _LONGEST_HYBRID_WINDOW_PS) if plan.engine == "hybrid" else window_ps
         self.arrays = lay_out(plan, replace(partitions, lookahead_ps=window_ps), addresses)
         self.bins = Bins(self.arrays, plan, window_ps)
         self._clock, self._faults = self.arrays["clock"][0], PacketFaults(self.arrays, plan)
@@ -59,11 +61,11 @@ class PacketEngine:
 
     @property
     def now_ps(self) -> int:
-        return int(self.arrays["workers"]["last_event_ps"].max())
+        return int(max(self.arrays["workers"]["last_event_ps"].max(), self.arrays["handover"]["now_ps"][0]))
 
     @property
-    def delivered_bytes(self) -> int:
-        return self.total("delivered_bytes")
+    def share_done(self) -> float:
+        return share_of_run(self._plan, self.total("delivered_bytes"), self.now_ps)
 
     @property
     def is_finished(self) -> bool:
@@ -92,9 +94,7 @@ class PacketEngine:
     def advance(self) -> Done:
         clock, stop_ps = self._clock, self._plan.stop_ps
         if self.is_at_fault:
-            clock["pause_ps"] = self.next_fault_ps
-            self._faults.apply_next()
-            self._notify_changes()
+            self.apply_fault()
         if not self.is_finished and not clock["is_open"] and clock["next_ps"] < stop_ps:
             self.bins.reach(int(clock["next_ps"]))
         clock["until_ps"] = LAST_PS if self.is_finished else min(self.bins.until_ps, LAST_PS)
@@ -104,6 +104,11 @@ class PacketEngine:
         has_run_out = self._has_reached(min(stop_ps, LAST_PS)) and self._next_stop_ps() == NEVER
         self.is_over = has_run_out or self._has_stalled()
         return self.collect() if self.is_over else self.make_room()
+
+    def apply_fault(self) -> None:
+        self._clock["pause_ps"] = self.next_fault_ps
+        self._faults.apply_next()
+        self._notify_changes()
 
     def collect(self) -> Done:
         return self._collector.collect()
@@ -180,7 +185,7 @@ class PacketEngine:
             end_ps,
             open_messages=open_messages(arrays, sent_bytes),
             open_collectives=open_collectives(arrays),
-            delivered_bytes=self.delivered_bytes,
+            delivered_bytes=self.total("delivered_bytes"),
             acked_bytes=np.bincount(senders["rank"], senders["acked_byte"], len(arrays["ranks"])),
             counters={name: self.total(name) for name in _COUNTERS}
             | {"cnps": self.total("notifications"), "in_flight_packets": int(arrays["host_fields"]["is_data"].sum())},
@@ -227,7 +232,7 @@ class PacketEngine:
     def _verdict(self) -> tuple[str, list[str], int]:
         next_ps, last_ps = self._clock["next_ps"], self._plan.stop_ps - 1
         if self.is_finished:
-            return "completed", [], self._collector.last_done_ps
+            return "completed", [], max(self._collector.last_done_ps, int(self.arrays["handover"]["done_ps"][0]))
         if not self.is_over:
             return "interrupted", [], self.now_ps
         has_future = next_ps < NEVER or self._faults.timeline.next_ps < NEVER

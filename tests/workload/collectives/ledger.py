@@ -48,6 +48,7 @@ def history(scenario, seed=0):
     arrays = lay_out_core(prepare(fabric.load(scenario)).plan)
     tables = state.Work.__annotations__.keys() & arrays.keys() - POOLS.keys()
     work = SimpleNamespace(**{name: Rows(arrays[name]) for name in tables}, **{k: Fresh(v) for k, v in POOLS.items()})
+    work.handover = work.handover[0]
     work.status = Rows(new_table(state.Status, 1))[0]
     work.free_lists = [SimpleNamespace(bottom=pool * SLOTS, top=(pool + 1) * SLOTS) for pool in range(len(POOLS))]
     work.free_slots = list(range(SLOTS)) * len(POOLS)
@@ -78,7 +79,7 @@ def history(scenario, seed=0):
         real_deliver(work, message, now)
 
     def work_on_step(work, index, subchannel, now):
-        iteration = work.rank_states[work.ops[index].rank].iteration
+        iteration = work.op_states[index].iteration
         taken = arrived.pop(
             (index, iteration, subchannel.at, subchannels.step_number(subchannel.lap, subchannel.step)), []
         )

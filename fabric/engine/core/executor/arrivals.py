@@ -20,7 +20,7 @@ def step_number(lap: int, step: int) -> int:
 def deliver(work: Work, message: Message, now: int) -> None:
     index = message.target_op
     state, rank = work.op_states[index], work.ops[index].rank
-    is_current = state.phase == RUNNING and message.iteration == work.rank_states[rank].iteration
+    is_current = state.phase == RUNNING and message.iteration == state.iteration
     slot = state.first_subchannel if is_current else NONE
     while slot != NONE and work.subchannels[slot].at != message.target_pass:
         slot = work.subchannels[slot].next
@@ -40,12 +40,12 @@ def deliver(work: Work, message: Message, now: int) -> None:
 @kernel
 def adopt_early(work: Work, index: int, subchannel: Subchannel) -> None:
     """Take over from the op what has come already for the pass that the subchannel has entered."""
-    state, iteration = work.op_states[index], work.rank_states[work.ops[index].rank].iteration
+    state = work.op_states[index]
     previous, is_through = int(state.last_early), state.last_early == NONE
     while not is_through:
         slot = int(work.early_arrivals[previous].next)
         early, is_through = work.early_arrivals[slot], slot == state.last_early
-        if early.at == subchannel.at and early.iteration == iteration:
+        if early.at == subchannel.at and early.iteration == state.iteration:
             state.last_early = _remove_after(work, state.last_early, previous)
             subchannel.last_early = _append(work, subchannel.last_early, slot)
         else:

@@ -23,8 +23,8 @@ def advance_op(work: Work, index: int, now: int) -> int:
             return NONE
         state.unopened = work.roles[op.role].subchannels
     if state.unopened:
-        _open_strand(work, index)
-    posted, due_ps = (NONE, now) if state.unopened else _advance_one_strand(work, index, now)
+        _open_subchannel(work, index)
+    posted, due_ps = (NONE, now) if state.unopened else _advance_one_subchannel(work, index, now)
     if due_ps != NEVER:
         set_alarm(work, host, index, due_ps)
     elif state.first_subchannel == NONE and not state.unacknowledged:
@@ -55,7 +55,7 @@ def on_message_acknowledged(work: Work, slot: int, now: int) -> None:
 
 
 @inline
-def _open_strand(work: Work, index: int) -> None:
+def _open_subchannel(work: Work, index: int) -> None:
     """From the last, so that the list ends up in order."""
     op, state, slot = work.ops[index], work.op_states[index], take(work, SUBCHANNELS)
     subchannel = work.subchannels[slot]
@@ -66,7 +66,7 @@ def _open_strand(work: Work, index: int) -> None:
 
 
 @inline
-def _advance_one_strand(work: Work, index: int, now: int) -> tuple[int, int]:
+def _advance_one_subchannel(work: Work, index: int, now: int) -> tuple[int, int]:
     """The first that can go on, closing those that are through. Returns its message, and when to look again."""
     state = work.op_states[index]
     most = work.protocols[work.ops[index].protocol].most_unacknowledged

@@ -1,5 +1,7 @@
 """Arithmetic on a pass: who its peers are, and which bytes of the buffer each of its pieces holds."""
 
+import math
+
 from fabric.engine.core.executor.state import Subchannel, Work
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
@@ -11,7 +13,7 @@ from fabric.workload.schedule import Pass, Protocol
 def lag_of(leg: Pass, protocol: Protocol, subchannel: Subchannel) -> int:
     """How many pieces a pass sends before it takes its first. A bundle passes on nothing that it takes."""
     if leg.bundled:
-        return min(subchannel.pieces, protocol.slots // 2)
+        return min(subchannel.run_pieces, protocol.slots // 2)
     return protocol.slices if leg.chunks > 1 else 0
 
 
@@ -42,6 +44,19 @@ def count_pieces(work: Work, op: Op, subchannel: Subchannel) -> int:
         most_bytes = protocol.chunk_bytes if leg.chunks > 1 else protocol.piece_bytes
         rounds = min(max(-(-chunk_bytes // most_bytes), 1), protocol.most_pieces)
     return rounds * leg.turns * _slices(leg, protocol)
+
+
+@inline
+def keep_share(work: Work, op: Op, subchannel: Subchannel, share: float) -> None:
+    """A share of a pass is the fewest of its first pieces that hold it, so that they stay about as large."""
+    slices = _slices(work.passes[subchannel.at], work.protocols[op.protocol])
+    subchannel.run_pieces = math.ceil(subchannel.pieces // slices * share) * slices
+    subchannel.scale = share * subchannel.pieces / subchannel.run_pieces
+
+
+@inline
+def run_bytes(subchannel: Subchannel, size_bytes: int) -> int:
+    return size_bytes if subchannel.scale == 1 else round(size_bytes * subchannel.scale)
 
 
 @kernel

@@ -20,6 +20,12 @@ def is_local(op: Op) -> bool:
     return op.kind <= GAP
 
 
+@inline
+def is_on_timeline(work: Work, rank: int) -> bool:
+    """Then its graph is the timeline's to run."""
+    return work.handover.address != 0 and work.ranks[rank].job >= 0
+
+
 @kernel
 def start_iteration(work: Work, index: int, now: int) -> None:
     rank, state = work.ranks[index], work.rank_states[index]
@@ -34,9 +40,9 @@ def start_iteration(work: Work, index: int, now: int) -> None:
 
 @kernel
 def start_op(work: Work, index: int, now: int) -> None:
-    work.op_states[index].phase = RUNNING
-    work.op_states[index].started_ps = now
-    _count_activity(work, work.ops[index], 1, now)
+    op, state = work.ops[index], work.op_states[index]
+    state.phase, state.started_ps, state.iteration = RUNNING, now, work.rank_states[op.rank].iteration
+    _count_activity(work, op, 1, now)
 
 
 @kernel
@@ -47,7 +53,10 @@ def finish_op(work: Work, index: int, now: int) -> None:
     work.status.finished_ops += 1
     _count_activity(work, op, -1, now)
     if op.kind >= FIRST_COLLECTIVE and op.member < op.members:
-        _record_span(work, op.rank, index, state.started_ps, now)
+        _record_span(work, op.rank, index, state.iteration, state.started_ps, now)
+    if is_on_timeline(work, op.rank):
+        state.free_ps, state.next, work.status.last_finished = now, work.status.last_finished, index
+        return
     for at in range(op.successors_at, op.successors_at + op.successors):
         successor = work.op_states[work.successors[at]]
         successor.unmet, successor.ideal_ps = successor.unmet - 1, max(successor.ideal_ps, state.ideal_ps)
@@ -61,7 +70,7 @@ def finish_op(work: Work, index: int, now: int) -> None:
 def _finish_iteration(work: Work, index: int, now: int) -> None:
     rank, state = work.ranks[index], work.rank_states[index]
     if rank.job >= 0 and not rank.is_reducer:
-        _record_span(work, index, NONE, state.iteration_start_ps, now)
+        _record_span(work, index, NONE, state.iteration, state.iteration_start_ps, now)
     state.iteration += 1
     if state.iteration < rank.iterations:
         start_iteration(work, index, now)
@@ -89,7 +98,7 @@ def _count_activity(work: Work, op: Op, change: int, now: int) -> None:
 
 
 @kernel
-def _record_span(work: Work, rank: int, op: int, start_ps: int, now: int) -> None:
+def _record_span(work: Work, rank: int, op: int, iteration: int, start_ps: int, now: int) -> None:
     span, state = work.spans[take(work, SPANS)], work.rank_states[rank]
     span.start_ps, span.end_ps, span.idle_ps, span.ideal_end_ps = start_ps, now, state.idle_ps, state.ideal_ps
-    span.rank, span.op, span.iteration, span.phase = rank, op, state.iteration, DONE
+    span.rank, span.op, span.iteration, span.phase = rank, op, iteration, DONE

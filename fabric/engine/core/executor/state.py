@@ -1,6 +1,6 @@
 """The executor's state: the workload as it runs, its alarms, and pools of slots."""
 
-from fabric.jit.records import Frame, Record, Table, flag, i32, i64, link, moment, u8
+from fabric.jit.records import Frame, Record, Table, f64, flag, i32, i64, link, moment, u8, u16
 from fabric.workload.program import Op, Rank
 from fabric.workload.schedule import Home, Pass, Peer, Protocol, Role
 
@@ -12,6 +12,7 @@ WAITING, READY, RUNNING, FINISHED = range(4)
 UNUSED, OPEN, DONE = range(3)
 PART = 3  # of a message that is split over queue pairs
 CLEAR_TO_SEND = 4  # a clear-to-send on its way; results leave it out
+OP_PARTS = 2**16  # what `OpState.skipped_parts` counts in
 
 
 class FreeList(Record):
@@ -30,6 +31,25 @@ class Status(Record):
     finished_ranks: i64
     finished_ops: i64
     nvlink_bytes: i64  # of the payload that the engine counts as delivered
+    last_finished: link  # of the ops that a timeline started, and has yet to hear of
+
+
+class Handover(Record):
+    """What an engine and a timeline tell each other. With one, jobs' ops start only when it says so."""
+
+    address: i64  # of the timeline's code, which takes `Work.timeline`; 0 if there is none
+    earliest_ps: i64  # at which an op can still start
+    until_ps: i64  # the timeline runs its events before this
+    window_ps: i64  # and not past the end of a window in which it starts an op
+    window_start_ps: i64  # of any one
+    next_ps: moment  # its next event
+    now_ps: i64  # its latest
+    done_ps: i64  # when its last rank finished
+    last_started: link  # of the ops whose alarms the engine has yet to set, each for its `free_ps`
+
+
+class FrameStart(Record):
+    word: i64
 
 
 class HeapNode(Record):
@@ -49,6 +69,9 @@ class OpState(Record):
     first_subchannel: link
     unacknowledged: i32
     last_early: link
+    iteration: i32  # its messages meet only ops of the same; under a timeline, the number of its sample
+    next: link  # in `Status.last_finished` or `Handover.last_started`
+    skipped_parts: u16  # a sample may run only a share of it
     phase: u8
 
 
@@ -57,6 +80,8 @@ class Subchannel(Record):
 
     step: i64
     pieces: i64  # for each peer of the pass
+    run_pieces: i64  # fewer, if only a share of the op runs
+    scale: f64  # of their sizes, so that they make up just that share
     free_ps: i64  # when it may next act
     held_ps: i64  # when it may begin its next step
     copy_ps: i64  # of the step's piece, if that goes on after posting
@@ -137,6 +162,8 @@ class Work(Frame):
     """What the executor sees. Each thread has its own `status` and `free_lists`."""
 
     status: Status
+    handover: Handover
+    timeline: FrameStart
     free_lists: Table[FreeList]
     free_slots: Table[i32]
 

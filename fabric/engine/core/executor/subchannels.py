@@ -5,8 +5,8 @@ also waits for its target's clear-to-send. Step -1 gives one for all the slots, 
 """
 
 from fabric.engine.core.executor.arrivals import adopt_early, claim_early, deliver, step_number
-from fabric.engine.core.executor.pieces import count_pieces, cut_piece, lag_of, peer_of
-from fabric.engine.core.executor.state import CLEAR_TO_SEND, MESSAGES, OPEN, UNUSED, Message, Subchannel, Work
+from fabric.engine.core.executor.pieces import count_pieces, cut_piece, keep_share, lag_of, peer_of, run_bytes
+from fabric.engine.core.executor.state import CLEAR_TO_SEND, MESSAGES, OP_PARTS, OPEN, UNUSED, Message, Subchannel, Work
 from fabric.engine.core.slots import give, take
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER, NONE
@@ -20,6 +20,7 @@ def enter_pass(work: Work, index: int, subchannel: Subchannel, at: int, lap: int
     if at != NONE:
         op = work.ops[index]
         subchannel.pieces = count_pieces(work, op, subchannel)
+        keep_share(work, op, subchannel, 1 - work.op_states[index].skipped_parts / OP_PARTS)
         adopt_early(work, index, subchannel)
         _enter_step(work, index, subchannel, -1 if _slots(work.passes[at], work.protocols[op.protocol]) else 0)
 
@@ -37,7 +38,7 @@ def advance_subchannel(work: Work, index: int, subchannel: Subchannel, now: int)
         subchannel.next_peer += 1
     if subchannel.next_peer == subchannel.end_peer:
         subchannel.free_ps = subchannel.held_ps
-        if subchannel.step + 1 < subchannel.pieces + lag_of(leg, work.protocols[op.protocol], subchannel):
+        if subchannel.step + 1 < subchannel.run_pieces + lag_of(leg, work.protocols[op.protocol], subchannel):
             _enter_step(work, index, subchannel, subchannel.step + 1)
         elif leg.laps_apart and leg.shift + (subchannel.lap + 1) * leg.laps_apart < op.members:
             enter_pass(work, index, subchannel, subchannel.at, subchannel.lap + 1)
@@ -55,8 +56,8 @@ def _slots(leg: Pass, protocol: Protocol) -> int:
 def _enter_step(work: Work, index: int, subchannel: Subchannel, step: int) -> None:
     leg, protocol = work.passes[subchannel.at], work.protocols[work.ops[index].protocol]
     slots, taken = _slots(leg, protocol), step - lag_of(leg, protocol, subchannel)
-    sends = leg.targets if 0 <= step < subchannel.pieces else 0
-    clears = slots > 0 and (step < 0 or 0 <= taken < subchannel.pieces - slots)
+    sends = leg.targets if 0 <= step < subchannel.run_pieces else 0
+    clears = slots > 0 and (step < 0 or 0 <= taken < subchannel.run_pieces - slots)
     subchannel.step, subchannel.has_worked = step, False
     subchannel.next_peer, subchannel.end_peer = leg.targets - sends, leg.targets + leg.sources * clears
     subchannel.awaited = leg.sources * (taken >= 0) + sends * (slots > 0 and (step == 0 or step >= slots))
@@ -71,7 +72,8 @@ def work_on_step(work: Work, index: int, subchannel: Subchannel, now: int) -> No
     subchannel.has_worked, subchannel.copy_ps, subchannel.held_ps = True, 0, now
     if subchannel.step < 0:
         return
-    size_bytes = cut_piece(work, op, subchannel, min(subchannel.step, subchannel.pieces - 1), 0)[1]
+    piece = min(subchannel.step, subchannel.run_pieces - 1)
+    size_bytes = run_bytes(subchannel, cut_piece(work, op, subchannel, piece, 0)[1])
     takes = leg.sources * (subchannel.step >= lag_of(leg, protocol, subchannel))
     start_ps = max(now, state.free_ps) if protocol.is_serial else now
     message_ps = protocol.message_ps * max(leg.bundled // subchannel.pieces, 1)
@@ -92,19 +94,19 @@ def _post(work: Work, index: int, subchannel: Subchannel, now: int) -> int:
     op, leg, slot = work.ops[index], work.passes[subchannel.at], take(work, MESSAGES)
     protocol, message = work.protocols[op.protocol], work.messages[slot]
     member, message.target_pass = peer_of(work, op, subchannel, subchannel.next_peer)
-    message.op, message.iteration, message.posted_ps = index, work.rank_states[op.rank].iteration, now
+    message.op, message.iteration, message.posted_ps = index, work.op_states[index].iteration, now
     message.arrived_ps = message.acknowledged_ps = NEVER
     message.ideal_ps = work.op_states[index].ideal_ps
     if subchannel.next_peer < leg.targets:
         message.offset_bytes, size_bytes = cut_piece(work, op, subchannel, subchannel.step, subchannel.next_peer)
-        message.size_bytes = size_bytes + int(size_bytes * protocol.framing)
+        message.size_bytes = framed_bytes(protocol, run_bytes(subchannel, size_bytes))
         message.phase, message.channel, step = OPEN, leg.channel, subchannel.step + lag_of(leg, protocol, subchannel)
     else:
         message.size_bytes, message.phase = 0, CLEAR_TO_SEND
         message.channel = CLEAR_TO_SEND_CHANNEL - leg.channel % CLEAR_TO_SEND_CHANNELS
         step = 0 if subchannel.step < 0 else subchannel.step - lag_of(leg, protocol, subchannel) + protocol.slots
     message.target_step = step_number(subchannel.lap, step)
-    if _address(work, op, message, member) and message.phase == OPEN:
+    if address(work, op, message, member) and message.phase == OPEN:
         message.posted_ps += subchannel.copy_ps + protocol.network_delay_ps
         message.channel += subchannel.step % protocol.connections
     if message.dst != message.src:
@@ -117,7 +119,12 @@ def _post(work: Work, index: int, subchannel: Subchannel, now: int) -> int:
 
 
 @inline
-def _address(work: Work, op: Op, message: Message, member: int) -> bool:
+def framed_bytes(protocol: Protocol, size_bytes: int) -> int:
+    return size_bytes + int(size_bytes * protocol.framing)
+
+
+@inline
+def address(work: Work, op: Op, message: Message, member: int) -> bool:
     """Returns whether the message leaves its server. On rails it does so by the GPU that is on its target's."""
     message.src = work.ranks[op.rank].host
     if op.members_at == NONE:

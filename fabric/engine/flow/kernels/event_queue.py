@@ -1,7 +1,7 @@
 """Events to come. One that has become needless stays, and is ignored when it is due."""
 
 from fabric.engine.core.alarms import next_alarm_ps
-from fabric.engine.flow.heap import push
+from fabric.engine.core.heap import push
 from fabric.engine.flow.state import ADAPTATION, ALARM, DRAINED, KIND_BITS, Flows
 from fabric.jit.kernel import inline
 from fabric.jit.records import NEVER

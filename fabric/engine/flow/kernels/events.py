@@ -5,7 +5,7 @@ from fabric.engine.core.executor.messages import advance_op
 from fabric.engine.core.executor.ranks import start_iteration
 from fabric.engine.core.paths import find_paths
 from fabric.engine.core.slots import RESERVE_SLOTS
-from fabric.engine.flow.heap import first_key, pop, size_of
+from fabric.engine.core.heap import first_key, pop, size_of
 from fabric.engine.flow.kernels.adaptive import on_adaptation
 from fabric.engine.flow.kernels.event_queue import expect_alarm, schedule
 from fabric.engine.flow.kernels.messages import on_acknowledgement, on_arrival, on_stop, post_message

@@ -5,7 +5,7 @@ it was touched, or when one of its flows turns out to have a new rate. Any other
 only *watched* if an open link has one of its flows, and otherwise never looked at.
 """
 
-from fabric.engine.flow.heap import first_key, pop, push, size_of
+from fabric.engine.core.heap import first_key, pop, push, size_of
 from fabric.engine.flow.maxmin.changes import first_crossing, set_bottleneck
 from fabric.engine.flow.maxmin.state import Flow, Link, Sharing
 from fabric.jit.kernel import inline, kernel

@@ -5,7 +5,7 @@ link of its own.
 """
 
 from fabric.engine.core.executor.state import Status
-from fabric.engine.flow.heap import Entry
+from fabric.engine.core.heap import Entry
 from fabric.jit.records import Frame, Record, Table, f64, flag, i32, i64
 
 

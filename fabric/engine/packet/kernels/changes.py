@@ -1,4 +1,4 @@
-"""Between slices, Python changes the fabric. This lets ports and connections know."""
+"""Lets ports and hosts know of changes from outside: faults between slices, and a timeline between windows."""
 
 from fabric.engine.core.alarms import bring_forward, next_alarm_ps, set_alarm
 from fabric.engine.core.paths import find_paths
@@ -7,7 +7,9 @@ from fabric.engine.packet.kernels.event_queue import ALARM, SIGNAL
 from fabric.engine.packet.kernels.sender import resend
 from fabric.engine.packet.kernels.window_queues import defer_reminder
 from fabric.engine.packet.state import FAULT, Sim
-from fabric.jit.kernel import kernel, rare
+from fabric.jit.kernel import inline, kernel, rare
+from fabric.jit.records import NEVER, NONE
+from fabric.engine.core.executor.handover import run_timeline, take_started
 
 
 @rare
@@ -24,10 +26,39 @@ def notify_changes(sim: Sim) -> None:
         host = clock.unnotified - ports
         if host < 0:
             port = sim.changed_ports[clock.unnotified]
-            _notify(sim, sim.ports[port].node, SIGNAL, FAULT, port)
-        elif next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
-            sim.nodes[host].alarm_ps = clock.pause_ps
-            _notify(sim, host, ALARM, 0, host)
+            _notify(sim, sim.ports[port].node, clock.pause_ps, SIGNAL, FAULT, port)
+        else:
+            _wake(sim, host, clock.pause_ps)
+
+
+@rare
+def follow_timeline(sim: Sim) -> None:
+    """Between windows: let it run to the end of the next, and wake the hosts whose ops it starts."""
+    clock, handover, window_ps = sim.clock, sim.handover, sim.settings.window_ps
+    _wake_started(sim)
+    if sim.status.must_return:
+        return
+    last_ps = min(clock.next_ps, clock.until_ps - 1)
+    handover.window_ps, handover.window_start_ps = window_ps, clock.start_ps
+    end_ps = last_ps - (last_ps - clock.start_ps) % window_ps + window_ps
+    run_timeline(sim, clock.done_ps, min(end_ps, clock.pause_ps, clock.stop_ps))
+    _wake_started(sim)
+    if handover.next_ps != NEVER:
+        _expect_window(sim, max(handover.next_ps, clock.done_ps))
+
+
+@kernel
+def _wake_started(sim: Sim) -> None:
+    while sim.handover.last_started != NONE and not sim.status.must_return:
+        host = take_started(sim)
+        _wake(sim, host, next_alarm_ps(sim, host))
+
+
+@kernel
+def _wake(sim: Sim, host: int, due_ps: int) -> None:
+    if next_alarm_ps(sim, host) < sim.nodes[host].alarm_ps:
+        sim.nodes[host].alarm_ps = due_ps
+        _notify(sim, host, due_ps, ALARM, 0, host)
 
 
 @kernel
@@ -42,9 +73,15 @@ def _reroute(sim: Sim, connection: int, now: int) -> None:
 
 
 @kernel
-def _notify(sim: Sim, node: int, event_class: int, tie: int, subject: int) -> None:
-    clock, partition, now = sim.clock, sim.nodes[node].partition, sim.clock.pause_ps
-    defer_reminder(sim, partition, now, event_class, tie, subject)
-    if now < sim.calendar[partition].due_ps:
-        clock.first_in_calendar = bring_forward(sim.calendar, clock.first_in_calendar, partition, now)
-    clock.next_ps = min(clock.next_ps, now - (now - clock.start_ps) % sim.settings.window_ps)
+def _notify(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
+    clock, partition = sim.clock, sim.nodes[node].partition
+    defer_reminder(sim, partition, due_ps, event_class, tie, subject)
+    if due_ps < sim.calendar[partition].due_ps:
+        clock.first_in_calendar = bring_forward(sim.calendar, clock.first_in_calendar, partition, due_ps)
+    _expect_window(sim, due_ps)
+
+
+@inline
+def _expect_window(sim: Sim, due_ps: int) -> None:
+    clock = sim.clock
+    clock.next_ps = min(clock.next_ps, due_ps - (due_ps - clock.start_ps) % sim.settings.window_ps)

@@ -5,8 +5,8 @@ for partitions that were claimed, so a helper that the system has put aside hold
 """
 
 from fabric.engine.core.alarms import bring_forward, first_due_ps, without_root
-from fabric.engine.core.executor.ranks import start_iteration
-from fabric.engine.packet.kernels.changes import notify_changes
+from fabric.engine.core.executor.ranks import is_on_timeline, start_iteration
+from fabric.engine.packet.kernels.changes import follow_timeline, notify_changes
 from fabric.engine.packet.kernels.events import open_partition, run_events
 from fabric.engine.packet.kernels.series import close_bin, end_pause
 from fabric.engine.packet.kernels.window_queues import (
@@ -58,7 +58,8 @@ def _start(sim: Sim) -> bool:
     if clock.started_hosts == sim.settings.hosts:
         return True
     for rank in range(0 if clock.started_hosts else len(sim.ranks)):
-        start_iteration(sim, rank, sim.ranks[rank].start_ps)
+        if not is_on_timeline(sim, rank):
+            start_iteration(sim, rank, sim.ranks[rank].start_ps)
     while clock.started_hosts < sim.settings.hosts and not sim.status.must_return:
         sim.worker.partition = sim.nodes[clock.started_hosts].partition
         expect_alarm(sim, clock.started_hosts)
@@ -71,6 +72,10 @@ def _lead(sim: Sim) -> None:
     clock = sim.clock
     while not _must_return(sim):
         if not clock.is_open:
+            if sim.handover.address:
+                follow_timeline(sim)
+                if sim.status.must_return:
+                    return
             is_paused = max(clock.done_ps, clock.next_ps) >= min(clock.pause_ps, clock.stop_ps)
             if is_paused or clock.next_ps >= clock.until_ps or _count_events(sim) >= clock.until_events:
                 return

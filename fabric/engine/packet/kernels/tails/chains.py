@@ -41,7 +41,7 @@ def note_delivery(sim: Sim, fields: int, now: int) -> None:
     split.end_ps, split.worst_ps, split.port = now, worst_ps, port
     op = message.target_op
     is_running = op != NONE and sim.op_states[op].phase == RUNNING
-    if is_running and message.iteration == sim.rank_states[sim.ops[op].rank].iteration:
+    if is_running and message.iteration == sim.op_states[op].iteration:
         _continue_chain(sim, op, slot, now)
 
 

@@ -1,8 +1,8 @@
 """One step of a switch's port: batches leave in order, marked by the queue behind them."""
 
-from fabric.engine.hybrid.kernels.capacity import count_pauses, open_link
-from fabric.engine.hybrid.kernels.parcels import gather, give_slot, seal_batch, take_slot
-from fabric.engine.hybrid.state import Batch, Fluid, Link
+from fabric.engine.fluid.kernels.capacity import count_pauses, open_link
+from fabric.engine.fluid.kernels.parcels import gather, give_slot, seal_batch, take_slot
+from fabric.engine.fluid.state import Batch, Fluid, Link
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 

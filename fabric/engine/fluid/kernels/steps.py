@@ -1,13 +1,13 @@
 """The fluid's entry. A step runs the executor, serves every link that has data from the hosts inwards, and delivers."""
 
-from fabric.engine.hybrid.kernels.delivery import deliver_parcels
-from fabric.engine.hybrid.kernels.events import next_event_ps, run_events
-from fabric.engine.hybrid.kernels.handover import hand_back, take_over
-from fabric.engine.hybrid.kernels.queues import serve_queue
-from fabric.engine.hybrid.kernels.routes import give_up, make_due, settle_levels
-from fabric.engine.hybrid.kernels.series import tally_steps
-from fabric.engine.hybrid.kernels.sources import serve_host
-from fabric.engine.hybrid.state import (
+from fabric.engine.fluid.kernels.delivery import deliver_parcels
+from fabric.engine.fluid.kernels.events import next_event_ps, run_events
+from fabric.engine.fluid.kernels.handover import hand_back, take_over
+from fabric.engine.fluid.kernels.queues import serve_queue
+from fabric.engine.fluid.kernels.routes import give_up, make_due, settle_levels
+from fabric.engine.fluid.kernels.series import tally_steps
+from fabric.engine.fluid.kernels.sources import serve_host
+from fabric.engine.fluid.state import (
     AT_LIMIT,
     EMPTY,
     FINISHED,

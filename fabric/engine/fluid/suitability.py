@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fabric.engine.core.bins import first_width_ps
-from fabric.engine.hybrid.state import LONG_PER_SHORT, SHORT_FLOW_PACKETS, SHORT_PACKETS
+from fabric.engine.fluid.state import LONG_PER_SHORT, SHORT_FLOW_PACKETS, SHORT_PACKETS
 from fabric.inputs.units import PS_PER_S
 from fabric.jit.records import Arrays
 from fabric.plan.plan import Plan
@@ -55,6 +55,7 @@ def find_obstacle(plan: Plan, step_ps: int) -> str | None:
             policy.header_bytes or policy.records["Header"].dtype.names for policy in policies
         ),
         "a storage network with headers of its own": plan.wires.extra_header_bytes.any(),
+        "an explained tail": plan.recording.explains_tail,
         "a record of the policy's state": bool(plan.recording.fields),
         "buffers that hold less than a step for each input": _least_buffer_bytes(plan) < step_bytes,
         "steps or round trips of so many packets": step_ps > _MOST_STEP_PACKETS * _packet_ps(plan),

@@ -4,8 +4,8 @@ A hook that has long done nothing with unmarked packets is shown only a sample o
 it does something.
 """
 
-from fabric.engine.hybrid.kernels.routes import give_up
-from fabric.engine.hybrid.state import MAX_NOTICES, PER_PACKET, Fluid, Stream
+from fabric.engine.fluid.kernels.routes import give_up
+from fabric.engine.fluid.state import MAX_NOTICES, PER_PACKET, Fluid, Stream
 from fabric.engine.packet.kernels.hooks import (
     ON_ACK,
     ON_NOTIFICATION,

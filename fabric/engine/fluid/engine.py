@@ -1,12 +1,14 @@
 """Hands the traffic from packets to the fluid while it is settled, and back."""
 
+from typing import Any
+
 import numpy as np
 
 from fabric.engine.core.executor.state import OPEN
 from fabric.engine.core.slices import Kernels
-from fabric.engine.hybrid import state
-from fabric.engine.hybrid.fluid import FluidPeriod
-from fabric.engine.hybrid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
+from fabric.engine.fluid import state
+from fabric.engine.fluid.period import FluidPeriod
+from fabric.engine.fluid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.engine import PacketEngine
 from fabric.engine.protocol import Announce, Done, EngineOptions
@@ -14,8 +16,9 @@ from fabric.inputs.units import MAX_TIME_PS
 from fabric.jit.records import NEVER
 from fabric.plan.plan import Plan
 
-_ENTRY_MODULE = "fabric.engine.hybrid.kernels.steps"
+_ENTRY_MODULE = "fabric.engine.fluid.kernels.steps"
 _REVIEW_HOPS = 200_000  # enough to see what the traffic is like, and to dwarf the cost of looking
+_ERROR = 0.04  # the worst of any job's turnaround in docs/hybrid.md
 _REVIEW_STEPS = 32
 _FEWEST_STEPS = 64  # that are worth a change of engine
 _MARGIN_STEPS = 4  # before a fault or the end, for what the fluid has on the wires
@@ -27,16 +30,16 @@ _LASTING_OBSTACLES = {
 }
 
 
-class Controller:
+class FluidEngine:
     """An `Engine`. It looks at the traffic only while packets are paused, which changes nothing."""
 
-    def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None:
-        self._plan, self._options, self._packets = plan, options, PacketEngine(plan, options, announce)
+    def __init__(self, plan: Plan, options: EngineOptions, packets: PacketEngine, announce: Announce) -> None:
+        self._plan, self._options, self._packets = plan, options, packets
         self.arrays, self.step_ps = self._packets.arrays, choose_step_ps(plan)
         self.obstacle = find_obstacle(plan, self.step_ps)
-        self._kernels = None if self.obstacle else Kernels("hybrid", _ENTRY_MODULE, [state.Fluid], announce)
+        self._kernels = None if self.obstacle else Kernels("fluid", _ENTRY_MODULE, [state.Fluid], announce)
         self._fluid: FluidPeriod | None = None
-        self.skipped_hops, self.first_fluid_ps, self._wanted_hops = 0, NEVER, _REVIEW_HOPS
+        self.skipped_hops, self.first_skip_ps, self._wanted_hops = 0, NEVER, _REVIEW_HOPS
         self._start_period(plan.program.start_ps)
 
     @property
@@ -48,8 +51,8 @@ class Controller:
         return self._packets.now_ps
 
     @property
-    def delivered_bytes(self) -> int:
-        return self._packets.delivered_bytes
+    def share_done(self) -> float:
+        return self._packets.share_done
 
     def advance(self) -> Done:
         packets = self._packets
@@ -71,6 +74,11 @@ class Controller:
 
     def outcome(self) -> Outcome:
         return self._packets.outcome()
+
+    def figures(self, outcome: Outcome) -> dict[str, Any]:
+        """Its part of the summary. The fluid has no samples to judge itself by, so its error is the benchmark's."""
+        share = self.skipped_hops / max(outcome.counters["data_packet_hops"], 1)
+        return {"skipped_share": share, "error": _ERROR * share, "samples": 0, "measured_spans_s": None}
 
     @property
     def _hops(self) -> int:
@@ -120,7 +128,7 @@ class Controller:
         if fluid.stepper["task"] == state.TAKING_OVER:
             self.obstacle = _LASTING_OBSTACLES.get(int(fluid.stepper["verdict"]))
             return False
-        self._fluid, self.first_fluid_ps = fluid, min(self.first_fluid_ps, now_ps)
+        self._fluid, self.first_skip_ps = fluid, min(self.first_skip_ps, now_ps)
         while bins.width_ps < self.step_ps:
             bins.reach(now_ps + 2 * (bins.until_ps - self._plan.program.start_ps))
         packets.keeps_slots = True

@@ -3,7 +3,7 @@
 from fabric.engine.core.executor.state import Message
 from fabric.engine.core.paths import new_packet, time_alone
 from fabric.engine.core.routing import next_port
-from fabric.engine.hybrid.state import BAD_LINK, LEVELS, LONG_ROUTE, LOOP, ROUTE_ROWS, Fluid, Link
+from fabric.engine.fluid.state import BAD_LINK, LEVELS, LONG_ROUTE, LOOP, ROUTE_ROWS, Fluid, Link
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 

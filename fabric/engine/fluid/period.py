@@ -5,7 +5,7 @@ import numpy as np
 from fabric.engine.core.executor.state import HeapNode
 from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
-from fabric.engine.hybrid import state
+from fabric.engine.fluid import state
 from fabric.jit.records import NONE, Arrays, concatenate, new_table
 from fabric.plan.wires import LOSSY
 

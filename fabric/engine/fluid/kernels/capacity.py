@@ -1,6 +1,6 @@
 """What a link may send in a step, after ACKs and under its flow control."""
 
-from fabric.engine.hybrid.state import Fluid, Link
+from fabric.engine.fluid.state import Fluid, Link
 from fabric.jit.kernel import inline, kernel
 from fabric.plan.wires import PFC
 

@@ -3,10 +3,10 @@
 from fabric.engine.core.alarms import bring_forward, first_due_ps, next_alarm_ps, pop_alarm, without_root
 from fabric.engine.core.executor.messages import advance_op
 from fabric.engine.core.executor.state import OPEN, Message
-from fabric.engine.hybrid.kernels.delivery import schedule
-from fabric.engine.hybrid.kernels.nvlink import take_turn
-from fabric.engine.hybrid.kernels.routes import end_position, give_up, make_due, route_stream
-from fabric.engine.hybrid.state import (
+from fabric.engine.fluid.kernels.delivery import schedule
+from fabric.engine.fluid.kernels.nvlink import take_turn
+from fabric.engine.fluid.kernels.routes import end_position, give_up, make_due, route_stream
+from fabric.engine.fluid.state import (
     LONG_PER_SHORT,
     SHORT_BURST,
     SHORT_FLOW_PACKETS,

@@ -1,6 +1,6 @@
 """Adds what the fluid has counted to the packet engine's counters and series, once for each bin."""
 
-from fabric.engine.hybrid.state import Fluid
+from fabric.engine.fluid.state import Fluid
 from fabric.engine.packet.kernels.series import bin_of, watch_port
 from fabric.jit.kernel import kernel
 

@@ -2,12 +2,12 @@
 
 from fabric.engine.core.alarms import set_alarm
 from fabric.engine.core.state import PacketEvent
-from fabric.engine.hybrid.kernels.delivery import schedule
-from fabric.engine.hybrid.kernels.events import run_events, run_message_event, wake_stream, watch_host
-from fabric.engine.hybrid.kernels.parcels import gather, seal_batch, take_slot
-from fabric.engine.hybrid.kernels.routes import end_position, route_stream, settle_levels, start_position
-from fabric.engine.hybrid.kernels.series import tally_steps
-from fabric.engine.hybrid.state import GOING, ROUTE_ROWS, SLACK_BYTES, STEPPING, Fluid
+from fabric.engine.fluid.kernels.delivery import schedule
+from fabric.engine.fluid.kernels.events import run_events, run_message_event, wake_stream, watch_host
+from fabric.engine.fluid.kernels.parcels import gather, seal_batch, take_slot
+from fabric.engine.fluid.kernels.routes import end_position, route_stream, settle_levels, start_position
+from fabric.engine.fluid.kernels.series import tally_steps
+from fabric.engine.fluid.state import GOING, ROUTE_ROWS, SLACK_BYTES, STEPPING, Fluid
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.engine.packet.kernels.messages import move_to_message
 from fabric.engine.packet.kernels.sender import go_back

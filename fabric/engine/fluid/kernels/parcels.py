@@ -1,7 +1,7 @@
 """Parcels join the batch that their next link is gathering."""
 
-from fabric.engine.hybrid.kernels.routes import make_due
-from fabric.engine.hybrid.state import Fluid, Link
+from fabric.engine.fluid.kernels.routes import make_due
+from fabric.engine.fluid.state import Fluid, Link
 from fabric.jit.kernel import inline
 from fabric.jit.records import NONE
 

@@ -2,10 +2,10 @@
 
 from fabric.engine.core.alarms import set_alarm
 from fabric.engine.core.executor.state import Message
-from fabric.engine.hybrid.kernels.delivery import count_delivered, latency_ps, schedule_arrival
-from fabric.engine.hybrid.kernels.routes import end_position, give_up
-from fabric.engine.hybrid.kernels.sources import finish_sending, stop_flow
-from fabric.engine.hybrid.state import AT_LIMIT, ROUTE_ROWS, Fluid
+from fabric.engine.fluid.kernels.delivery import count_delivered, latency_ps, schedule_arrival
+from fabric.engine.fluid.kernels.routes import end_position, give_up
+from fabric.engine.fluid.kernels.sources import finish_sending, stop_flow
+from fabric.engine.fluid.state import AT_LIMIT, ROUTE_ROWS, Fluid
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE

@@ -3,10 +3,10 @@
 from fabric.engine.core.alarms import bring_forward, clear
 from fabric.engine.core.executor.state import Message
 from fabric.engine.core.hashing import uniform
-from fabric.engine.hybrid.kernels.feedback import is_receiver_dormant, is_sender_dormant, show_receiver, show_sender
-from fabric.engine.hybrid.kernels.parcels import give_slot
-from fabric.engine.hybrid.kernels.routes import end_position, give_up, start_position
-from fabric.engine.hybrid.state import ROUTE_ROWS, SLACK_BYTES, UNSETTLED, Fluid, Parcel, Stream
+from fabric.engine.fluid.kernels.feedback import is_receiver_dormant, is_sender_dormant, show_receiver, show_sender
+from fabric.engine.fluid.kernels.parcels import give_slot
+from fabric.engine.fluid.kernels.routes import end_position, give_up, start_position
+from fabric.engine.fluid.state import ROUTE_ROWS, SLACK_BYTES, UNSETTLED, Fluid, Parcel, Stream
 from fabric.engine.packet.kernels.hooks import ON_RECEIVE, has_hook
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE

@@ -1,11 +1,11 @@
 """One step of a host's port. Its connections share it, and start and stop at their own times within the step."""
 
 from fabric.engine.core.state import Sender
-from fabric.engine.hybrid.kernels.capacity import count_pauses, open_link
-from fabric.engine.hybrid.kernels.feedback import run_sender_timers
-from fabric.engine.hybrid.kernels.parcels import gather, take_slot
-from fabric.engine.hybrid.kernels.routes import end_position, give_up, start_position
-from fabric.engine.hybrid.state import ROUTE_ROWS, SLACK_BYTES, SMALL_WINDOW, Fluid, Link, Stream
+from fabric.engine.fluid.kernels.capacity import count_pauses, open_link
+from fabric.engine.fluid.kernels.feedback import run_sender_timers
+from fabric.engine.fluid.kernels.parcels import gather, take_slot
+from fabric.engine.fluid.kernels.routes import end_position, give_up, start_position
+from fabric.engine.fluid.state import ROUTE_ROWS, SLACK_BYTES, SMALL_WINDOW, Fluid, Link, Stream
 from fabric.engine.packet.kernels.messages import move_to_message
 from fabric.engine.packet.kernels.sender import cut_short
 from fabric.jit.kernel import inline, kernel

@@ -1,0 +1,1 @@
+"""All of the timeline that is compiled. `entry` has its tasks."""

@@ -1,0 +1,131 @@
+"""Who shares links with whom at the moment, and what fair sharing would cost each.
+
+That is no model of the fabric. It only sorts instances by their neighbours: the samples say how fast each sort goes.
+"""
+
+from fabric.engine.timeline.kernels.paces import rate_per_ps
+from fabric.engine.timeline.kernels.rows import schedule
+from fabric.engine.timeline.state import FULL_LOAD, REPLAYED, REVIEW, SIMULATED, Instance, Pattern, Timeline
+from fabric.jit.kernel import inline, kernel
+from fabric.jit.records import NONE
+
+_SLIGHT_LOAD = FULL_LOAD // 16  # such as ACKs, which a full link does not hold back in proportion
+
+
+@kernel
+def link_loads(sim: Timeline, pattern: Pattern) -> None:
+    """Its first instance opens."""
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        load = sim.loads[at]
+        link = sim.links[load.port]
+        if link.first_load != NONE:
+            sim.loads[link.first_load].previous = at
+        load.previous, load.next, link.first_load = NONE, link.first_load, at
+
+
+@kernel
+def unlink_loads(sim: Timeline, pattern: Pattern) -> None:
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        load = sim.loads[at]
+        if load.previous == NONE:
+            sim.links[load.port].first_load = load.next
+        else:
+            sim.loads[load.previous].next = load.next
+        if load.next != NONE:
+            sim.loads[load.next].previous = load.previous
+
+
+@kernel
+def change_load(sim: Timeline, pattern: Pattern, active: int, simulated: int) -> None:
+    """So many more of its instances are active, and simulated."""
+    pattern.active += active
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        load = sim.loads[at]
+        for level in range(pattern.level + 1):
+            usage, share = sim.usages[load.port * sim.progress.levels + level], int(load.share * pattern.duty)
+            usage.load, usage.simulated_load = usage.load + active * share, usage.simulated_load + simulated * share
+    _find_contention(sim, pattern)
+    changed = list_neighbours(sim, pattern)
+    while changed != NONE:
+        _find_contention(sim, sim.patterns[changed])
+        changed = int(sim.patterns[changed].next_changed)
+
+
+@kernel
+def list_neighbours(sim: Timeline, pattern: Pattern) -> int:
+    """The other patterns that are active on its links. Returns the first; `next_changed` leads on."""
+    sim.progress.stamp += 1
+    pattern.stamp, first = sim.progress.stamp, NONE
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        other = int(sim.links[sim.loads[at].port].first_load)
+        while other != NONE:
+            neighbour = sim.patterns[sim.loads[other].pattern]
+            if neighbour.active and neighbour.stamp != pattern.stamp:
+                neighbour.stamp, neighbour.next_changed, first = pattern.stamp, first, int(sim.loads[other].pattern)
+            other = int(sim.loads[other].next)
+    return first
+
+
+@kernel
+def _find_contention(sim: Timeline, pattern: Pattern) -> None:
+    """Its own load counts in full even if latency bounds it, since others' queues then delay it."""
+    most = most_seen = FULL_LOAD
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads * (pattern.active > 0)):
+        load = sim.loads[at]
+        if load.share > _SLIGHT_LOAD:
+            usage, idle = sim.usages[load.port * sim.progress.levels + pattern.level], load.share
+            idle -= int(load.share * pattern.duty)
+            most, most_seen = max(most, usage.load + idle), max(most_seen, usage.simulated_load + idle)
+    contention, seen_contention = 1 - FULL_LOAD / most, 1 - FULL_LOAD / most_seen
+    if contention == pattern.contention and seen_contention == pattern.seen_contention:
+        return
+    index = int(pattern.first_instance)
+    while index != NONE:
+        catch_up(sim, sim.instances[index])
+        index = int(sim.instances[index].next_of_pattern)
+    is_sooner = contention < pattern.contention
+    pattern.contention, pattern.seen_contention, index = contention, seen_contention, int(pattern.first_instance)
+    while index != NONE and is_sooner:
+        if sim.instances[index].state == REPLAYED:
+            expect_finish(sim, index)
+        index = int(sim.instances[index].next_of_pattern)
+
+
+@kernel
+def catch_up(sim: Timeline, instance: Instance) -> None:
+    """To the present, at the contention that has held since it was last brought up to date."""
+    pattern, elapsed_ps = sim.patterns[instance.pattern], sim.handover.now_ps - instance.updated_ps
+    if not instance.is_active or elapsed_ps <= 0:
+        return
+    instance.updated_ps = sim.handover.now_ps
+    instance.contended_ps += elapsed_ps * pattern.contention
+    if instance.state == SIMULATED:
+        sample = sim.samples[instance.sample]
+        sample.contended_ps += elapsed_ps * pattern.contention
+        sample.seen_ps += elapsed_ps * pattern.seen_contention
+    elif instance.state == REPLAYED:
+        instance.progress += elapsed_ps * replay_rate(sim, instance)
+
+
+@inline
+def replay_rate(sim: Timeline, instance: Instance) -> float:
+    pattern = sim.patterns[instance.pattern]
+    return rate_per_ps(sim.paces[pattern.pace], sim.samples[instance.sample], pattern.contention)
+
+
+@inline
+def until_next_finish_ps(sim: Timeline, instance: Instance) -> int:
+    """Of a replay that is up to date: until its next member finishes. It is below zero if that is overdue."""
+    sample = sim.samples[instance.sample]
+    lead_ps = sample.end_ps - sim.finishes[sample.finishes_at + instance.next_finish].time_ps
+    return round((1 - lead_ps / sample.time_ps - instance.progress) / replay_rate(sim, instance))
+
+
+@kernel
+def expect_finish(sim: Timeline, index: int) -> None:
+    """A review that comes too early just sets another."""
+    instance = sim.instances[index]
+    due_ps = sim.handover.now_ps + max(until_next_finish_ps(sim, instance), 0)
+    if due_ps < instance.review_ps:
+        instance.review_ps = due_ps
+        schedule(sim, due_ps, REVIEW, index)

@@ -1,0 +1,60 @@
+"""Runs the contracted graphs: a vertex that is done makes others ready, iteration after iteration."""
+
+from fabric.engine.core.executor.ranks import FIRST_COLLECTIVE
+from fabric.engine.core.executor.state import DONE
+from fabric.engine.timeline.kernels.rows import append, schedule
+from fabric.engine.timeline.state import DONE_SPANS, READY, Timeline, Vertex
+from fabric.jit.kernel import kernel
+from fabric.jit.records import NONE
+
+
+@kernel
+def pass_on(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
+    """It was done at that time, which may be a little past."""
+    at = int(vertex.last_edge)
+    while at != NONE:
+        edge, at = sim.edges[at], int(sim.edges[at].next)
+        target = sim.vertices[edge.target]
+        if time_ps + edge.delay_ps >= target.ready_ps:
+            target.ready_ps, target.error_ps = time_ps + edge.delay_ps, vertex.error_ps
+        target.ideal_ps, target.met = max(target.ideal_ps, vertex.ideal_ps + edge.delay_ps), target.met + 1
+        if target.met == target.dependencies:
+            target.met = 0
+            schedule(sim, target.ready_ps, READY, edge.target)
+
+
+@kernel
+def leave(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
+    """Its op has finished."""
+    op = sim.ops[vertex.op]
+    if op.kind >= FIRST_COLLECTIVE:
+        _record_span(sim, vertex, op.rank, vertex.op, vertex.ready_ps, time_ps)
+    vertex.is_in, vertex.iteration = False, vertex.iteration + 1
+    pass_on(sim, vertex, time_ps)
+
+
+@kernel
+def end_iteration(sim: Timeline, boundary: Vertex) -> None:
+    """A job's iteration runs from the end of the one before, so only the first needs its start."""
+    rank, progress = sim.ranks[boundary.op], sim.progress
+    _record_span(sim, boundary, boundary.op, NONE, rank.start_ps, boundary.ready_ps)
+    boundary.iteration += 1
+    if boundary.iteration < rank.iterations:
+        pass_on(sim, boundary, boundary.ready_ps)
+        return
+    finish_rank(sim)
+    if boundary.ready_ps >= sim.handover.done_ps:
+        sim.handover.done_ps, progress.error_ps = boundary.ready_ps, boundary.error_ps
+
+
+@kernel
+def finish_rank(sim: Timeline) -> None:
+    sim.statuses[0].finished_ranks += 1
+    sim.progress.finished_ranks += 1
+
+
+@kernel
+def _record_span(sim: Timeline, vertex: Vertex, rank: int, op: int, start_ps: int, end_ps: int) -> None:
+    span = sim.done_spans[append(sim, DONE_SPANS, 1)]
+    span.start_ps, span.end_ps, span.ideal_end_ps = start_ps, end_ps, vertex.ideal_ps
+    span.rank, span.op, span.iteration, span.phase = rank, op, vertex.iteration, DONE

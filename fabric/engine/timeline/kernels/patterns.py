@@ -1,0 +1,144 @@
+"""Tells exchanges that are alike, and works out what a pattern sends, and by which ports, without running it."""
+
+from fabric.engine.core.connections import open_connection
+from fabric.engine.core.executor.pieces import count_pieces, cut_piece, keep_share, peer_of
+from fabric.engine.core.executor.state import Message, Subchannel
+from fabric.engine.core.executor.subchannels import address, framed_bytes, work_on_step
+from fabric.engine.core.hashing import mix
+from fabric.engine.core.paths import new_packet, start_flowlet
+from fabric.engine.core.queue_pairs import count_packets, queue_pair_of
+from fabric.engine.core.routing import TOFU, next_port
+from fabric.engine.timeline.kernels.rows import append
+from fabric.engine.timeline.state import FULL_LOAD, LOADS, Exchange, Pattern, Timeline
+from fabric.jit.kernel import inline, kernel
+from fabric.jit.records import NONE
+
+_MOST_PIECES = 1024  # that are cut, of a pass; with more, evenly spaced ones stand for the rest
+_PATHS_PER_PATTERN, _FEWEST_PATHS, _MOST_PATHS = 16384, 4, 256  # that are followed, where packets spread
+
+
+@kernel
+def sign(sim: Timeline, exchange: Exchange) -> None:
+    """A hash of all that decides its messages."""
+    signature = 0
+    for member in range(sim.ops[sim.members[exchange.members_at]].members):
+        op = sim.ops[sim.members[exchange.members_at + member]]
+        signature = mix(mix(mix(mix(signature, op.rank), op.size_bytes), op.role), op.protocol)
+        signature = mix(mix(signature, op.queue_pair), op.kind)
+        for at in range(op.splits_at, op.splits_at + op.members * (op.splits_at != NONE)):
+            signature = mix(signature, sim.split_bytes[at])
+    exchange.signature = signature
+
+
+@kernel
+def trace(sim: Timeline, index: int) -> None:
+    """On the routes of the moment."""
+    pattern, subchannel, connections = sim.patterns[index], sim.subchannels[0], 1
+    pattern.loads_at, pattern.receive_ps = sim.fills[LOADS].used, 0
+    pattern.messages = pattern.size_bytes = pattern.packets = pattern.hops = 0
+    pattern.nvlink_messages = pattern.nvlink_bytes = 0
+    members = range(pattern.members_at, pattern.members_at + pattern.members + pattern.reducers)
+    for at in members:
+        connections += sim.roles[sim.ops[sim.members[at]].role].peers
+    paths = min(max(_PATHS_PER_PATTERN // connections, _FEWEST_PATHS), _MOST_PATHS) if sim.progress.spreads else 1
+    for at in members:
+        op = sim.ops[sim.members[at]]
+        for first in range(sim.roles[op.role].subchannels):
+            subchannel.at, subchannel.lap = sim.first_passes[sim.roles[op.role].subchannels_at + first], 0
+            while subchannel.at != NONE:
+                leg = sim.passes[subchannel.at]
+                _trace_pass(sim, pattern, sim.members[at], paths)
+                if leg.laps_apart and leg.shift + (subchannel.lap + 1) * leg.laps_apart < op.members:
+                    subchannel.lap += 1
+                else:
+                    subchannel.at, subchannel.lap = leg.next, 0
+    _close_loads(sim, index)
+
+
+@kernel
+def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None:
+    op, subchannel, message = sim.ops[index], sim.subchannels[0], sim.messages[0]
+    leg, protocol = sim.passes[subchannel.at], sim.protocols[op.protocol]
+    subchannel.pieces, message.op = count_pieces(sim, op, subchannel), index
+    if pattern.is_send and not leg.targets:
+        pattern.receive_ps = _receive_ps(sim, index, subchannel)
+    for nth in range(leg.targets):
+        leaves_server = address(sim, op, message, peer_of(sim, op, subchannel, nth)[0])
+        turns = protocol.connections if leaves_server else 1
+        for turn in range(min(turns, subchannel.pieces) * (message.src != message.dst)):
+            count = (subchannel.pieces - turn - 1) // turns + 1
+            cut, size_bytes, packets = min(count, _MOST_PIECES), 0, 0
+            for at in range(cut):
+                piece = turn + at * count // cut * turns
+                piece_bytes = framed_bytes(protocol, cut_piece(sim, op, subchannel, piece, nth)[1])
+                size_bytes, packets = size_bytes + piece_bytes, packets + count_packets(sim, piece_bytes)
+            message.channel, scale = leg.channel + turn, count / cut
+            pattern.messages += count
+            pattern.size_bytes += size_bytes * scale
+            pattern.packets += packets * scale
+            if not leaves_server:
+                pattern.nvlink_messages += count
+                pattern.nvlink_bytes += size_bytes * scale
+            _trace_connections(sim, pattern, message, paths if leaves_server else 1, size_bytes * scale, packets * scale)
+
+
+@inline
+def _receive_ps(sim: Timeline, index: int, subchannel: Subchannel) -> int:
+    """With every piece already there. It works on the op's state, and leaves that as it was."""
+    op, state = sim.ops[index], sim.op_states[index]
+    free_ps, state.free_ps = state.free_ps, 0
+    keep_share(sim, op, subchannel, 1.0)
+    subchannel.step = subchannel.next_peer = 0
+    work_on_step(sim, index, subchannel, 0)
+    state.free_ps = free_ps
+    return sim.protocols[op.protocol].launch_ps + subchannel.pieces * subchannel.held_ps
+
+
+@kernel
+def _trace_connections(
+    sim: Timeline, pattern: Pattern, message: Message, paths: int, size_bytes: float, packets: float
+) -> None:
+    """Each queue pair and each path has an even part."""
+    settings, sender, receiver, queue_pairs, nth = sim.settings, sim.senders[0], sim.receivers[0], 1, 0
+    while nth < queue_pairs:
+        sender.flowlets = 0
+        open_connection(sim, 0, message, queue_pair_of(sim, message, nth), 0)
+        port, nth = sim.ports[sender.port], nth + 1
+        queue_pairs = 1 if port.is_nvlink else settings.queue_pairs
+        extra_bytes, parts = sim.limits[port.limits].extra_header_bytes, queue_pairs * paths
+        data_bytes = (size_bytes + packets * (settings.header_bytes + extra_bytes)) / parts
+        ack_bytes = packets / settings.ack_every * (settings.ack_bytes + extra_bytes) / parts
+        for path in range(paths * (not sender.is_cut_off)):
+            if path:
+                start_flowlet(sim, 0)
+            pattern.hops += packets / parts * _follow(sim, sender.port, sender.target, sender.path, data_bytes)
+            back = receiver.path if settings.routing == TOFU else sender.path
+            _follow(sim, receiver.port, receiver.target, back, ack_bytes)
+
+
+@kernel
+def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float) -> int:
+    """Add so much to each port of a path. Returns how many those are."""
+    tracer, hops = new_packet(sim, 0, 0, target, path, NONE), 0
+    while port != NONE:
+        link = sim.links[port]
+        if link.traced == NONE:
+            link.traced = append(sim, LOADS, 1)
+            sim.loads[link.traced].port, sim.loads[link.traced].wire_bytes = port, 0
+        sim.loads[link.traced].wire_bytes += wire_bytes
+        tracer.node, hops = sim.ports[port].peer_node, hops + 1
+        port = next_port(sim, tracer)
+    return hops
+
+
+@inline
+def _close_loads(sim: Timeline, index: int) -> None:
+    pattern = sim.patterns[index]
+    pattern.loads, pattern.bottleneck_ps = sim.fills[LOADS].used - pattern.loads_at, 1
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        load = sim.loads[at]
+        load.pattern, sim.links[load.port].traced = index, NONE
+        pattern.bottleneck_ps = max(pattern.bottleneck_ps, load.wire_bytes * sim.ports[load.port].ps_per_byte)
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        load = sim.loads[at]
+        load.share = round(FULL_LOAD * load.wire_bytes * sim.ports[load.port].ps_per_byte / pattern.bottleneck_ps)

@@ -1,0 +1,167 @@
+"""Has the engine simulate an instance, or a share of one, and learns from it."""
+
+from fabric.engine.core.executor.state import OP_PARTS, RUNNING
+from fabric.engine.timeline.kernels.contention import catch_up, change_load, list_neighbours
+from fabric.engine.timeline.kernels.instances import is_in, op_of, release, vertex_of
+from fabric.engine.timeline.kernels.paces import add_sample, is_within_allowance, speed
+from fabric.engine.timeline.kernels.rows import append, schedule
+from fabric.engine.timeline.kernels.tallies import tally_ports
+from fabric.engine.timeline.state import (
+    FINISHES,
+    GATHERING,
+    MEMBER_BITS,
+    PULL,
+    REPLAYED,
+    RETRY,
+    SAMPLES,
+    SIMULATED,
+    TALLIES,
+    Pattern,
+    Sample,
+    Timeline,
+)
+from fabric.jit.kernel import inline, kernel
+from fabric.jit.records import NONE
+
+_LINGER = 2  # after a wanted sample, its neighbours stay simulated for so many times its length
+_RETRY_PS = 100_000
+_UNNOTICED = 0.002  # of a sample's time, that absent neighbours may cost before its members are held back
+
+
+@kernel
+def has_flows(sim: Timeline) -> bool:
+    """Whether some of the scenario's flows are under way."""
+    finished = -sim.progress.finished_ranks
+    for thread in range(len(sim.statuses)):
+        finished += sim.statuses[thread].finished_ranks
+    return finished < sim.progress.next_flow
+
+
+@kernel
+def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> None:
+    """Those of its members that have entered start at once, and the others when they do."""
+    instance, number = sim.instances[index], append(sim, SAMPLES, 1)
+    pattern, sample = sim.patterns[instance.pattern], sim.samples[number]
+    pace, is_disturbed = sim.paces[pattern.pace], has_flows(sim) and not pattern.is_sheltered
+    catch_up(sim, instance)
+    tally_ports(sim, pattern)
+    sample.share, sample.opened_ps = max(round(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
+    sample.pattern, sample.instance, sample.iteration = instance.pattern, index, instance.iteration
+    sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or pattern.is_sheltered
+    sample.epoch, sample.finishes_at = NONE if is_disturbed else sim.progress.epoch, NONE
+    sample.tallies_at = NONE
+    if sample.share < 1 or not is_disturbed:
+        sample.finishes_at = append(sim, FINISHES, pattern.members)
+    if not is_disturbed:
+        _open_tallies(sim, pattern, sample)
+        sim.progress.spare_cost -= pace.cost * sample.share * (not is_within_allowance(pace))
+        pace.spent += sample.share
+    instance.state, instance.sample, pattern.was_simulated, pace.running = SIMULATED, number, True, pace.running + 1
+    for member in range(pattern.members + pattern.reducers):
+        if member >= pattern.members - pattern.is_send or is_in(sim, instance, member):
+            start_member(sim, number, member)
+    if instance.is_active:
+        activate_sample(sim, sample)
+
+
+@inline
+def _open_tallies(sim: Timeline, pattern: Pattern, sample: Sample) -> None:
+    width = len(sim.counters) + 1
+    sample.tallies = pattern.loads * width
+    sample.tallies_at = append(sim, TALLIES, sample.tallies)
+    for at in range(sample.tallies):
+        sim.tallies[sample.tallies_at + at].port = sim.loads[pattern.loads_at + at // width].port
+
+
+@kernel
+def start_member(sim: Timeline, number: int, member: int) -> None:
+    """Hand its op to the engine. That may be a window late, which the op's launch makes up for as far as it can."""
+    sample, handover = sim.samples[number], sim.handover
+    instance, pattern = sim.instances[sample.instance], sim.patterns[sample.pattern]
+    index, now = op_of(sim, instance, member), max(handover.now_ps, handover.earliest_ps)
+    op, state = sim.ops[index], sim.op_states[index]
+    if state.phase == RUNNING:  # a reducer or a receiver is still at the last iteration's
+        schedule(sim, now + max((now - sample.opened_ps) // 8, _RETRY_PS), RETRY, number << MEMBER_BITS | member)
+        return
+    state.started_ps = now - sim.protocols[op.protocol].launch_ps
+    if member < pattern.members:
+        state.started_ps = max(state.started_ps, vertex_of(sim, instance, 0 if pattern.is_send else member).ready_ps)
+        sample.start_ps = max(sample.start_ps, state.started_ps)
+    state.phase, state.unopened, state.iteration = RUNNING, sim.roles[op.role].subchannels, number
+    state.skipped_parts = round((1 - sample.share) * OP_PARTS)
+    state.free_ps, state.next, handover.last_started = now, handover.last_started, index
+    window_end_ps = now - (now - handover.window_start_ps) % handover.window_ps + handover.window_ps
+    handover.until_ps = min(handover.until_ps, window_end_ps)
+
+
+@kernel
+def activate_sample(sim: Timeline, sample: Sample) -> None:
+    """All its members are in. One that is wanted has its neighbours simulated too."""
+    pattern = sim.patterns[sample.pattern]
+    change_load(sim, pattern, 0, 1)
+    if not sample.is_wanted:
+        return
+    mark_wanted(sim, pattern, 1, 0)
+    neighbour = list_neighbours(sim, pattern)
+    while neighbour != NONE:
+        index = int(sim.patterns[neighbour].first_instance)
+        while index != NONE:
+            if sim.instances[index].state == REPLAYED:
+                schedule(sim, sim.handover.now_ps, PULL, index)
+            index = int(sim.instances[index].next_of_pattern)
+        neighbour = int(sim.patterns[neighbour].next_changed)
+
+
+@kernel
+def mark_wanted(sim: Timeline, pattern: Pattern, change: int, until_ps: int) -> None:
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        link = sim.links[sim.loads[at].port]
+        link.wanting, link.wanted_until_ps = link.wanting + change, max(link.wanted_until_ps, until_ps)
+
+
+@kernel
+def is_wanted_as_neighbour(sim: Timeline, pattern: Pattern) -> bool:
+    for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
+        link = sim.links[sim.loads[at].port]
+        if link.wanting or link.wanted_until_ps > sim.handover.now_ps:
+            return True
+    return False
+
+
+@kernel
+def finish_member(sim: Timeline, sample: Sample, member: int, time_ps: int) -> bool:
+    """Returns whether it was the last. It leaves at once if it has run all of its op, beside all its neighbours."""
+    instance = sim.instances[sample.instance]
+    catch_up(sim, instance)
+    if sample.finishes_at != NONE:
+        finish = sim.finishes[sample.finishes_at + sample.finished]
+        finish.member, finish.time_ps = member, time_ps
+    sample.finished, sample.end_ps = sample.finished + 1, max(sample.end_ps, time_ps)
+    is_exact = sample.contended_ps - sample.seen_ps <= _UNNOTICED * max(time_ps - sample.start_ps, 0)
+    if sample.share == 1 and (is_exact or sample.finishes_at == NONE):
+        release(sim, instance, member, time_ps, 0.0)
+    return sample.finished == sim.patterns[sample.pattern].members
+
+
+@kernel
+def close_sample(sim: Timeline, number: int) -> None:
+    """Its instance has come as far as it would have beside all its neighbours."""
+    sample, now = sim.samples[number], sim.handover.now_ps
+    instance, pattern = sim.instances[sample.instance], sim.patterns[sample.pattern]
+    pace, elapsed_ps = sim.paces[pattern.pace], max(now - max(sample.opened_ps, instance.ready_ps), 1)
+    tally_ports(sim, pattern)
+    launch_ps = sim.protocols[sim.ops[op_of(sim, instance, 0)].protocol].launch_ps
+    time_ps = max(sample.end_ps - sample.start_ps, 1)
+    sample.time_ps = time_ps + max(time_ps - launch_ps, 0) * (1 / sample.share - 1)
+    sample.contention = sample.seen_ps / elapsed_ps
+    is_undisturbed = pattern.is_sheltered or sample.epoch == sim.progress.epoch
+    if is_undisturbed and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
+        add_sample(sim, pace, number, pattern.is_sheltered)
+    pace.longest_ps = max(pace.longest_ps, sample.time_ps + instance.ready_ps - instance.first_ps)
+    slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
+    instance.progress += time_ps / sample.time_ps * slowed
+    instance.state, instance.unaccounted = GATHERING, max(instance.unaccounted - sample.share, 0)
+    pattern.simulated, pace.running = pattern.simulated + sample.share, pace.running - 1
+    if sample.is_wanted:
+        mark_wanted(sim, pattern, -1, now + _LINGER * time_ps)
+    change_load(sim, pattern, 0, -1)
