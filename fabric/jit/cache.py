@@ -6,13 +6,13 @@ import os
 import stat
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fabric.jit.interrupts import insistent_interrupt
 from fabric.jit.linking import Compiled, link
 from fabric.jit.sources import check_unchanged, digest_of_module
 
@@ -42,7 +42,7 @@ def cache_folder() -> Path:
 def load_function(key: str, build: Callable[[], Compiled], announce: Callable[[str], None]) -> int:
     """The address of the function that `build` compiles. `key` must change whenever its source does."""
     if key not in _loaded:
-        with insistent_interrupt():
+        with _reraising_ctrl_c():
             path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
             _loaded[key] = link(_read(path) or _build_once(path, build, announce))
     return _loaded[key][0]
@@ -52,7 +52,8 @@ def _build_once(path: Path, build: Callable[[], Compiled], announce: Callable[[s
     with _alone(path.with_suffix(".lock"), announce):
         if stored := _read(path):
             return stored
-        compiled = build()
+        with _reraising_ctrl_c():  # before anything is kept of a build that lost a callback
+            compiled = build()
         check_unchanged()
         try:
             if compiled.live is None:
@@ -63,6 +64,22 @@ def _build_once(path: Path, build: Callable[[], Compiled], announce: Callable[[s
                 "again; set FABRICSIM_CACHE to a folder that has room."
             )
         return compiled
+
+
+@contextmanager
+def _reraising_ctrl_c() -> Iterator[None]:
+    """The callbacks and finalizers of numba and LLVM swallow exceptions. A Ctrl-C lost there is raised afterwards."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual, lost = sys.unraisablehook, list[object]()
+    sys.unraisablehook = lambda report: lost.append(report) if report.exc_type is KeyboardInterrupt else usual(report)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        if lost:
+            raise KeyboardInterrupt from None
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """Ctrl-C, and the signals that stand for it.
 
 Within `deferred()`, the first one is only noted, so that work can stop where it is in one piece, and be saved. Within
-`prompt()`, it raises `KeyboardInterrupt` at once. The innermost of the two holds, and a second signal always raises.
+`prompt()`, it raises `KeyboardInterrupt` at once. The innermost of the two holds, and a second Ctrl-C always raises.
 They do nothing outside the main thread, and leave alone a signal that is ignored or has a handler of the user's.
 """
 
 import signal
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any
@@ -17,7 +16,6 @@ from fabric.inputs.errors import InputError
 from fabric.results.disk import PathLike
 
 TERMINATIONS = signal.SIGTERM, signal.SIGHUP  # a batch system's time limit, and a closed terminal
-ECHO_S = 0.2  # a launcher may pass on a signal that its whole group has had too
 
 
 class _SignalState:
@@ -26,8 +24,9 @@ class _SignalState:
     def __init__(self) -> None:
         self.defers: list[bool] = []  # for each open block
         self.replaced: dict[int, Any] = {}  # the handlers that were there before
-        self.first: tuple[int, float] | None = None  # signal, and when it came
+        self.first: int | None = None  # the signal that came
         self.has_work = False
+        self.on_stopping: Callable[[], None] = lambda: None
 
 
 _state = _SignalState()
@@ -45,10 +44,17 @@ def prompt() -> Iterator[None]:
     yield from _block(False, ())
 
 
-def listen_until_exit() -> None:
-    """For the command, in whose process every signal ends in `KeyboardInterrupt`."""
+@contextmanager
+def until_exit(on_stopping: Callable[[], None]) -> Iterator[None]:
+    """For the command: every signal ends in `KeyboardInterrupt`, and afterwards none can change the exit status."""
+    _state.on_stopping = on_stopping
     _state.defers.append(False)
     _install(TERMINATIONS)
+    try:
+        yield
+    finally:
+        for number in (signal.SIGINT, *TERMINATIONS):
+            signal.signal(number, signal.SIG_IGN)
 
 
 def is_interrupted() -> bool:
@@ -61,12 +67,8 @@ def raise_if_interrupted() -> None:
 
 
 def note_work() -> None:
-    """From now on there is something to save, or to clear away, so the process must be left to end in good order."""
+    """From now on there is something to save, so stopping may take a while, and the command says so."""
     _state.has_work = True
-
-
-def has_work() -> bool:
-    return _state.has_work
 
 
 def _block(defers: bool, also: Iterable[int]) -> Iterator[None]:
@@ -99,16 +101,18 @@ def _restore() -> None:
     while _state.replaced:
         signal.signal(*_state.replaced.popitem())
     first, _state.first = _state.first, None
-    if first and first[0] != signal.SIGINT:
-        signal.raise_signal(first[0])
+    if first and first != signal.SIGINT:
+        signal.raise_signal(first)
 
 
 def _handle(number: int, _frame: object) -> None:
     if _state.first is None:
-        _state.first = number, time.monotonic()
+        _state.first = number
+        if _state.has_work:
+            _state.on_stopping()
         if _state.defers[-1:] != [True]:
             raise KeyboardInterrupt
-    elif number != signal.SIGHUP and time.monotonic() - _state.first[1] > ECHO_S:
+    elif number == signal.SIGINT:  # the others may come twice, as from `timeout`, and must not cost the save
         raise KeyboardInterrupt
 
 

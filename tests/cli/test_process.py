@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+import fabric
+
 COMMAND = [sys.executable, "-m", "fabric"]
 NOISY_POLICY = """
 import os
@@ -21,17 +23,25 @@ def on_start(conn):
     print("starting")
 """
 STALLING_LIBRARY = """
-import hashlib, sys, time
+import sys, time
 
+try:
+    print("importing", file=sys.stderr)
+    time.sleep(600)
+finally:
+    {}
+"""
+KILLED_AT_A_WRITE = """
+import os, pathlib, signal
+from fabric.__main__ import main
 
-def turn_it_into_another_error():
-    try:
-        time.sleep(600)
-    finally:
-        raise ImportError
+def write_half(path, body):
+    with path.open("wb") as file:
+        file.write(body[: len(body) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)
 
-
-print("importing", file=sys.stderr)
+pathlib.Path.write_bytes = write_half
+main()
 """
 
 
@@ -50,14 +60,15 @@ def test_json_is_alone_on_standard_output_and_a_run_imports_only_what_it_needs(f
     assert not imported & {"matplotlib", "polars", "networkx"}
 
 
-@pytest.mark.parametrize("stall", ["hashlib.pbkdf2_hmac('sha1', b'', b'', 2**31 - 1)", "turn_it_into_another_error()"])
-def test_ctrl_c_is_answered_whatever_an_import_does(folder, stall):
-    (folder / "typer.py").write_text(STALLING_LIBRARY + stall)  # the working folder comes first
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("then", ["pass", "raise ImportError"])
+def test_a_signal_is_answered_whatever_an_import_makes_of_it(folder, then, number):
+    (folder / "typer.py").write_text(STALLING_LIBRARY.format(then))  # the working folder comes first
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*COMMAND, "list", "--json"], **pipes, preexec_fn=hear_ctrl_c) as process:
         try:
             process.stderr.readline()
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             out, err = process.communicate(timeout=60)
         finally:
             process.kill()
@@ -66,6 +77,28 @@ def test_ctrl_c_is_answered_whatever_an_import_does(folder, stall):
         {"status": "interrupted"},
         "Interrupted, with no result.\n",
     )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_one_signal_stops_a_compile_and_nothing_is_kept(folder, number):
+    command, variables = [*COMMAND, "run", "tiny.toml", "--out", "r"], os.environ | {"FABRICSIM_CACHE": "cache"}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables, preexec_fn=hear_ctrl_c) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("Compiling"))
+            process.send_signal(number)
+            said = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert (process.returncode, said) == (130, "Interrupted, with no result.\n")
+    assert [*folder.glob("r/*"), *folder.glob("cache/*")] == []
+
+
+def test_a_kill_in_the_middle_of_a_save_leaves_the_earlier_result(folder):
+    before = fabric.run("tiny.toml", out="r").summary["messages"]
+    command = [sys.executable, "-c", KILLED_AT_A_WRITE, "run", "tiny.toml", "--set", "flows.0.size=7", "--out", "r"]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    kept = fabric.load("r")
+    assert (kept.summary["messages"], kept.messages["size_bytes"].sum()) == (before, before["delivered_bytes"])
 
 
 def test_a_run_is_saved_though_nobody_reads_what_it_prints(folder):

@@ -105,9 +105,9 @@ def test_the_compiler_ends_with_its_parent_and_another_takes_over(install, numbe
 
 
 def test_ctrl_c_is_heard_though_a_callback_swallows_it(install):
-    swallow = "import signal; ctypes.CFUNCTYPE(None)(partial(signal.raise_signal, 2))()"
-    during = f"from functools import partial; {swallow}; [time.sleep(0.01) for _ in range(30_000)]"
-    assert said(start(install, DURING=during)) == "compiled interrupted"
+    swallow = "import functools, signal; ctypes.CFUNCTYPE(None)(functools.partial(signal.raise_signal, 2))()"
+    assert said(start(install, DURING=swallow)) == "compiled interrupted"
+    assert not list(install.parent.glob("cache/*[!k]"))
 
 
 def test_a_full_disk_leaves_no_draft_and_a_killed_writers_is_taken_over(install):

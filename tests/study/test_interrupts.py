@@ -36,9 +36,8 @@ def signal_before(monkeypatch, owner, name, times=1, number=signal.SIGINT):
 
 
 @pytest.mark.parametrize("point", [(recorder.Recorder, "finish"), (Path, "write_bytes"), (folders, "link_output")])
-def test_a_finished_run_is_saved_in_spite_of_one_ctrl_c_and_its_echo(tmp_path, monkeypatch, point):
-    monkeypatch.setattr(signals, "ECHO_S", 600)
-    signal_before(monkeypatch, *point, times=2)
+def test_a_finished_run_is_saved_in_spite_of_one_ctrl_c(tmp_path, monkeypatch, point):
+    signal_before(monkeypatch, *point)
     with pytest.raises(KeyboardInterrupt):
         fabric.run(TINY, out=tmp_path)
     assert fabric.load(tmp_path).summary["status"] == "completed"
@@ -47,7 +46,6 @@ def test_a_finished_run_is_saved_in_spite_of_one_ctrl_c_and_its_echo(tmp_path, m
 @pytest.mark.parametrize(("point", "seed"), [((Path, "write_bytes"), 1), ((folders, "link_output"), 2)])
 def test_a_second_ctrl_c_leaves_the_earlier_result_or_the_new_one(tmp_path, monkeypatch, point, seed):
     fabric.run(TINY, out=tmp_path)
-    monkeypatch.setattr(signals, "ECHO_S", -1)
     signal_before(monkeypatch, *point, times=2)
     with pytest.raises(KeyboardInterrupt):
         fabric.run(TINY, seed=2, out=tmp_path)
@@ -63,9 +61,9 @@ def test_a_ctrl_c_too_late_for_one_run_keeps_it_and_stops_the_next(tmp_path, mon
 
 
 @pytest.mark.parametrize("number", signals.TERMINATIONS)
-def test_a_termination_takes_its_course_after_the_save(tmp_path, monkeypatch, number):
+def test_a_termination_takes_its_course_after_the_save_though_it_comes_twice(tmp_path, monkeypatch, number):
     before, endings = signal.signal(number, signal.SIG_DFL), []
-    signal_before(monkeypatch, recorder.Recorder, "add", number=number)
+    signal_before(monkeypatch, recorder.Recorder, "add", times=2, number=number)
     monkeypatch.setattr(signal, "raise_signal", lambda again: endings.append((again, signal.getsignal(again))))
     try:
         with pytest.raises(KeyboardInterrupt):
