@@ -3,14 +3,27 @@
 from collections.abc import Iterable
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from fabric.inputs.units import MAX_SIZE_BYTES
-from fabric.workload.meetings import Member
 from fabric.workload.trace import Operation
 
 IRREGULAR = -1  # in place of a size that is missing, too large or split
+
+
+class Member(NamedTuple):
+    rank: int
+    op: int  # in the job
+    operation: Operation
+
+    def __str__(self) -> str:
+        return f"rank {self.rank}'s {describe(self.operation)}"
+
+
+def describe(operation: Operation) -> str:
+    return f"{operation.kind.label} ({operation.name})" if operation.name else operation.kind.label
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

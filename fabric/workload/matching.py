@@ -1,21 +1,43 @@
-"""Turns a trace into graphs: finds which operations meet which, and refuses a trace that could never finish."""
+"""Turns a trace into graphs, and refuses one that could never finish.
 
+A match is a send with its receive, or one collective's operations on all the ranks of its group.
+"""
+
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.units import MAX_SIZE_BYTES
+from fabric.inputs.units import MAX_SIZE_BYTES, format_size
 from fabric.jit.records import new_table
-from fabric.workload.columns import Columns, distinct_rows
+from fabric.workload.columns import Columns, Member, describe, distinct_rows
 from fabric.workload.graphs import Graphs, check_acyclic
-from fabric.workload.meetings import Splits, describe, settle
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces.common import ROOTED
 from fabric.workload.validate import check_durations, check_members, checked_edges
 
-_Meetings = tuple[int, np.ndarray]  # a queue pair, and ops by member and meeting
+_Matches = tuple[int, np.ndarray]  # a queue pair, and ops by member and match
+
+
+class _SplitSizes:
+    """Uneven all-to-alls' bytes, end to end. Copies of a rank share theirs, which else grow as ranks squared."""
+
+    def __init__(self) -> None:
+        self.sizes_bytes = array("q")
+        self._starts: dict[int, int] = {}  # by the identity of an operation's tuple
+
+    def start_of(self, member: Member, members: int) -> int:
+        own = member.operation.split_bytes
+        if len(own) != members:
+            raise InputError(f"{member} has {len(own)} splits for {members} ranks; record its group too")
+        if id(own) not in self._starts:
+            _check_size(member, min(own))
+            _check_size(member, sum(own))
+            self._starts[id(own)] = len(self.sizes_bytes)
+            self.sizes_bytes.extend(own)
+        return self._starts[id(own)]
 
 
 def match_trace(trace: Trace) -> Graphs:
@@ -29,14 +51,14 @@ def match_trace(trace: Trace) -> Graphs:
             _check_acyclic(rank, operations[rank])
         ops, kinds = new_table(Op, len(columns.row)), columns.kind[columns.row]
         ops["rank"], ops["kind"], ops["duration_ps"] = columns.rank, kinds, columns.duration_ps[columns.row]
-        members, count, splits = [], 0, Splits()
-        for queue_pair, meetings in [*_collectives(trace, columns, kinds), _transfers(trace, columns, kinds)]:
-            size, number = meetings.shape
-            ops["members_at"][meetings], ops["members"][meetings] = count + size * np.arange(number), size
-            ops["member"][meetings], ops["queue_pair"][meetings] = np.arange(size)[:, None], queue_pair
-            _size_meetings(ops, meetings, columns, splits)
-            members.append(meetings.T.ravel())
-            count += meetings.size
+        members, count, splits = [], 0, _SplitSizes()
+        for queue_pair, matches in [*_collectives(trace, columns, kinds), _transfers(trace, columns, kinds)]:
+            size, number = matches.shape
+            ops["members_at"][matches], ops["members"][matches] = count + size * np.arange(number), size
+            ops["member"][matches], ops["queue_pair"][matches] = np.arange(size)[:, None], queue_pair
+            _set_sizes(ops, matches, columns, splits)
+            members.append(matches.T.ravel())
+            count += matches.size
     return Graphs(ops, edges, np.concatenate(members), np.array(splits.sizes_bytes, np.int64), columns.names)
 
 
@@ -44,7 +66,7 @@ def _check_acyclic(rank: int, operations: list[Operation]) -> None:
     check_acyclic(rank, dict(enumerate(each.after for each in operations)), lambda at: describe(operations[at]))
 
 
-def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[_Meetings]:
+def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[_Matches]:
     """Group by group, as they first come."""
     joined = np.flatnonzero(kinds >= Kind.ALLREDUCE)
     groups = columns.group[columns.row[joined]]
@@ -68,7 +90,7 @@ def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[
         yield queue_pair, own[starts[:, None] + np.arange(fewest)]
 
 
-def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> _Meetings:
+def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> _Matches:
     """Channel by channel, as they first come."""
     own = np.flatnonzero((kinds == Kind.SEND) | (kinds == Kind.RECV))
     ranks, is_receive, world = columns.rank[own], kinds[own] == Kind.RECV, range(trace.world_size)
@@ -96,14 +118,68 @@ def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> _Meetings:
     return 0, own[np.lexsort((channels, is_receive))].reshape(2, -1)
 
 
-def _size_meetings(ops: np.ndarray, meetings: np.ndarray, columns: Columns, splits: Splits) -> None:
+def _set_sizes(ops: np.ndarray, matches: np.ndarray, columns: Columns, splits: _SplitSizes) -> None:
     """All at once where the members agree and have no root; the rest one by one."""
-    rows = columns.row[meetings]
+    rows = columns.row[matches]
     kinds, inputs = columns.kind[rows], columns.input_bytes[rows]
     kind, input_bytes = kinds[0], inputs[0]
     agree = (kind == Kind.SEND) | ((kinds == kind) & (inputs == input_bytes)).all(axis=0)
-    shares = np.where(kind == Kind.ALLGATHER, len(meetings), kind != Kind.BARRIER)
-    ops["size_bytes"][meetings] = input_bytes * shares
+    shares = np.where(kind == Kind.ALLGATHER, len(matches), kind != Kind.BARRIER)
+    ops["size_bytes"][matches] = input_bytes * shares
     is_plain = agree & (input_bytes >= 0) & (input_bytes <= MAX_SIZE_BYTES // shares.clip(1))
-    for meeting in meetings.T[~is_plain | np.isin(kind, list(ROOTED))].tolist():
-        settle(ops, [columns.member(op) for op in meeting], splits)
+    for match in matches.T[~is_plain | np.isin(kind, list(ROOTED))].tolist():
+        _set_root_and_size(ops, [columns.member(op) for op in match], splits)
+
+
+def _set_root_and_size(ops: np.ndarray, match: list[Member], splits: _SplitSizes) -> None:
+    at, root = [member.op for member in match], _root(match)
+    ops["root"][at], ops["size_bytes"][at] = root, _buffer_bytes(match, root)
+    for member in match:
+        if member.operation.split_bytes:
+            ops["splits_at"][member.op] = splits.start_of(member, len(match))
+
+
+def _root(match: list[Member]) -> int:
+    named = [member for member in match if member.operation.kind in ROOTED and member.operation.peer is not None]
+    if not named:
+        return 0
+    ranks, root = [member.rank for member in match], named[0].operation.peer
+    for member in named:
+        if member.operation.peer != root or root not in ranks:
+            raise InputError(
+                f"{member} has the root {member.operation.peer}; give every member the same root, from its group"
+            )
+    return ranks.index(root or 0)
+
+
+def _buffer_bytes(match: list[Member], root: int) -> list[int] | int:
+    """The whole buffer, from the members' inputs."""
+    first, kind = match[0], match[0].operation.kind
+    for member in match if kind.is_collective else ():
+        if member.operation.kind is not kind:
+            raise InputError(f"{first} meets {member}; every rank must issue a group's collectives in the same order")
+    if kind is Kind.BARRIER:
+        return 0
+    sources = [match[root]] if kind in (Kind.SEND, Kind.BROADCAST, Kind.SCATTER) else match
+    inputs = []
+    for member in sources:
+        if member.operation.input_bytes is None:
+            raise InputError(f"{member} has no size; record the trace with record_shapes=True")
+        _check_size(member, member.operation.input_bytes)
+        inputs.append(member.operation.input_bytes)
+        if inputs[-1] != inputs[0] and kind in (Kind.ALLREDUCE, Kind.REDUCESCATTER, Kind.REDUCE):
+            raise InputError(
+                f"{first} of {inputs[0]:,} bytes meets {member} of {inputs[-1]:,}; record the same steps on every rank"
+            )
+    if kind in (Kind.ALLGATHER, Kind.GATHER):
+        _check_size(first, sum(inputs))
+        return sum(inputs)
+    return inputs if kind is Kind.ALLTOALL else inputs[0]
+
+
+def _check_size(member: Member, size_bytes: int) -> None:
+    if not 0 <= size_bytes <= MAX_SIZE_BYTES:
+        raise InputError(
+            f"{member} has {size_bytes:,} bytes, which is below zero or over the limit of "
+            f"{format_size(MAX_SIZE_BYTES)}; check its size"
+        )
