@@ -94,8 +94,7 @@ def plan_transport(
     # On Tofu a path is drawn only as a connection or a flowlet starts.
     is_drawn_once = fabric.routes.method is Method.TOFU and routing.is_hashed and not routing.has_flowlets
     voids_entropy = has_paths and (routing.is_per_packet or is_drawn_once)
-    policy_reorders = may_spray and is_selective and not routing.is_in_dimension_order
-    reorders = (has_paths and (routing.is_per_packet or policy_reorders)) or network.trimming
+    reorders = (has_paths and routing.reorders(may_spray and is_selective)) or network.trimming
     may_lose = (
         thresholds.lacks_headroom
         or bool((wires.flow_control == LOSSY).any() or wires.loss_rate.any() or network.watchdog)

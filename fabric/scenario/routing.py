@@ -10,15 +10,21 @@ class Routing(NamedTuple):
     is_per_packet: bool = False  # each packet takes a path of its own, so packets overtake
     adapts: bool = False  # by the queues at each switch
     is_in_dimension_order: bool = False  # it keeps to one path, which only a torus has
+    keys: tuple[str, ...] = ()  # of [network], which have no effect under other rules; every engine must read them
+
+    def reorders(self, policy_sprays: bool) -> bool:
+        """Where there are several paths, and so often that the receiver must expect it."""
+        return self.is_per_packet or (policy_sprays and not self.is_in_dimension_order)
 
 
 ROUTINGS = {
     routing.name: routing
     for routing in (
         Routing("ecmp", is_hashed=True),
-        Routing("flowlet", is_hashed=True, has_flowlets=True),
+        Routing("flowlet", is_hashed=True, has_flowlets=True, keys=("flowlet_gap",)),
         Routing("spray", is_per_packet=True),
-        Routing("adaptive", is_per_packet=True, adapts=True),
+        Routing("adaptive", is_per_packet=True, adapts=True, keys=("detours",)),
         Routing("dimension-order", is_in_dimension_order=True),
     )
 }
+ROUTING_KEYS = tuple(key for routing in ROUTINGS.values() for key in routing.keys)

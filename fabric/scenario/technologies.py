@@ -5,7 +5,7 @@ from typing import Any
 
 from fabric.scenario.network import Network
 from fabric.scenario.overrides import as_keys
-from fabric.scenario.routing import ROUTINGS
+from fabric.scenario.routing import ROUTING_KEYS, ROUTINGS
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import Section, size_bytes
 from fabric.scenario.topologies import Tofu, Torus
@@ -61,8 +61,7 @@ def with_defaults(scenario: Scenario, needs: Collection[str]) -> Scenario:
         defaults["trimming"] = is_lossy and given.recovery != "go-back-n"
     has_one_path = isinstance(scenario.topology, Torus)
     routing = ROUTINGS[given.routing or defaults["routing"]]
-    scatters = routing.is_per_packet or ("reordering" in needs and not routing.is_in_dimension_order)
-    is_out_of_order = wants_trimming or (scatters and not has_one_path)
+    is_out_of_order = wants_trimming or (routing.reorders("reordering" in needs) and not has_one_path)
     defaults["recovery"] = "selective" if is_out_of_order else "go-back-n"
     network = Network.model_validate(_merged(defaults, as_keys(given)))
     policy = scenario.policy.model_copy(update={"name": policy_name(scenario)})
@@ -102,11 +101,10 @@ def _technology(scenario: Scenario) -> str:
 def _unused(scenario: Scenario) -> list[str]:
     """Keys that others leave with nothing to do. They are not refused, as a variant or a sweep may use them."""
     network, output, engine = scenario.network, scenario.output, scenario.engine
-    traits, routing = ROUTINGS[str(network.routing)], f"network.routing is {network.routing!r}"
+    routing = ROUTINGS[str(network.routing)]
     has_no_window = network.window == "none" or (network.window is None and network.recovery == "go-back-n")
     reasons = {
-        "network.flowlet_gap": not traits.has_flowlets and routing,
-        "network.detours": not traits.adapts and routing,
+        **{f"network.{key}": f"network.routing is {routing.name!r}" for key in ROUTING_KEYS if key not in routing.keys},
         "network.queue_pair_use": network.queue_pairs == 1 and "network.queue_pairs is 1",
         "network.reroute_delay": not scenario.faults and "there are no faults",
         "network.window_follows_rate": has_no_window and "there is no network.window",

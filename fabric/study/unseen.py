@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fabric.scenario.overrides import flattened
+from fabric.scenario.routing import ROUTING_KEYS
 from fabric.scenario.scenario import Scenario
 from fabric.study.vary import POLICY, as_json
 
@@ -11,7 +12,7 @@ from fabric.study.vary import POLICY, as_json
 _SEEN = {
     *("technology", "mtu", "header", "ack", "ack_every", "round_down_to", "window"),
     *("switching", "host_latency", "nic_latency", "switch_latency"),
-    *("routing", "queue_pairs", "queue_pair_use", "flowlet_gap", "reroute_delay", "detours"),
+    *("routing", "queue_pairs", "queue_pair_use", "reroute_delay", *ROUTING_KEYS),
 }
 
 
