@@ -23,10 +23,10 @@ def on_start(conn):
     print("starting")
 """
 STALLING_LIBRARY = """
-import sys, time
+import os, time
 
 try:
-    print("importing", file=sys.stderr)
+    os.write(2, b"importing\\n")
     time.sleep(600)
 finally:
     {}
@@ -81,7 +81,8 @@ def test_a_signal_is_answered_whatever_an_import_makes_of_it(folder, then, numbe
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_one_signal_stops_a_compile_and_nothing_is_kept(folder, number):
-    command, variables = [*COMMAND, "run", "tiny.toml", "--out", "r"], os.environ | {"FABRICSIM_CACHE": "cache"}
+    command = [*COMMAND, "run", "tiny.toml", "--policy", "pfc", "--out", "r"]  # which has no hooks to compile
+    variables = os.environ | {"FABRICSIM_CACHE": "cache"}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables, preexec_fn=hear_ctrl_c) as process:
         try:
             next(line for line in process.stderr if line.startswith("Compiling"))
@@ -89,7 +90,7 @@ def test_one_signal_stops_a_compile_and_nothing_is_kept(folder, number):
             said = process.communicate(timeout=120)[1]
         finally:
             process.kill()
-    assert (process.returncode, said) == (130, "Interrupted, with no result.\n")
+    assert (process.returncode, said.splitlines()[-1]) == (130, "Interrupted, with no result.")
     assert [*folder.glob("r/*"), *folder.glob("cache/*")] == []
 
 

@@ -182,6 +182,7 @@ def test_the_key_covers_whatever_a_module_imports(tmp_path, monkeypatch):
 
 
 def test_of_the_readers_only_the_numbers_that_are_imported_count(monkeypatch):
+    sources.digest_of_module("fabric.engine.packet.kernels.hooks")  # it imports the readers, which need the true limits
     digests = []
     for name, value in [("MAX_SIZE_BYTES", 1), ("MAX_SIZE_BYTES", 2), ("PS_PER_S", 3)]:
         monkeypatch.setattr(f"fabric.inputs.units.{name}", value)
