@@ -40,6 +40,7 @@ WAYS_TO_EXPORT = {
     "quoted": lambda text: cells_changed(text, ",", '"{}"'.format),
     "empty rows and columns": lambda text: text.replace("\n", ",,\n,,,\n"),
     "titled": lambda text: f"Export of 30 January\n\n{text}",
+    "titled in a spreadsheet": lambda text: f"Monthly export,,,\n,,,\n{text}",
     "capitals": lambda text: re.sub(r"(?<![\dA-Za-z])[a-z_]+", lambda word: word[0].upper(), text),
     "decimal commas and tabs": lambda text: cells_changed(text, "\t", localised(",", "")),
     "German": lambda text: cells_changed(text, ";", localised(",", ".")),

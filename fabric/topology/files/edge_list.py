@@ -72,7 +72,7 @@ def _titles(lines: list[str], edges: dict[int, _Edge | None]) -> list[int]:
 
     def is_title(line: int) -> bool:
         if edge := edges[line]:
-            is_apart = uses[edge[0]] + uses[edge[1]] == 2 and not "".join(lines[line : line + 1]).strip()
+            is_apart = uses[edge[0]] + uses[edge[1]] == 2 and not "".join(lines[line : line + 1]).strip(" \t,;|")
             return is_apart and edge[0].isalpha()
         return not any(uses[word] for word in re.findall(r"[^\s,;|]+", lines[line - 1])[:2])
 
