@@ -1,4 +1,7 @@
-"""Dates as a file writes them. One such as 01/02/2024 is settled by the others, or else refused."""
+"""Dates as a file writes them. One such as 01/02/2024 is settled by the others, or else refused.
+
+dateutil guesses there, takes 12.5 and 5h for dates, drops a zone that it does not know, and reads UTC+2 as UTC-2.
+"""
 
 import re
 from collections.abc import Iterable

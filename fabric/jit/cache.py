@@ -1,4 +1,8 @@
-"""Machine code on disk, named by a hash of everything that shaped it, so that it is never stale."""
+"""Machine code on disk, named by a hash of everything that shaped it, so that it is never stale.
+
+platformdirs would replace one line, and not the spare folder. filelock saves one line, leaves its lock files behind,
+and is slow to import.
+"""
 
 import fcntl
 import hashlib
