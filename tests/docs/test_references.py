@@ -1,5 +1,7 @@
 """The manual's reference is complete, and its claims about its examples hold."""
 
+import re
+
 import pytest
 
 import fabric.policy
@@ -18,3 +20,13 @@ def test_the_example_policy_fills_a_link_without_pauses(tmp_path):
 def test_every_attribute_of_the_policy_api_is_documented():
     names = {name for cls in fabric.policy.__all__ for name in fields_of(getattr(fabric.policy, cls)) if name[0] != "_"}
     assert {name for name in names if f"`{name}`" not in text_of("docs/policies.md")} == set()
+
+
+def test_the_way_from_a_command_to_a_packet_names_what_is_there():
+    section = text_of("docs/architecture.md").partition("## From a command to a packet")[2].partition("\n## ")[0]
+    in_python, compiled = section.split("Compiled, under")
+    for folder, text in (("fabric", in_python), ("fabric/engine/packet/kernels", compiled)):
+        places = re.findall(r"`(?:\w+\.)?(\w+)`\s+in\s+`(\S+\.py)`", text)
+        assert len(places) > 5
+        for name, file in places:
+            assert re.search(rf"(def|class) {name}\b", text_of(f"{folder}/{file}")), (name, file)
