@@ -28,3 +28,9 @@ def _compile_side_by_side():
     if os.environ.get("PYTEST_XDIST_WORKER") == "gw1":
         for engine in ("flow", "hybrid"):
             fabric.run("ring-allreduce", engine=engine)
+
+
+@pytest.fixture
+def unarranged(monkeypatch):
+    """Arranging a figure is most of the time of drawing it."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)

@@ -51,9 +51,3 @@ def sweep_here():
             return compare_cases(cases, Resources(starts_here=True), None, Observer())
 
     return sweep
-
-
-@pytest.fixture
-def unarranged(monkeypatch):
-    """Arranging a figure is most of the time of drawing it."""
-    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
