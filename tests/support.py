@@ -3,6 +3,7 @@
 import linecache
 import math
 import textwrap
+from pathlib import Path
 
 import fabric
 from fabric.engine.protocol import EngineOptions
@@ -10,6 +11,7 @@ from fabric.plan.prepare import prepare
 from fabric.results.result import TABLES
 from fabric.study.execute import Observer, execute
 
+ROOT = Path(__file__).parents[1]
 POLICIES = ["pfc", "dcqcn", "timely"]
 SPINE_LEAF = {"kind": "spine-leaf", "leaves": 4, "spines": 2, "hosts_per_leaf": 4}
 

@@ -8,11 +8,10 @@ import pytest
 from matplotlib import pyplot
 
 import fabric
-from fabric.scenario.files import bundled_scenarios
+from tests.commands import listed
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +19,7 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", sorted(bundled_scenarios().keys() - {"demo"}))
+@pytest.mark.parametrize("name", sorted(set(listed()["scenarios"]) - {"demo"}))
 def test_a_scenario_and_its_variants_deliver_everything(name):
     for run in fabric.compare(name).summary["runs"]:
         assert run["status"] == "completed"

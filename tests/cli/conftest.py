@@ -1,9 +1,6 @@
-import json
-from typing import NamedTuple
-
 import pytest
 
-from fabric.cli.main import main
+from tests.commands import fabricsim
 
 TINY = """
 [topology]
@@ -17,16 +14,6 @@ size = 4096
 """
 
 
-class Reply(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The working folder, with tiny.toml in it."""
@@ -36,12 +23,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(folder, capsys):
-    """Runs the command in this process."""
+def cli(folder):
+    """The command line, in that folder."""
 
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return Reply(stop.value.code, *capsys.readouterr())
-
-    return call
+    return fabricsim

@@ -65,8 +65,7 @@ def test_images(cli, folder, subject, image, start):
 
 
 @pytest.mark.parametrize("image", ["a.png", "a.svg", "a.pdf"])
-def test_a_drawing_replaces_only_a_drawing(cli, folder, image, monkeypatch):
-    monkeypatch.setattr("fabric.report.drawing.image.draw_tiers", lambda *_: None)
+def test_a_drawing_replaces_only_a_drawing(cli, folder, image):
     assert [cli("inspect", "tiny.toml", "--draw", image).status for _ in range(2)] == [0, 0]
     (folder / image).write_text("mine")
     assert "would be lost" in cli("inspect", "tiny.toml", "--draw", image).err

@@ -15,6 +15,7 @@ def scores(summary, key="value"):
     return {(row["case"], row["score"]): row[key] for row in summary["scores"]}
 
 
+@pytest.mark.slow
 def test_a_new_policy_passes_the_battery(cli, folder):
     assert cli("policy", "new", "mine", "--json").json == {"path": "mine.py"}
     assert "policy.mine.gain" in (folder / "mine.py").read_text()
@@ -50,8 +51,7 @@ def test_new_refuses_and_loses_nothing(cli, folder, name, message):
     assert {path.name: path.read_text() for path in folder.glob("*.py")} == {"kept.py": "# precious"}
 
 
-def test_the_scores_of_a_fixed_rate_follow_from_arithmetic(cli, folder, monkeypatch):
-    monkeypatch.setattr("fabric.tools.check.saving.save_check", lambda *_: None)
+def test_the_scores_of_a_fixed_rate_follow_from_arithmetic(cli, unarranged, folder):
     (folder / "fifth.py").write_text("def on_start(conn):\n    conn.rate_bps /= 5\n")
     summary = cli("policy", "check", "fifth.py", "--json").json
     expected = {
@@ -74,8 +74,7 @@ def test_the_scores_of_a_fixed_rate_follow_from_arithmetic(cli, folder, monkeypa
     assert len(summary["warnings"]) == 1 and "well below line rate" in summary["warnings"][0]
 
 
-def test_the_battery_shows_what_pfc_alone_does(cli, monkeypatch):
-    monkeypatch.setattr("fabric.tools.check.saving.save_check", lambda *_: None)
+def test_the_battery_shows_what_pfc_alone_does(cli, unarranged):
     summary = cli("policy", "check", "pfc", "--case", "victim", "--case", "fairness", "--json").json
     assert scores(summary)["victim", "speed_share"] < 0.5 < scores(summary, "reference")["victim", "speed_share"]
     assert summary["warnings"] == ["Four steady flows never slow down enough for the pauses to stop."]

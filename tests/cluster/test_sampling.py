@@ -5,10 +5,8 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 import fabric
-from fabric.report.figures.gantt import plot_gantt
 from fabric.report.run import run_page
 from fabric.report.terminal import rendered
-from fabric.results.result import SCHEDULER_TABLES
 from fabric.study.execute import Observer
 from fabric.study.run import run_observed
 from tests.support import assert_same_results
@@ -118,7 +116,9 @@ def test_threads_change_nothing_and_a_stored_result_loads_back(visited, tmp_path
     fabric.run(visits(5), threads=2, out=tmp_path)
     loaded = fabric.load(tmp_path)
     assert_same_results(visited, loaded)
-    assert all(getattr(loaded, name).equals(getattr(visited, name)) for name in SCHEDULER_TABLES)
+    assert all(
+        getattr(loaded, name).equals(getattr(visited, name)) for name in ("allocations", "interference", "samples")
+    )
     assert turnarounds_s(fabric.run(tmp_path / "scenario.toml")) == turnarounds_s(visited)
 
 
@@ -127,7 +127,7 @@ def test_the_page_and_the_chart(visited):
     console.print(rendered(run_page(visited.summary)))
     assert "$host$ [b] delayed job1" in console.export_text()
     ax = Figure().subplots()
-    assert plot_gantt(visited, ax=ax) is ax.figure
+    assert fabric.plot_gantt(visited, ax=ax) is ax.figure
     assert len(ax.collections[0].get_paths()) == 2 * 6  # each job has two hosts that are not neighbours
     assert ax.get_xlim() == (0, pytest.approx(visited.summary["makespan_s"]))
 

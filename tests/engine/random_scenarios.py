@@ -1,11 +1,10 @@
 """Seeded scenarios that mix every kind of fabric, mechanism and fault. Each can finish."""
 
 import random
-from typing import get_args
 
 import fabric
-from fabric.scenario.traffic import Collective
 from fabric.topology.build import build_fabric
+from tests.commands import listed
 from tests.support import POLICIES, flow, star, torus
 
 HOSTS = 12  # at least
@@ -103,7 +102,7 @@ def random_scenario(seed):
     flows = [flow(*pair, draw.randint(0, 600_000), start=f"{draw.choice([0, 0, 7, 300])}us") for pair in pairs]
     flows += [{"src": 0, "dst": 5, "start": "0us", "stop": "30us"}] * (draw.random() < 0.2)
     jobs = [
-        {"hosts": draw.sample(range(HOSTS), draw.randint(1, 8)), "collective": draw.choice(get_args(Collective))}
+        {"hosts": draw.sample(range(HOSTS), draw.randint(1, 8)), "collective": draw.choice(listed()["collectives"])}
         | {"size": draw.randint(0, 800_000), "iterations": 2, "compute": f"{draw.choice([0, 5, 2000])}us"}
         | {"arrival": "0us"}
         for _ in range(draw.randint(0, 3))

@@ -1,11 +1,9 @@
 """Seeded scenarios that are small and mostly valid, with extreme values and odd mixes of keys."""
 
 import random
-from typing import get_args
 
-from fabric.scenario.collectives import ALGORITHMS
 from fabric.scenario.scheduled import PLACEMENTS
-from fabric.scenario.traffic import Collective
+from tests.commands import listed
 
 RATES = ["1kbps", "1Mbps", "10G", "100G", "100G", "400G", "100Tbps"]
 DELAYS = ["0s", "1ps", "100ns", "1us", "1us", "1ms", "10s"]
@@ -78,7 +76,7 @@ def model(draw):
 
 
 def work(draw, sizes):
-    keys = draw.some(0.7, algorithm=[*ALGORITHMS, "auto", "auto"]) | draw.some(0.15, ranks_per_host=[2, 3])
+    keys = draw.some(0.7, algorithm=[*listed()["algorithms"], "auto", "auto"]) | draw.some(0.15, ranks_per_host=[2, 3])
     keys |= draw.some(0.1, jitter=[0, 1e-300, 1], stragglers=[0, 1, [0], []])
     if keys.get("algorithm") == "auto":
         nccl = draw.some(0.4, algorithm=["ring", "tree", "nvls"], protocol=["ll", "simple"], channels=[1, 3, 64])
@@ -86,7 +84,7 @@ def work(draw, sizes):
         keys |= draw.some(0.5, nccl=[nccl], mpi=[mpi])
     if draw.random() < 0.2:
         return keys | {"model": model(draw)}
-    keys |= draw.some(0.5, collective=get_args(Collective), compute=TIMES[:5])
+    keys |= draw.some(0.5, collective=listed()["collectives"], compute=TIMES[:5])
     return keys | {"size": draw.choice(SIZES if keys.get("algorithm") == "auto" else sizes)}  # which cuts it finely
 
 

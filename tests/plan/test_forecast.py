@@ -3,7 +3,7 @@
 import pytest
 
 import fabric
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.plan.forecast import estimate_effort, forecast
 from fabric.plan.prepare import prepare
 from tests.support import star

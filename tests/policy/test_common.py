@@ -11,13 +11,13 @@ import sys
 import pytest
 
 import fabric
-from fabric.policy.definition import builtin_policies
 from fabric.tools.check.competence import REQUIREMENTS, TESTBEDS
-from tests.support import SPINE_LEAF, assert_same_results, flow, incast, run, star, torus, write
+from tests.commands import listed
+from tests.support import ROOT, SPINE_LEAF, assert_same_results, flow, incast, run, star, torus, write
 
 pytestmark = pytest.mark.slow
 
-every_policy = pytest.mark.parametrize("policy", builtin_policies())
+every_policy = pytest.mark.parametrize("policy", listed()["policies"])
 
 JUMBO = {"mtu": 60_000}  # so that gigabytes are few packets
 TWO_SPINES = {"kind": "spine-leaf", "leaves": 2, "spines": 2, "hosts_per_leaf": 2}
@@ -170,7 +170,7 @@ def test_they_repeat_in_a_new_process(tmp_path):
         for policy in sys.argv[3:]:
             fabric.run(json.loads(sys.argv[1]) | {"policy": policy}, out=f"{sys.argv[2]}/{policy}")
     """
-    expected = {policy: contended(policy) for policy in builtin_policies()}
+    expected = {policy: contended(policy) for policy in listed()["policies"]}
     subprocess.run([sys.executable, "-c", program, json.dumps(CONTENDED), tmp_path, *reversed(expected)], check=True)
     for policy, result in expected.items():
         assert_same_results(result, fabric.load(tmp_path / policy))
@@ -178,5 +178,5 @@ def test_they_repeat_in_a_new_process(tmp_path):
 
 @every_policy
 def test_a_copy_loaded_by_path_is_the_same_policy(tmp_path, policy):
-    copy = shutil.copy(builtin_policies()[policy], tmp_path)
+    copy = shutil.copy(ROOT / f"policies/{policy}.py", tmp_path)
     assert_same_results(contended(policy), fabric.run(CONTENDED | {"policy": copy}))

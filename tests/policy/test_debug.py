@@ -10,7 +10,7 @@ import pytest
 
 import fabric
 from fabric.policy.debug.arithmetic import power
-from fabric.policy.definition import builtin_policies
+from tests.commands import listed
 from tests.support import assert_same_results, flow, incast, run_tuned, star, write
 
 EVERYTHING = """
@@ -73,7 +73,7 @@ def debugged(tmp_path, source, **tuning):
     return run_tuned(scenario(policy, True, flows=[flow(0, 1, 4096 * 20)]), **tuning)
 
 
-@pytest.mark.parametrize("name", builtin_policies())
+@pytest.mark.parametrize("name", listed()["policies"])
 def test_a_built_in_policy_gives_the_same_results(name):
     keys = {"network": {"loss_rate": 0.002}}
     assert_same_results(*(fabric.run(scenario(name, debug, **keys)) for debug in (False, True)))

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.policy.compiler import compile_hooks
-from fabric.policy.definition import builtin_policies, load_policy
+from fabric.policy.definition import load_policy
 from fabric.policy.diagnostics.review import doubts, review
+from tests.commands import listed
 from tests.support import write
 
 HEAD = """\
@@ -142,7 +143,7 @@ def test_the_review_lets_good_code_by(tmp_path):
         "end = ack; end = conn; end.rate_bps = add(b=1.0, a=sum([each for each in state.past]))",
     ]
     review(loaded(tmp_path, HEAD + "".join(f"    {line}\n" for line in lines)))
-    for name in builtin_policies():
+    for name in listed()["policies"]:
         review(policy := load_policy(name))
         assert doubts(policy) == [], name
 

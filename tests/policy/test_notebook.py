@@ -6,7 +6,6 @@ import tomllib
 import pytest
 
 import fabric
-from fabric.plan.prepare import prepare
 from tests.support import flow, notebook, star
 
 CELL = """
@@ -67,7 +66,7 @@ def test_a_scenario_carries_the_text_to_another_machine(cell, tmp_path):
     shutil.rmtree(mine.parent)
     with pytest.raises(fabric.InputError, match="run the cell again"):
         fabric.run(given)
-    assert prepare(scenario).plan.mix.name == "mine"  # as a worker would
+    assert fabric.run(scenario, settings=DEBUG).summary["policy"] == "mine"  # as a worker would
     (tmp_path / "moved.toml").write_text(stored.replace(str(mine.parent.parent), "/nowhere"))
     assert rate_bps(fabric.run(tmp_path / "moved.toml")) == 12.5e9
 

@@ -8,8 +8,7 @@ import pytest
 
 import fabric
 from fabric.jit import cache
-from fabric.policy.definition import builtin_policies
-from tests.support import assert_same_results, flow, incast, ps, run, star, write
+from tests.support import ROOT, assert_same_results, flow, incast, ps, run, star, write
 
 
 def run_policy(tmp_path, source, **keys):
@@ -17,7 +16,7 @@ def run_policy(tmp_path, source, **keys):
 
 
 def test_a_copy_of_a_built_in_policy_is_the_same_policy(tmp_path):
-    copy = shutil.copy(builtin_policies()["dcqcn"], tmp_path)
+    copy = shutil.copy(ROOT / "policies/dcqcn.py", tmp_path)
     assert_same_results(*(run(star(5), policy, flows=incast(4, "2MB")) for policy in ("dcqcn", copy)))
 
 

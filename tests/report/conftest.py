@@ -1,10 +1,6 @@
 import pytest
 
 import fabric
-from fabric.study.batch.runner import Resources
-from fabric.study.cases import plan_cases
-from fabric.study.comparison import compare_cases
-from fabric.study.execute import Observer
 from tests.support import flow, incast, star
 
 MARKUP = '<script>alert("x")</script> $^$ & _'
@@ -35,19 +31,6 @@ def ring():
 
 
 @pytest.fixture(scope="session")
-def rates(ring, sweep_here):
+def rates(ring):
     """A sweep whose points differ by arithmetic, and not by seed."""
-    return sweep_here(ring, {"topology.link_rate": ["100Gbps", "10Gbps"]}, seeds=5)
-
-
-@pytest.fixture(scope="session")
-def sweep_here():
-    """In this process, as starting a worker takes longer than the runs."""
-
-    def sweep(scenario, vary, seeds=1):
-        cases = plan_cases(scenario, None, seeds, None, vary)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("fabric.study.batch.local.PATIENCE_S", 600)
-            return compare_cases(cases, Resources(starts_here=True), None, Observer())
-
-    return sweep
+    return fabric.sweep(ring, {"topology.link_rate": ["100Gbps", "10Gbps"]}, seeds=5)

@@ -8,9 +8,8 @@ import pytest
 import fabric
 from fabric.report.comparison import comparison_page
 from fabric.report.run import run_page
-from fabric.study.execute import Observer
-from fabric.tools.check import check_policy
 from fabric.tools.tune.measuring import Goal
+from tests.commands import fabricsim
 from tests.report.test_terminal import words
 from tests.support import flow, incast, run, star
 
@@ -86,16 +85,16 @@ def test_two_scenarios_that_differ_in_a_buffer_are_not_judged():
     assert (summary["differences"], summary["uncompared"][0]["unseen"]) == ([], ["network.buffer"])
 
 
-def test_a_tail_that_lacks_skipped_messages_is_not_judged(monkeypatch, sweep_here):
+def test_a_tail_that_lacks_skipped_messages_is_not_judged(monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)
     scenario = {"topology": star(4), "engine": "flow", "jobs": [JOB]}
-    found = differences(sweep_here(scenario, {"topology.link_rate": ["100G", "50G"]}).summary)
+    found = differences(fabric.sweep(scenario, {"topology.link_rate": ["100G", "50G"]}).summary)
     assert "turnaround_s" in found and not any("latency" in measure for measure in found)
 
 
 def test_a_policy_is_not_checked_on_flows():
-    with pytest.raises(fabric.InputError, match="runs no policy"):
-        check_policy("timely", [], {"engine": "flow"}, Observer())
+    reply = fabricsim("policy", "check", "timely", "--set", "engine=flow")
+    assert reply.status == 2 and "runs no policy" in reply.err
 
 
 def test_a_stall_counts_against_its_setup():

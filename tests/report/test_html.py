@@ -8,14 +8,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import fabric
-from fabric.cli.main import main
 from fabric.report.comparison import comparison_page
 from fabric.report.html import Drawn
 from fabric.report.run_figures import illustrated_run
 from fabric.study.batch.results import FailedResult
-from fabric.study.comparison import Comparison
 from fabric.study.estimates import statistics_of
-from fabric.tools import report as folders
+from tests.commands import fabricsim
 
 
 class Parsed(HTMLParser):
@@ -32,25 +30,22 @@ class Parsed(HTMLParser):
         self.text += data
 
 
-@pytest.fixture
-def report(capsys):
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["report", *map(str, arguments), "--json"])
-        return stop.value.code, json.loads(capsys.readouterr().out)
-
-    return call
+def report(*arguments):
+    reply = fabricsim("report", *arguments, "--json")
+    return reply.status, reply.json
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of a report's time."""
-    monkeypatch.setattr(
-        folders, "draw_all", lambda page: {p.name: Drawn([]) for s in page.sections.values() for p in s.plots}
-    )
+
+    def draw_none(page):
+        return {plot.name: Drawn([]) for section in page.sections.values() for plot in section.plots}
+
+    monkeypatch.setattr("fabric.tools.report.draw_all", draw_none)
 
 
-def test_a_runs_page_stands_alone(jammed, markup, report, tmp_path, unarranged):
+def test_a_runs_page_stands_alone(jammed, markup, tmp_path, unarranged):
     jammed.save(tmp_path)
     status, found = report(tmp_path)
     page = Parsed((tmp_path / "report.html").read_text(encoding="utf-8"))
@@ -97,10 +92,10 @@ def test_only_a_difference_beyond_the_noise_is_claimed(rates, after_s, words):
     assert ("longer" in finding or "shorter" in finding) == ("50%" in words)
 
 
-def test_a_sweep_loads_back_and_shows_the_same_in_a_notebook(rates, report, tmp_path, unarranged):
+def test_a_sweep_loads_back_and_shows_the_same_in_a_notebook(rates, tmp_path, unarranged):
     rates.save(tmp_path)
     loaded = fabric.load(tmp_path)
-    assert isinstance(loaded, Comparison) and loaded._repr_html_() == rates._repr_html_()
+    assert isinstance(loaded, fabric.Comparison) and loaded._repr_html_() == rates._repr_html_()
     assert loaded.runs[0]._repr_html_() == rates.runs[0]._repr_html_()
     assert "* Too few samples" in Parsed(loaded._repr_html_()).text
     assert report(tmp_path, "--figures", "svg")[0] == 0
@@ -112,7 +107,7 @@ def test_a_notebook_marks_a_percentile_without_its_samples(jammed):
     assert "*655.2 us" in Parsed(jammed._repr_html_()).text
 
 
-def test_a_report_goes_with_the_run_that_it_describes(jammed, ring, report, tmp_path, undrawn):
+def test_a_report_goes_with_the_run_that_it_describes(jammed, ring, tmp_path, undrawn):
     jammed.save(tmp_path)
     assert report(tmp_path, "--timeline", "--figures", "png")[0] == report(tmp_path, "--timeline")[0] == 0
     fabric.run(ring, out=tmp_path)
@@ -126,14 +121,14 @@ def test_a_report_goes_with_the_run_that_it_describes(jammed, ring, report, tmp_
     ("summary", "words"),
     [(None, "has no summary.json"), ("[", "not a summary"), ('{"trials": 3}', "tune"), ('{"scores": []}', "lacks")],
 )
-def test_other_folders_are_refused(report, tmp_path, summary, words):
+def test_other_folders_are_refused(tmp_path, summary, words):
     if summary:
         (tmp_path / "summary.json").write_text(summary)
     status, found = report(tmp_path)
     assert status == 2 and words in found["error"] and not (tmp_path / "report.html").exists()
 
 
-def test_a_cluster_has_a_page_and_a_timeline(report, tmp_path):
+def test_a_cluster_has_a_page_and_a_timeline(tmp_path):
     job = {"ranks": 2, "compute": "1s", "size": 0}
     jobs = [job | {"name": "first"}, job | {"name": "second"}]
     scenario = {"topology": {"kind": "star", "hosts": 2}, "jobs": jobs, "scheduler": {}, "engine": "flow"}
@@ -161,7 +156,7 @@ def test_a_timeline_has_every_message_and_no_slices_overlap(ring, markup, tmp_pa
     assert all(one[1] <= other[0] for track in tracks.values() for one, other in pairwise(sorted(track)))
 
 
-def test_a_checks_page_outlasts_its_runs(jammed, report, tmp_path):
+def test_a_checks_page_outlasts_its_runs(jammed, tmp_path):
     scores = [{"case": "incast", "score": "pauses", "value": 9, "reference": 2, "verdict": "worse"}]
     summary = {"policy": "mine", "reference": "dcqcn", "scores": scores, "warnings": [], "runs": [jammed.summary] * 2}
     (tmp_path / "summary.json").write_text(json.dumps(summary))
@@ -191,7 +186,7 @@ def test_runs_that_failed_or_stuck_give_no_figures(rates, tmp_path):
     runs[0] = {key: runs[0][key] for key in kept} | {"status": "failed", "error": "its <policy> raised"}
     runs[5]["status"] = "stuck"
     summary = rates.summary | {"status": "failed", "runs": runs} | statistics_of(runs)
-    fabric.save_report(Comparison(summary, [FailedResult(runs[0])]), tmp_path / "page.html")
+    fabric.save_report(fabric.Comparison(summary, [FailedResult(runs[0])]), tmp_path / "page.html")
     text = Parsed((tmp_path / "page.html").read_text(encoding="utf-8")).text
     assert "1 failed, 1 stuck" in text and "Their setups have no figures" in text and "its <policy> raised" in text
     assert " ms" not in text

@@ -1,22 +1,14 @@
 """Every page opens with the algorithm, routing, buffer and GPU."""
 
-import io
-
 import pytest
-from rich.console import Console
 
 import fabric
-from fabric.report.comparison import comparison_page
-from fabric.report.run import run_page
+from tests.commands import printed
 from tests.support import flow, star
 
 SERVERS = {"topology": {"kind": "rail", "servers": 2}, "jobs": [{"size": "64kB", "nccl": {"algorithm": "nvls"}}]}
 PLAIN = {"topology": star(2, link_rate="800Gbps"), "flows": [flow(0, 1, 1)], "network": {"flow_control": "none"}}
-
-
-def first_lines(page):
-    Console(file=(out := io.StringIO()), width=300).print(page)
-    return " ".join(out.getvalue().splitlines()[:3])
+OPENING = 300  # characters
 
 
 @pytest.mark.parametrize(
@@ -33,12 +25,11 @@ def first_lines(page):
     ],
 )
 def test_a_run_opens_with_its_settings(scenario, words):
-    result = fabric.run(scenario)
-    assert words in first_lines(run_page(result.summary))
-    assert words in result._repr_html_()
+    assert words in printed("run", scenario)[:OPENING]
+    assert words in fabric.run(scenario)._repr_html_()
 
 
 def test_a_comparison_opens_with_each_alternative():
     variants = {"hashed": {}, "sprayed": {"network.routing": "spray", "topology.link_rate": "100Gbps"}}
-    page = comparison_page(fabric.compare(PLAIN | {"variants": variants}).summary)
-    assert "routing ecmp or spray; buffer 32 MB to 160 MB (Spectrum-4, Trident 3)" in first_lines(page)
+    page = printed("compare", PLAIN | {"variants": variants})
+    assert "routing ecmp or spray; buffer 32 MB to 160 MB (Spectrum-4, Trident 3)" in page[:OPENING]

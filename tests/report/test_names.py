@@ -7,7 +7,6 @@ import json
 import re
 import shlex
 import tomllib
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,12 +17,12 @@ from matplotlib.figure import Figure
 
 import fabric
 from fabric.cli.answer import Answer, respond
-from fabric.cli.main import main
 from fabric.report import html
 from fabric.report.figures import lettering
 from fabric.report.terminal import toml_to_paste
 from fabric.study.execute import Observer
 from fabric.tools.bench.pages import _comment as comment
+from tests.commands import fabricsim
 from tests.report.test_html import Parsed
 from tests.report.test_terminal import rendered
 from tests.support import flow, star
@@ -50,12 +49,11 @@ def on_ack(conn, ack):
 
 def cli(*arguments, status=0):
     """All that it prints, less the spaces and line breaks that wrapping may have moved."""
-    out = io.StringIO()
-    with redirect_stdout(out), redirect_stderr(out), pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    assert stop.value.code == status, out.getvalue()
-    assert out.getvalue().replace("\n", "").isprintable()
-    return "".join(out.getvalue().split())
+    reply = fabricsim(*arguments)
+    shown = reply.err + reply.out
+    assert reply.status == status, shown
+    assert shown.replace("\n", "").isprintable()
+    return "".join(shown.split())
 
 
 def lacking(text, names=SHORT):
@@ -135,10 +133,10 @@ def test_a_run_its_report_and_its_timeline(result):
     assert Parsed(result._repr_html_()).tags.count("b") == 0
 
 
-def test_every_figure_on_the_users_axes(result, sweep_here):
+def test_every_figure_on_the_users_axes(result):
     jobs = [{"name": name, "ranks": 1, "size": 0, "compute": "1s"} for name in SHORT]
     cluster = fabric.run({"name": ALL, "topology": star(10), "jobs": jobs, "scheduler": {}, "engine": "flow"})
-    sweep = sweep_here(f"{ALL}.toml", {"flows.0.tag": list(SHORT)})
+    sweep = fabric.sweep(f"{ALL}.toml", {"flows.0.tag": list(SHORT)})
     drawn = {
         "plot_series": text_drawn(fabric.plot_series, result, "goodput", only=list(SHORT)),
         "plot_timeline": text_drawn(fabric.plot_timeline, result),
@@ -168,7 +166,6 @@ def test_the_users_own_text_is_left_alone(result):
 def test_a_comparison_its_table_and_its_folders(project, monkeypatch):
     monkeypatch.setattr("fabric.study.comparison.has_plot", lambda summary: False)
     monkeypatch.setattr(html, "_draw", lambda plot: html.Drawn([]))
-    monkeypatch.setattr("fabric.study.batch.local.PATIENCE_S", 600)
     before = set(project.parent.iterdir())
     shown = cli("compare", f"{ALL}.toml", "--out", "compared")
     alike = {"": "''", "a\x1b[2J": r"'a\x1b[2J'", r"a\x1b[2J": r"'a\\x1b[2J'", "as written": "'aswritten'"}
@@ -190,10 +187,8 @@ def test_inspect_and_its_drawing():
 
 def test_the_commands_for_a_policy():
     Path("a b;$(c)").mkdir()
-    out = io.StringIO()
-    with redirect_stdout(out), pytest.raises(SystemExit):
-        main(["policy", "new", "a b;$(c)/mine"])
-    assert shlex.split(out.getvalue().partition("Next: ")[2]) == ["fabricsim", "policy", "check", "a b;$(c)/mine.py"]
+    out = fabricsim("policy", "new", "a b;$(c)/mine").out
+    assert shlex.split(out.partition("Next: ")[2]) == ["fabricsim", "policy", "check", "a b;$(c)/mine.py"]
     assert ALL_SHOWN in cli("policy", "check", f"{ALL}.py", "--case", "alone", "--out", "checked")
     assert ALL_SHOWN in cli("tune", "s.toml", "--tag", "$x^$", "--trials", 1, "--seeds", 1)
     assert ALL_SHOWN in cli("bench", f"{ALL}.csv", "-e", 8, "--policy", f"{ALL}.py")

@@ -3,8 +3,8 @@ from itertools import combinations
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from fabric.policy.definition import builtin_policies
 from fabric.report.figures.style import BUILT_IN, styles_of
+from tests.commands import listed
 
 
 def as_seen(colour):
@@ -18,7 +18,7 @@ def as_seen(colour):
 
 
 def test_built_in_policies_with_the_same_dashes_differ_in_colour_to_everyone():
-    assert set(builtin_policies()) <= BUILT_IN.keys()
+    assert set(listed()["policies"]) <= BUILT_IN.keys()
     styles = styles_of(f"mine{number}" for number in range(6))
     assert len({colour for colour, _ in styles.values()}) == len(BUILT_IN) + 6
     for (one, dash), (other, other_dash) in combinations(BUILT_IN.values(), 2):

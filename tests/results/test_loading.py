@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import fabric
-from fabric.tools.report import report_on
+from tests.commands import fabricsim
 from tests.damage import assert_survives_damage
 from tests.support import assert_same_results, flow, star, write
 
@@ -82,13 +82,11 @@ def test_nothing_is_read_through_a_link(folder, name):
         use(folder / name.partition("/")[0])
 
 
-def test_a_report_writes_no_figures_through_a_link(folder, monkeypatch):
-    monkeypatch.setattr("fabric.tools.report.draw_all", lambda page: {})
-    monkeypatch.setattr("fabric.tools.report.as_html", lambda page, drawn: "")
+def test_a_report_writes_no_figures_through_a_link(folder, unarranged):
     (folder / "outside").mkdir()
     (folder / "run/figures").symlink_to(folder / "outside")
-    with pytest.raises(fabric.InputError, match="is a link"):
-        report_on(folder / "run", "png", False)
+    reply = fabricsim("report", folder / "run", "--figures", "png")
+    assert reply.status == 2 and "is a link" in reply.err
     assert not any((folder / "outside").iterdir())
 
 

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import fabric
+from fabric import InputError
 from fabric.engine.packet.tails.slowest import COLLECTIVE_PARTS, MESSAGE_PARTS
-from fabric.inputs.errors import InputError
 from fabric.results.result import TABLES, TAIL_TABLES
 from tests.engine.random_scenarios import random_scenario
 from tests.support import flow, incast, ps, run, run_tuned, star, torus

@@ -12,8 +12,9 @@ import numpy as np
 
 import fabric
 from docs.generate_keys import tables, types_of, words_for
-from fabric.scenario.topologies import KINDS, bundled_presets
+from fabric.scenario.topologies import KINDS
 from fabric.scenario.values import Share, Takes
+from tests.commands import listed
 
 _JOB = {"ranks": 2, "size": "1kB"}
 _TOPOLOGIES = [
@@ -25,7 +26,7 @@ _TOPOLOGIES = [
     {"kind": "torus", "shape": [2, 2]},
     {"kind": "tofu", "shape": [1, 1, 1]},
     {"kind": "graph", "hosts": ["a", "b"], "links": [{"ends": ["a", "s"]}, {"ends": ["s", "b"]}]},
-    *({"preset": name, "nodes": 2} for name in bundled_presets()),
+    *({"preset": name, "nodes": 2} for name in listed()["presets"]),
 ]
 _TRAFFIC = [
     {"jobs": [_JOB], "policy": "timely", "network": {"ecn": True, "watchdog": True}},

@@ -1,18 +1,17 @@
 """What a scenario's keys cannot do is said among the assumptions."""
 
-import tomllib
-
 import pytest
 
-from fabric.scenario.files import as_toml, load_scenario
-from fabric.scenario.presets import apply_preset
-from fabric.scenario.technologies import with_defaults
+import fabric
 from tests.support import star
 
+PAIR = {"topology": star(2), "jobs": [{"ranks": 2, "size": 1}], "duration": "1ms"}
 
-def resolved(settings, topology=None):
-    keys = {"topology": topology or star(2), "jobs": [{"ranks": 2, "size": 1}]}
-    return with_defaults(apply_preset(load_scenario(keys, settings)), ())
+
+def unused(settings=None, scenario=PAIR, out=None):
+    return [
+        note for note in fabric.run(scenario, settings=settings, out=out).summary["assumptions"] if "unused" in note
+    ]
 
 
 @pytest.mark.parametrize(
@@ -29,16 +28,14 @@ def resolved(settings, topology=None):
     ],
 )
 def test_a_key_with_nothing_to_do_is_noted(key, value, use):
-    (note,) = resolved({key: value})._notes
+    (note,) = unused({key: value})
     assert note.startswith(f"{key} is unused, as ")
-    assert resolved({key: value} | use)._notes == ()
+    assert unused({key: value} | use) == []
 
 
 def test_a_barriers_size_is_noted():
-    assert resolved({"jobs.0.collective": "barrier"})._notes == (
-        "jobs.0.size is unused, as a barrier carries no data.",
-    )
+    assert unused({"jobs.0.collective": "barrier"}) == ["jobs.0.size is unused, as a barrier carries no data."]
 
 
-def test_the_defaults_that_a_stored_scenario_spells_out_are_not():
-    assert with_defaults(load_scenario(tomllib.loads(as_toml(resolved({})))), ())._notes == ()
+def test_the_defaults_that_a_stored_scenario_spells_out_are_not(tmp_path):
+    assert unused(out=tmp_path) == unused(scenario=tmp_path / "scenario.toml") == []

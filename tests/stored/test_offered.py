@@ -12,7 +12,7 @@ import fabric.policy
 from fabric.cli.main import app
 from fabric.jit.records import fields_of
 from fabric.policy.definition import load_policy
-from fabric.tools.inspect.catalog import catalog
+from tests.commands import listed
 
 LISTED = Path(__file__).with_name("offered.txt")
 
@@ -57,8 +57,8 @@ def offered():
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from flags("fabricsim", typer.main.get_command(app))
-    yield from ((f"list/{kind}", names) for kind, names in catalog().items())
-    for name in catalog()["policies"]:
+    yield from ((f"list/{kind}", names) for kind, names in listed().items())
+    for name in listed()["policies"]:
         policy = load_policy(name)
         parameters = policy.records["Params"].dtype.names or ()
         yield f"policy/{name}", [*parameters, *(f"preset={preset}" for preset in policy.presets)]
@@ -69,7 +69,7 @@ def pairs(groups):
 
 
 def test_what_was_offered_is_there_and_nothing_is_offered_by_accident():
-    listed = pairs((owner, names) for owner, *names in map(str.split, LISTED.read_text().splitlines()))
+    promised = pairs((owner, names) for owner, *names in map(str.split, LISTED.read_text().splitlines()))
     now = pairs(offered())
-    assert sorted(listed - now) == [], "programs may use these: put them back"
-    assert sorted(now - listed) == [], "list these, if they are worth keeping for ever"
+    assert sorted(promised - now) == [], "programs may use these: put them back"
+    assert sorted(now - promised) == [], "list these, if they are worth keeping for ever"

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fabric
-from fabric.cli.main import main
+from tests.commands import fabricsim
 
 V1 = Path(__file__).with_name("v1")
 RUNS = {"run": V1 / "run", "cluster": V1 / "cluster", "sweep": next((V1 / "sweep/runs").glob("0-*"))}
@@ -78,9 +78,7 @@ def test_the_cluster():
 def test_a_report_can_be_made(name, tmp_path, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)  # most of the time, and none of the reading
     folder = shutil.copytree(V1 / name, tmp_path / name)
-    with pytest.raises(SystemExit) as stop:
-        main(["report", str(folder), *["--timeline"] * (name != "sweep")])
-    assert stop.value.code == 0
+    assert fabricsim("report", folder, *["--timeline"] * (name != "sweep")).status == 0
     assert {"run": "replay", "sweep": "10Gbps", "cluster": "second"}[name] in (folder / "report.html").read_text()
 
 

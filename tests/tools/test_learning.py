@@ -11,7 +11,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import fabric
-from fabric.tools.learn import environment
+from fabric import environment
 from tests.support import SPINE_LEAF, flow, incast, star
 
 BUSY, RATE, GOODPUT, INFLATION, ACKS, MARKED, LOSSES = range(7)

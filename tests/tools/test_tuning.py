@@ -10,7 +10,6 @@ import pytest
 import tomli_w
 
 import fabric
-from fabric.cli.main import main
 from fabric.plan.prepare import prepare
 from fabric.study.execute import Observer
 from fabric.tools.tune.confirming import gain_of, incast_on
@@ -19,6 +18,7 @@ from fabric.tools.tune.measuring import Goal, Runs
 from fabric.tools.tune.page import tuning_page
 from fabric.tools.tune.space import knobs_of, settings_of
 from fabric.tools.tune.tune import Request, tune
+from tests.commands import fabricsim
 from tests.report.test_terminal import words
 from tests.support import SPINE_LEAF, flow, incast, star, write
 
@@ -41,11 +41,9 @@ def knobs(scenario):
 
 
 @pytest.fixture
-def cli(tmp_path, capsys):
+def cli(tmp_path):
     def call(scenario, *arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["tune", write(tmp_path, "s.toml", tomli_w.dumps(scenario)), *arguments])
-        return stop.value.code, *capsys.readouterr()
+        return fabricsim("tune", write(tmp_path, "s.toml", tomli_w.dumps(scenario)), *arguments)
 
     return call
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fabric
-from fabric.scenario.presets import bundled_presets
 from fabric.topology.fabric import Medium
+from tests.commands import listed
 from tests.support import flow, write
 from tests.topology.support import bisection_gbps, build, cables, max_flow_gbps, named, ports_in_use
 
@@ -107,7 +107,7 @@ def test_ai_factory(nodes, switches):
     assert bisection_gbps(factory) == gpus // 2 * 400
 
 
-@pytest.mark.parametrize("name", bundled_presets())
+@pytest.mark.parametrize("name", listed()["presets"])
 @pytest.mark.parametrize("technology", [None, "roce", "infiniband"])
 def test_an_allreduce_runs(name, technology):
     scenario = {

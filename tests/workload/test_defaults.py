@@ -3,7 +3,6 @@
 import pytest
 
 import fabric
-from fabric.plan.prepare import prepare
 from tests.support import SPINE_LEAF, star, torus, write
 
 RAIL = {"kind": "rail", "servers": 2}
@@ -12,8 +11,12 @@ SIMAI = "4 2 1 1 4 H800\n2 3\n0 2 2880Gbps 25ns 0\n1 2 2880Gbps 25ns 0\n0 3 400G
 LAYER = {"parameters": [1e6], "flops": [1e12]}  # three times that, with the backward pass
 
 
-def jobs_of(topology, *jobs):
-    return prepare(fabric.load({"topology": topology, "jobs": list(jobs), "engine": "flow"})).plan.program.jobs
+def started(topology, *jobs):
+    return fabric.run({"topology": topology, "jobs": list(jobs), "engine": "flow", "duration": "1ns"}).summary
+
+
+def ranks_of(topology, *jobs):
+    return [job["ranks"] for job in started(topology, *jobs)["jobs"]]
 
 
 def teraflops_of(topology, **model):
@@ -37,8 +40,8 @@ def teraflops_of(topology, **model):
     ],
 )
 def test_a_job_runs_its_machines_library(topology, keys, library):
-    (job,) = jobs_of(topology, {"size": "1MB", **keys})
-    assert (job.library, job.algorithm) == (library, "auto" if library else "ring")
+    algorithms = started(topology, {"size": "1MB", **keys})["in_force"]["algorithms"]
+    assert algorithms == [{"algorithm": "auto" if library else "ring", "library": library}]
 
 
 def test_a_default_allreduce_on_servers_uses_every_nic():
@@ -68,7 +71,7 @@ def test_compute_follows_the_named_processor(topology, peak):
 def test_a_simai_topology_names_its_gpu(tmp_path):
     topology = {"kind": "file", "path": write(tmp_path, "topology", SIMAI)}
     assert teraflops_of(topology) == pytest.approx(0.55 * 989)
-    assert jobs_of(topology, {"size": "1MB"})[0].library == "NCCL"
+    assert started(topology, {"size": "1MB"})["in_force"]["algorithms"][0]["library"] == "NCCL"
 
 
 def test_a_models_own_keys_set_its_rate():
@@ -95,12 +98,12 @@ def test_a_links_rate_never_changes_the_compute(rate):
     ],
 )
 def test_a_job_with_no_ranks_takes_the_spare_hosts(jobs, ranks):
-    assert [job.ranks for job in jobs_of(SPINE_LEAF, *({"size": 1} | job for job in jobs))] == ranks
+    assert ranks_of(SPINE_LEAF, *({"size": 1} | job for job in jobs)) == ranks
 
 
 def test_a_model_or_an_unsized_trace_takes_the_spare_hosts(tmp_path):
     table = write(tmp_path, "table.txt", "DATA\n1\nlayer -1 10 NONE 0 10 NONE 0 10 ALLREDUCE 1000 10\n")
-    assert [job.ranks for job in jobs_of(SPINE_LEAF, {"model": "resnet-50"}, {"trace": table})] == [8, 8]
+    assert ranks_of(SPINE_LEAF, {"model": "resnet-50"}, {"trace": table}) == [8, 8]
 
 
 def test_a_queued_job_with_no_ranks_takes_the_whole_fabric():
@@ -110,7 +113,7 @@ def test_a_queued_job_with_no_ranks_takes_the_whole_fabric():
 
 def test_a_job_that_is_left_no_host_is_refused():
     with pytest.raises(fabric.InputError, match=r"jobs\.1\.ranks: is missing, and the other jobs leave it none"):
-        jobs_of(SPINE_LEAF, {"size": 1, "ranks": 16}, {"size": 1})
+        started(SPINE_LEAF, {"size": 1, "ranks": 16}, {"size": 1})
 
 
 def test_hosts_beside_the_servers_do_not_compute_as_gpus():

@@ -6,7 +6,6 @@ import pytest
 
 import fabric
 from fabric import InputError
-from fabric.scenario.files import as_toml
 from tests.scenario.ns3.files import config
 from tests.support import flow, star
 
@@ -62,7 +61,9 @@ def test_a_file_stays_in_the_folder_and_off_our_own(tmp_path, name):
         fabric.run(config(tmp_path), settings={"output.fct_file": name})
 
 
-def test_any_tag_is_written_as_valid_toml():
+def test_any_tag_is_written_as_valid_toml(tmp_path):
     tag = 'a "b" \\ \n\t\x00\x7f é \N{ROCKET}'
-    scenario = fabric.load({"topology": star(2), "flows": [flow(0, 1, 5, tag=tag)]})
-    assert tomllib.loads(as_toml(scenario))["flows"] == [flow(0, 1, 5, start="0s", tag=tag)]
+    fabric.run({"topology": star(2), "flows": [flow(0, 1, 5, tag=tag)]}, out=tmp_path)
+    assert tomllib.loads((tmp_path / "scenario.toml").read_text("utf-8"))["flows"] == [
+        flow(0, 1, 5, start="0s", tag=tag)
+    ]

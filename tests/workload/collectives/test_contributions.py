@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from fabric.scenario.collectives import ALGORITHMS
 from fabric.workload.trace import Kind, Operation, Trace
+from tests.commands import listed
 from tests.support import star, torus, write
 from tests.workload.collectives.ledger import history, holdings
 
@@ -28,7 +28,7 @@ def assert_allreduce(topology, ranks, size=SIZE, **job):
 
 
 @pytest.mark.parametrize("ranks", COUNTS)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", listed()["algorithms"])
 def test_case_5(algorithm, ranks):
     sent_bytes = assert_allreduce(LEAVES, ranks, algorithm=algorithm)
     if algorithm not in ("recursive-doubling", "in-network", "auto"):
@@ -99,7 +99,7 @@ def test_several_ranks_on_each_host_of_a_torus(algorithm, size):
     assert_allreduce(torus(2, 3, 2), 24, size, shape=[2, 3, 2], ranks_per_host=2, algorithm=algorithm)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", listed()["algorithms"])
 def test_fewer_bytes_than_ranks_and_a_host_that_is_part_full(algorithm):
     assert_allreduce(LEAVES, 7, 3, ranks_per_host=2, algorithm=algorithm)
 

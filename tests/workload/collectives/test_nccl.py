@@ -6,7 +6,6 @@ import pytest
 
 import fabric
 from fabric.plan.prepare import prepare
-from fabric.workload.trace import Kind, Operation, Trace
 from tests.support import run, star, write
 from tests.workload.collectives.ledger import history
 
@@ -191,12 +190,15 @@ def test_case_6_and_only_a_groups_own_collectives_take_turns(tmp_path, engine):
     assert second_s > first_s + 7 * 2e-6
 
 
-def test_collectives_that_a_file_lists_out_of_order_still_run(tmp_path, monkeypatch):
-    first, second = Operation(Kind.ALLREDUCE, input_bytes=1000), Operation(Kind.ALLREDUCE, input_bytes=2000)
-    waiting = Operation(Kind.ALLREDUCE, after=(1,), input_bytes=1000)
-    trace = Trace(tmp_path, "csv", 2, {0: [first, second], 1: [waiting, second]})
-    monkeypatch.setattr("fabric.workload.build.trace_of", lambda *_: trace)
-    assert run(star(2), jobs=job(2, 0)).collectives.sort("end_s")["size_bytes"].to_list() == [2000, 1000]
+def test_collectives_that_a_file_lists_out_of_order_still_run(tmp_path):
+    rows = """
+        rank, op,        size, stream, id,     after
+        0,    allreduce, 1000, a,      ,
+        1,    allreduce, 1000, a,      ,       second
+        all,  allreduce, 2000, b,      second,
+    """
+    result = run(star(2), jobs=[{"trace": write(tmp_path, "trace.csv", rows), "algorithm": "auto"}])
+    assert result.collectives.sort("end_s")["size_bytes"].to_list() == [2000, 1000]
 
 
 @pytest.mark.parametrize("servers", [1, 2, 4])

@@ -9,8 +9,8 @@ import pytest
 
 import fabric
 from fabric.plan.prepare import prepare
-from fabric.scenario.collectives import ALGORITHMS
 from fabric.workload.collectives.trees import binary_trees
+from tests.commands import listed
 from tests.support import SPINE_LEAF, assert_same_results, incast, run, run_tuned, star, torus, write
 
 PAYLOAD_BPS = 100e9 * 4096 / 4178
@@ -51,7 +51,7 @@ def test_the_first_binary_tree_is_nccls():
     assert [binary_trees(range(12))[0][node] for node in range(1, 12)] == [2, 4, 2, 8, 6, 4, 6, 0, 10, 8, 10]
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", listed()["algorithms"])
 def test_overlapping_groups_on_any_threads_and_pools(tmp_path, algorithm):
     sizes = [("0-15", 100_000), ("0 2 4 6 8 10 12 14", 70_000), ("0-15", 0), ("3 4 9", 5000)]
     rows = [f"{group},allreduce,{size},{group},{stream}" for stream, (group, size) in enumerate(sizes)]

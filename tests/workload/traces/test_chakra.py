@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import read_trace
 from tests.workload.traces.support import (

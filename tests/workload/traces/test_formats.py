@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.traces import FORMATS, inspect_trace, is_trace, read_trace
 from tests.workload.traces.support import Gpu, chakra_bytes, node
 from tests.workload.traces.test_nccl import call, init

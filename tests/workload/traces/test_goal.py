@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import inspect_trace, read_trace
 from fabric.workload.traces.goal import statements

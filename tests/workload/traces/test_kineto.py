@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import describe_trace, read_trace
 from tests.workload.traces.support import Gpu, play_alone, transfers

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fabric
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import describe_trace, read_trace
 from tests.workload.traces.support import play_alone, transfers

@@ -7,8 +7,8 @@ import random
 import pytest
 
 import fabric
+from fabric import InputError
 from fabric.inputs import files
-from fabric.inputs.errors import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import read_trace
 from fabric.workload.traces.kineto import document

@@ -1,6 +1,6 @@
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import inspect_trace, read_trace
 from tests.support import run, star

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fabric.inputs.errors import InputError
+from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import plain, read_trace
 from tests.workload.traces.support import US, play_together
