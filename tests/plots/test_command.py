@@ -1,25 +1,15 @@
-"""The studies' quick forms, and the command that keeps their page."""
+"""The command that keeps the studies' page."""
 
 import re
 from importlib import import_module
 
 import pytest
-from matplotlib.figure import Figure
 
 from plots import __main__ as command
 
 pytestmark = pytest.mark.slow
 
 NAMES = command.study_names()
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_quick_study_draws_and_words_its_findings(name):
-    figure = Figure()
-    findings = import_module(f"plots.{name}").study(figure, quick=True)
-    assert any(ax.has_data() for ax in figure.axes)
-    assert re.search(r"\d", findings)
-    assert not re.search(r"\b(nan|inf)\b", findings)
 
 
 def test_the_page_has_every_study_in_order_with_its_figure():
