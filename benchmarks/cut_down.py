@@ -44,7 +44,7 @@ def cases(trace: str | None = None) -> dict[str, tuple[Case, dict[str, Case]]]:
     fugaku |= {"tensor_parallel": 6, "pipeline_parallel": 4, "micro_batch": 1, "micro_batches": 8}
     on_pfc = {"network.flow_control": "pfc"}
     pair = _scattered([40, 64], [3, 6], [300, 200])
-    found = {
+    found: dict[str, tuple[Case, dict[str, Case]]] = {
         "llama": (
             {"topology": _servers(8, 16), "jobs": _training(64, 14, **llama, recompute=True)},
             {name: {"policy.name": name} for name in ("dcqcn", "timely", "hpcc", "nscc")} | _INFINIBAND,

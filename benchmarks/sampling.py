@@ -29,12 +29,15 @@ def errors(ours: Summary, theirs: Summary) -> list[float | None]:
     """In the order of `HEADINGS`. A counter that packets leave under 100 has none."""
 
     def error(*keys: str) -> float:
-        one, other = ours, theirs
+        one: Any = ours
+        other: Any = theirs
         for key in keys:
             one, other = one[key], other[key]
         return one / other - 1
 
-    jobs = [one["turnaround_s"] / other["turnaround_s"] - 1 for one, other in zip(ours["jobs"], theirs["jobs"], strict=True)]
+    jobs = [
+        one["turnaround_s"] / other["turnaround_s"] - 1 for one, other in zip(ours["jobs"], theirs["jobs"], strict=True)
+    ]
     return [
         error("makespan_s"),
         ours["hybrid"]["error"] if "hybrid" in ours else None,

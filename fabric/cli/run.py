@@ -15,7 +15,7 @@ app = typer.Typer()
 def run(
     scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)],
     policy: Policy = None,
-    engine: Annotated[str | None, typer.Option(metavar="NAME", help="packet, flow or hybrid.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto, packet, flow or hybrid.")] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Use the hybrid engine, and report its error on a slice at packet level.")
     ] = False,

@@ -78,6 +78,7 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    engine: str  # that ran
     status: str
     waiting: list[str]  # why it could not finish
     end_ps: int

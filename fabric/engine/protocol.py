@@ -52,6 +52,11 @@ def share_of_run(plan: Plan, delivered_bytes: int, now_ps: int) -> float:
     return min(max(by_bytes, now_ps / (plan.duration_ps or np.inf)), 1.0)
 
 
+def hops_to_check(hops: float) -> float:
+    """Of a run that skips some of so many: how many a check runs as packets, from the first that were skipped."""
+    return min(max(hops / 10, 1e7), 3e8)
+
+
 def drive(engine: Engine, must_stop: Callable[[], bool] = lambda: False) -> Iterator[Done]:
     """Run it to its end, or until it must stop. Yields after each slice."""
     while not engine.is_over and not must_stop():

@@ -1,23 +1,25 @@
 """How much of a program's traffic an engine will simulate, and about how long that will take."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fabric.inputs.units import PS_PER_S
-from fabric.jit.records import NONE
 from fabric.plan.plan import Plan
-from fabric.plan.short_cuts import count_copies, find_repeated
+from fabric.plan.short_cuts import count_copies, samples_flows
 from fabric.workload.background import link_rates_bps
 from fabric.workload.program import UNBOUNDED_BYTES
-from fabric.workload.volume import estimate_volume, total_rates_bps
+from fabric.workload.volume import total_rates_bps
+
+MOST_AUTO_PACKET_HOPS = 10**9
 
 _BIT_PS_PER_BYTE = 8 * PS_PER_S
 
 # Rough, and for one core.
-_HOP_S, _MESSAGE_S, _OPERATION_S = 2e-7, 1.5e-6, 5e-7
+_HOP_S, _MESSAGE_S, _OPERATION_S = 2.5e-7, 1.5e-6, 5e-7
 _USUAL_HOPS = 4
-MOST_AUTO_PACKET_HOPS = 10**9
+_MOST_SAMPLED_MESSAGES = 5 * 10**7
 _WORTH_SAYING_S, _HOUR_S = 60, 3600
 
 
@@ -40,20 +42,15 @@ def estimate_effort(plan: Plan) -> Effort:
 
 
 def messages_as_flows(plan: Plan, effort: Effort) -> np.ndarray:
-    """By rank: those that the flow engine's short cuts leave. On a large job it takes seconds to find them."""
-    if (copies := count_copies(plan)) > 1:
-        return effort.messages / copies
-    if not (repeated := find_repeated(plan)):
-        return effort.messages
-    program, starts = plan.program, np.flatnonzero(repeated.by_members_at != NONE)
-    numbers, runs = (
-        repeated.by_members_at[starts],
-        program.ranks["iterations"][program.ops["rank"][program.members[starts]]],
-    )
-    counted = np.ones(len(program.members))
-    # Each is simulated once, and a long ring never.
-    counted[starts] = ((repeated.ring_at == NONE) / np.bincount(numbers, runs))[numbers]
-    return np.minimum(estimate_volume(program, plan.fabric, counted).messages, effort.messages)
+    """By rank: about how many the flow engine's short cuts leave."""
+    is_sampled = (plan.program.ranks["job"] >= 0) & samples_flows(plan)
+    sampled_share = min(_MOST_SAMPLED_MESSAGES / max(effort.messages[is_sampled].sum(), 1), 1)
+    return effort.messages * np.where(is_sampled, sampled_share, 1) / count_copies(plan)
+
+
+def count_operations(plan: Plan, effort: Effort) -> np.ndarray:
+    """By rank."""
+    return effort.share * plan.program.ranks["ops"] * plan.program.ranks["iterations"]
 
 
 def _least_ps(plan: Plan, size_bytes: np.ndarray) -> np.ndarray:
@@ -101,31 +98,33 @@ def estimate_hops(plan: Plan) -> tuple[float, float]:
     return float(hops[is_job].sum()), float(hops[~is_job].sum())
 
 
-def forecast_of_hops(plan: Plan, hops: float, subject: str) -> str | None:
-    time_s = hops * _HOP_S
-    return f"{subject} may take {_roughly(time_s)} of CPU time." if time_s >= _WORTH_SAYING_S else None
+def with_engine(plan: Plan) -> Plan:
+    """With the one that "auto" stands for. A run that must list every message or pause needs them all simulated."""
+    if plan.engine != "auto":
+        return plan
+    lists_all = plan.recording.most_rows is None or plan.recording.logs_pauses
+    is_long = not lists_all and sum(estimate_hops(plan)) > MOST_AUTO_PACKET_HOPS
+    return replace(plan, engine="hybrid" if is_long else "packet")
 
 
 def forecast(plan: Plan) -> str | None:
-    """A sentence or two, if the run will be long."""
-    engine, ranks, effort = plan.engine, plan.program.ranks, estimate_effort(plan)
-    operations_s = (effort.share * ranks["ops"] * ranks["iterations"]).sum() * _OPERATION_S
-    flow_s = operations_s + effort.messages.sum() * _MESSAGE_S
-    packet_s = flow_s + effort.packets.sum() * min(plan.fabric.longest_path, _USUAL_HOPS) * _HOP_S
-    if flow_s >= _WORTH_SAYING_S and (engine == "flow" or (engine == "packet" and packet_s >= _HOUR_S)):
-        flow_s = operations_s + messages_as_flows(plan, effort).sum() * _MESSAGE_S
-    if engine == "flow":
-        notice = f"This run may take {_roughly(flow_s)} of CPU time, and more where many connections contend."
-        return notice if flow_s >= _WORTH_SAYING_S else None
-    if engine == "hybrid":
-        return f"If it must stay with packets, this run may take {_roughly(packet_s)}." if packet_s >= _HOUR_S else None
-    notice = f"This run may take {_roughly(packet_s)} of CPU time."
-    if packet_s >= _HOUR_S and flow_s < packet_s / 2:
-        notice += (
-            f" --engine flow would take {_roughly(flow_s)}, but sees no queues or policy; "
-            "--engine hybrid sees them, and is ten or more times sooner on long transfers."
-        )
-    return notice if packet_s >= _WORTH_SAYING_S else None
+    """A sentence or two, if the run will be long. The hybrid engine makes its own, once it knows its method."""
+    effort = estimate_effort(plan)
+    operations_s = count_operations(plan, effort).sum() * _OPERATION_S
+    if plan.engine == "flow":
+        time_s = operations_s + messages_as_flows(plan, effort).sum() * _MESSAGE_S
+        notice = f"This run may take {_roughly(time_s)} of CPU time, and more where many connections contend."
+    else:
+        time_s = operations_s + effort.messages.sum() * _MESSAGE_S + sum(estimate_hops(plan)) * _HOP_S
+        notice = f"This run may take {_roughly(time_s)} of CPU time."
+        if time_s >= _HOUR_S and not plan.chooses_engine:
+            notice += ' With engine = "auto", what repeats is sampled, and most real jobs take minutes.'
+    return notice if time_s >= _WORTH_SAYING_S and plan.engine != "hybrid" else None
+
+
+def forecast_of_hops(hops: float, subject: str) -> str | None:
+    time_s = hops * _HOP_S
+    return f"{subject} may take {_roughly(time_s)} of CPU time." if time_s >= _WORTH_SAYING_S / 2 else None
 
 
 def _roughly(time_s: float) -> str:

@@ -23,7 +23,7 @@ from fabric.inputs.limits import (
     check_memory,
 )
 from fabric.inputs.units import LAST_PS, MAX_TIME_PS, PS_PER_S, format_size
-from fabric.plan.forecast import Effort, estimate_effort, messages_as_flows
+from fabric.plan.forecast import Effort, count_operations, estimate_effort, messages_as_flows
 from fabric.plan.plan import Plan
 from fabric.plan.short_cuts import count_copies
 from fabric.scenario.scenario import Scenario
@@ -46,7 +46,7 @@ def check_plain_jobs(scenario: Scenario) -> None:
         buffers = {None: 2, "allreduce": 2, "gather": 1 / ranks, "scatter": 1 / ranks}.get(job.collective, 1)
         sent_bytes = job.iterations * size_bytes(job.size) * buffers * (ranks - 1)
         if ranks <= MAX_RUN_RANKS and (packets := sent_bytes / size_bytes(scenario.network.mtu)) > MAX_PACKETS:
-            raise _too_many_packets(f"{job_key(job, index)}.size", packets, '"flow" or "hybrid"')
+            raise _too_many_packets(f"{job_key(job, index)}.size", packets)
 
 
 def check_limits(scenario: Scenario, plan: Plan, budget: MemoryBudget, background_firsts: Sequence[int] = ()) -> None:
@@ -92,15 +92,17 @@ def _check_memory(plan: Plan, effort: Effort, budget: MemoryBudget, key_of: KeyO
 
 def _check_length(plan: Plan, effort: Effort, key_of: KeyOf) -> None:
     """Of a run that no duration ends."""
-    engine, packets, messages = plan.engine, effort.packets, effort.messages
-    is_vast = messages.sum() > MAX_MESSAGES
-    if engine != "hybrid" and is_vast and (as_flows := messages_as_flows(plan, effort)).sum() > MAX_MESSAGES:
+    is_flow = plan.program.ranks["job"] < 0
+    messages = count_operations(plan, effort) if plan.engine == "hybrid" else messages_as_flows(plan, effort)
+    if (work := np.maximum(messages, count_operations(plan, effort))).sum() > MAX_MESSAGES:
         raise InputError(
-            f"{key_of(as_flows, 'iterations')}: the traffic comes to {messages.sum():.2g} messages, "
-            "which would take days on any engine; give fewer iterations or ranks, or set a duration"
+            f"{key_of(work, 'iterations')}: the traffic comes to {max(effort.messages.sum(), work.sum()):.2g} messages "
+            "and operations, which would take days on any engine; give fewer iterations or ranks, or set a duration"
         )
-    if packets.sum() > MAX_PACKETS and engine == "packet":
-        raise _too_many_packets(key_of(packets, "size"), packets.sum(), '"flow"' if is_vast else '"flow" or "hybrid"')
+    # Flows never repeat, and only the fluid may skip theirs.
+    packets = effort.packets * (plan.engine == "packet" or (plan.chooses_engine & is_flow))
+    if packets.sum() > MAX_PACKETS:
+        raise _too_many_packets(key_of(packets, "size"), packets.sum())
     ends_ps = plan.program.ranks["start_ps"] + effort.share * effort.least_ps
     if ends_ps.max() > MAX_TIME_PS and not plan.program.ranks["stop_ps"][ends_ps.argmax()]:
         raise InputError(
@@ -109,10 +111,10 @@ def _check_length(plan: Plan, effort: Effort, key_of: KeyOf) -> None:
         )
 
 
-def _too_many_packets(key: str, packets: float, engines: str) -> InputError:
+def _too_many_packets(key: str, packets: float) -> InputError:
     return InputError(
         f"{key}: the traffic comes to {packets:.2g} packets, which would take days; "
-        f"check the size's unit and the iterations, or set a duration, or use engine = {engines}"
+        'check the size\'s unit and the iterations, or set a duration, or use engine = "flow" or "hybrid"'
     )
 
 

@@ -28,6 +28,7 @@ class Plan:
 
     name: str | None
     engine: str
+    chooses_engine: bool  # the scenario left that to "auto"
     seed: int
     duration_ps: int | None
     warmup_ps: int
@@ -73,6 +74,7 @@ def make_plan(scenario: Scenario, fabric: Fabric, program: Program, mix: PolicyM
     return Plan(
         name=scenario.name,
         engine=scenario.engine,
+        chooses_engine=scenario.engine == "auto",
         seed=scenario.seed,
         duration_ps=time_ps(scenario.duration) if scenario.duration else None,
         warmup_ps=time_ps(scenario.warmup),

@@ -7,6 +7,7 @@ import numpy as np
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.garbage import collector_paused
 from fabric.inputs.limits import memory_budget
+from fabric.plan.forecast import with_engine
 from fabric.plan.limits import check_limits, check_plain_jobs
 from fabric.plan.plan import Plan, make_plan
 from fabric.plan.policies import Policies, policy_meant
@@ -38,7 +39,7 @@ def prepare(scenario: Scenario) -> Prepared:
         expanded, background_firsts = _with_background(scenario, fabric)
         program = build_program(expanded, fabric)
         mix = policies.mix(np.diff([*background_firsts, len(expanded.flows)]).tolist())
-        plan = make_plan(expanded, fabric, program, mix)
+        plan = with_engine(make_plan(expanded, fabric, program, mix))
         check_limits(scenario, plan, budget, background_firsts)
     return Prepared(scenario, plan, _assumptions(scenario, plan))
 

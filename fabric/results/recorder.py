@@ -101,7 +101,7 @@ class Recorder:
             "name": plan.name,
             "status": outcome.status,
             "waiting": outcome.waiting,
-            "engine": plan.engine,
+            "engine": outcome.engine,
             "policy": plan.mix.name,
             "flow_control": list(FLOW_CONTROLS)[plan.wires.network_flow_control],
             "in_force": settings_in_force(plan),

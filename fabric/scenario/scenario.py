@@ -31,7 +31,7 @@ class Hybrid(Section):
     """Run a slice again at packet level and report the error, as `--check` does."""
     sample_hops: Annotated[int, whole(10**4, 10**13)] | None = None
     """About how many hops its samples may take in all. More is slower, and narrows `hybrid.error`.
-    Default: 200 to 600 million, by the size of the collectives."""
+    Default: 150 to 600 million, by the size and the scatter of the collectives."""
     step: Annotated[str, time("1ns")] | None = None
     """The fluid's step, rounded down to 1 us times a power of two. Longer is quicker and coarser.
     Default: 24 to 48 packets, or 16 us at 100 Gb/s."""
@@ -61,8 +61,9 @@ class Scenario(Section):
     """Labels results. Default: the file's."""
     seed: Annotated[int, whole(0, MAX_SEED)] = 1
     """Seeds ECMP, marks, losses, ties, placement, jitter and background traffic."""
-    engine: Choice[Literal["packet", "flow", "hybrid"]] = "packet"
-    """Simulate every packet, or only the rates of flows, or each where it is needed."""
+    engine: Choice[Literal["auto", "packet", "flow", "hybrid"]] = "auto"
+    """Simulate every packet, only the rates of flows, or samples of packets that stand for the rest.
+    `"auto"` is `"packet"` up to about 10^9 hops, and `"hybrid"` beyond."""
     duration: Time | None = None
     """Ends the run there, as planned. Work that could never have finished still makes it `stuck` or a `deadlock`."""
     warmup: Time = "0s"
@@ -140,9 +141,8 @@ class Scenario(Section):
 
     @model_validator(mode="after")
     def _check_explaining(self) -> Self:
-        if self.output.explain_tail and self.engine != "packet":
-            fix = 'use engine = "packet", with a duration if the run is long'
-            raise BadKey("output.explain_tail", f"follows every packet, which the {self.engine} engine does not; {fix}")
+        if self.output.explain_tail and self.engine == "flow":
+            raise BadKey("output.explain_tail", 'follows packets, and the flow engine has none; use engine = "auto"')
         return self
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from typing import Any
 from fabric.scenario.network import Network
 from fabric.scenario.overrides import as_keys
 from fabric.scenario.routing import ROUTING_KEYS, ROUTINGS
-from fabric.scenario.scenario import Scenario
+from fabric.scenario.scenario import Hybrid, Scenario
 from fabric.scenario.section import Section, size_bytes
 from fabric.scenario.topologies import Tofu, Torus
 
@@ -108,8 +108,7 @@ def _unused(scenario: Scenario) -> list[str]:
         "network.queue_pair_use": network.queue_pairs == 1 and "network.queue_pairs is 1",
         "network.reroute_delay": not scenario.faults and "there are no faults",
         "network.window_follows_rate": has_no_window and "there is no network.window",
-        "hybrid.check": engine != "hybrid" and f"the engine is {engine!r}",
-        "hybrid.step": engine != "hybrid" and f"the engine is {engine!r}",
+        **{f"hybrid.{key}": engine != "hybrid" and f"the engine is {engine!r}" for key in Hybrid.model_fields},
         "output.fct_format": output.fct_file is None and "there is no output.fct_file",
     }
     keys = {key: why for key, why in reasons.items() if why and _is_changed(scenario, key)}

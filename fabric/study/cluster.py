@@ -9,8 +9,10 @@ import numpy as np
 from fabric.cluster.runner import StandstillError
 from fabric.cluster.simulation import Simulation
 from fabric.engine.protocol import EngineOptions, drive
+from fabric.engine.start import start_engine
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.limits import memory_budget
+from fabric.plan.forecast import with_engine
 from fabric.plan.limits import check_limits
 from fabric.plan.plan import Plan, make_plan
 from fabric.plan.policies import Policies
@@ -23,7 +25,7 @@ from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job
 from fabric.study import signals
-from fabric.study.execute import Observer, peak_rss_bytes, start_engine
+from fabric.study.execute import Observer, peak_rss_bytes
 from fabric.workload.build import build_program
 
 _POOL_SLOTS = 1024  # samples are many, and most are small
@@ -94,13 +96,16 @@ class ClusterRun:
         kinds = tuple(tuple((each.policy, each.traffic_class) for each in part) for part in (sample.jobs, sample.flows))
         if kinds not in self._mixes:
             self._mixes[kinds] = Policies(sample).mix([])
-        plan = make_plan(sample, fabric, program, self._mixes[kinds])
+        plan = with_engine(make_plan(sample, fabric, program, self._mixes[kinds]))
         if sample.jobs:  # the scheduler's own flows are few and short
             check_limits(sample, plan, budget)
         return self._execute(plan, numbers)
 
     def _execute(self, plan: Plan, numbers: Sequence[int]) -> RunRecord:
-        engine, recorder = start_engine(_renumbered(plan, numbers), self._options, self._observer), Recorder(plan)
+        engine, recorder = (
+            start_engine(_renumbered(plan, numbers), self._options, self._observer.announce),
+            Recorder(plan),
+        )
         cpu_s, wall_s = time.process_time(), time.perf_counter()
         for done in drive(engine):
             recorder.add(*done)

@@ -5,14 +5,13 @@ import sys
 import time
 from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
 
-from fabric.engine.protocol import Engine, EngineOptions, drive
+from fabric.engine.protocol import EngineOptions, drive
+from fabric.engine.start import start_engine
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
 from fabric.inputs.words import printable_lines
 from fabric.plan.forecast import forecast
-from fabric.plan.plan import Plan
 from fabric.plan.prepare import Prepared
 from fabric.results.recorder import Recorder
 from fabric.results.result import Result, result_of
@@ -54,19 +53,13 @@ def peak_rss_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def start_engine(plan: Plan, options: EngineOptions, observer: Observer) -> Engine:
-    """Only the one that runs is imported."""
-    engine = getattr(import_module(f"fabric.engine.{plan.engine}.engine"), f"{plan.engine.title()}Engine")
-    return engine(plan, options, observer.announce)
-
-
 def execute(prepared: Prepared, options: EngineOptions, observer: Observer, setup_cpu_s: float = 0.0) -> Result:
     """`setup_cpu_s` is what preparing it took. Ctrl-C gives a result whose status is "interrupted"."""
     plan, started_cpu_s = prepared.plan, time.process_time()
     with signals.prompt():
         for notice in filter(None, [*(f"Warning: {each}" for each in plan.warnings), forecast(plan)]):
             observer.announce(notice)
-        engine, recorder = start_engine(plan, options, observer), Recorder(plan)
+        engine, recorder = start_engine(plan, options, observer.announce), Recorder(plan)
     engine_cpu_s, engine_wall_s = time.process_time(), time.perf_counter()
     with signals.deferred():  # so that the engine stops between slices, in one piece
         signals.note_work()

@@ -20,7 +20,12 @@ class Collector:
         self, arrays: dict[str, np.ndarray], pools: Pools, inspect: Callable[[int, np.ndarray], None] | None = None
     ) -> None:
         self._arrays, self._pools, self._inspect = arrays, pools, inspect
-        self.last_done_ps = 0
+        self._last_done_ps = 0
+
+    @property
+    def end_ps(self) -> int:
+        """Of the last that was collected, or of a timeline's last rank."""
+        return max(self._last_done_ps, int(self._arrays["handover"]["done_ps"][0]))
 
     def collect(self) -> Done:
         """Take those that are done out of their pools."""
@@ -40,7 +45,7 @@ class Collector:
             self._inspect(pool, slots)
         table["phase"][slots] = UNUSED
         self._pools.release(pool, slots)
-        self.last_done_ps = max(self.last_done_ps, int(done[ended].max(initial=0)))
+        self._last_done_ps = max(self._last_done_ps, int(done[ended].max(initial=0)))
         return done
 
 

@@ -1,4 +1,4 @@
-"""What the flow engine says of itself in a summary: what it cannot see, and the short cuts that it took."""
+"""What the flow engine says of itself in a summary: what it cannot see, and whether it folded a torus."""
 
 from fabric.plan.plan import Plan
 
@@ -22,12 +22,8 @@ def blind_spots(plan: Plan) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def short_cuts(copies: int, replays: int) -> list[str]:
-    notes = {
-        f"The torus is symmetric, so one host in {copies:,} was simulated, and its messages stand for the others'": (
-            copies > 1
-        ),
-        f"Collectives that share no link with anything, {replays:,} here, took a time that was found once. In the "
-        "statistics and the table, their messages are copies of those that were simulated then": replays,
-    }
-    return [f'{note}; output.max_rows = "all" simulates every one.' for note, applies in notes.items() if applies]
+def note_on_fold(copies: int) -> list[str]:
+    return [
+        f"The torus is symmetric, so one host in {copies:,} was simulated, and its messages stand for the others'; "
+        'output.max_rows = "all" simulates every one.'
+    ] * (copies > 1)

@@ -5,25 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from fabric.engine.core.collecting import Collector, is_in_fabric, open_collectives, open_messages
+from fabric.engine.core.collecting import Collector, open_collectives, open_messages
 from fabric.engine.core.diagnosis import OUT_OF_TIME, can_never_finish, explain_stalls
 from fabric.engine.core.faults import Faults
 from fabric.engine.core.pools import Pools, grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.core.slots import RESERVE_SLOTS
-from fabric.engine.flow.assumptions import blind_spots, short_cuts
+from fabric.engine.flow.assumptions import blind_spots, note_on_fold
 from fabric.engine.flow.bundles import find_bundles
 from fabric.engine.flow.layout import FlowBins, first_slots, lay_out, rows_per_slot
 from fabric.engine.flow.maxmin.state import Sharing
-from fabric.engine.flow.memoize import ReplaySamples, replay_tables, sampled_messages
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
 from fabric.engine.flow.symmetry import fold
 from fabric.engine.outcome import PORT_COUNTERS, Outcome, Totals
 from fabric.engine.protocol import Announce, Done, EngineOptions, share_of_run
 from fabric.inputs.units import LAST_PS, PS_PER_S
-from fabric.jit.records import NEVER, concatenate
+from fabric.jit.records import NEVER
 from fabric.plan.plan import Plan
-from fabric.plan.short_cuts import count_copies, find_repeated
+from fabric.plan.short_cuts import count_copies
 from fabric.topology.faults import Condition
 
 _UNSEEN = ("retransmits", "timeouts", "discarded_packets", "cnps", "in_flight_packets")
@@ -31,7 +30,7 @@ _USUAL_CROSSINGS = 12
 
 
 class FlowEngine:
-    """An `Engine`. It runs on one thread, whatever the options say."""
+    """An `Engine`, and a timeline's `Sampler`. It runs on one thread, whatever the options say."""
 
     def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None:
         self._plan, self._options = plan, options
@@ -45,9 +44,6 @@ class FlowEngine:
         if self._fold:
             arrays |= {"twin_links": self._fold.links, "twin_ops": self._fold.ops}
             self._bins.watch(np.unique(self._fold.ranks))
-        elif repeated := find_repeated(plan):
-            arrays |= replay_tables(plan.program, repeated)
-        self._replay_samples = ReplaySamples(arrays) if len(arrays["repeated"]) else None
         self._pools = Pools(arrays, rows_per_slot(), 1)
         arrays["free_lists"] = self._pools.free_lists[0]
         self._pools.refill(first_slots(plan, self._copies, options.pool_slots))
@@ -68,10 +64,18 @@ class FlowEngine:
     def share_done(self) -> float:
         return share_of_run(self._plan, int(self._run["sent_bytes"]) * self._copies, self.now_ps)
 
+    @property
+    def next_fault_ps(self) -> int:
+        return self._faults.next_ps
+
+    @property
+    def is_at_fault(self) -> bool:
+        return self.next_fault_ps <= self.now_ps
+
     def advance(self) -> Done:
         run = self._run
-        if self._faults.next_ps <= self.now_ps:
-            self._apply_fault()
+        if self.is_at_fault:
+            self.apply_fault()
         self._bins.reach(int(run["next_ps"]))
         self._run_slice(min(self._faults.next_ps, self._plan.stop_ps), self._options.slice_events)
         self.is_over = self._is_finished() or self.now_ps >= self._plan.stop_ps or run["next_ps"] >= LAST_PS
@@ -89,15 +93,13 @@ class FlowEngine:
 
     def _unfolded(self, messages: np.ndarray, spans: np.ndarray) -> Done:
         self._messages += len(messages)
-        if self._replay_samples and len(messages):
-            self._replay_samples.add(messages)
         return messages, self._fold.spans(spans) if self._fold and len(spans) else spans
 
     def outcome(self) -> Outcome:
         arrays, run = self.arrays, self._run
         status, waiting, end_ps = self._verdict()
         end_ps = max(end_ps, self._plan.program.start_ps)
-        if run["senders"] or run["replays"]:
+        if run["senders"]:
             self._run_slice(self.now_ps, 0)  # which only counts what has been sent
         self._bins.reach(end_ps)
         arrays["ports"]["sent_bytes"] = sent_bytes = self._by_port(self._bins.sent_bytes())
@@ -105,23 +107,18 @@ class FlowEngine:
         series.ports["sent_bytes"] = self._by_port(series.ports["sent_bytes"])
         payload_bytes = arrays["streams"]["payload_bytes"]
         left_open = open_messages(arrays, payload_bytes)
-        samples = sampled_messages(arrays, end_ps)
-        nvlink_samples = samples.compress(~is_in_fabric(arrays["homes"], samples))
         nvlink_sent_bytes = int(arrays["status"]["nvlink_bytes"][0])
         nvlink_bytes = self._delivered_bytes(nvlink_sent_bytes, True)
         packets = dict.fromkeys(("sent_packets", "delivered_packets"), int(run["sent_packets"]))
         outcome = Outcome(
+            "flow",
             status,
             waiting,
             end_ps,
-            open_messages=concatenate([left_open, samples]),
+            open_messages=left_open,
             open_collectives=open_collectives(arrays),
             delivered_bytes=nvlink_bytes + self._delivered_bytes(int(run["sent_bytes"]) - nvlink_sent_bytes, False),
-            on_nvlink=Totals(
-                nvlink_bytes,
-                int(run["replayed_nvlink_messages"]) - len(nvlink_samples),
-                int(run["replayed_nvlink_bytes"] - nvlink_samples["size_bytes"].sum()),
-            ),
+            on_nvlink=Totals(nvlink_bytes),
             acked_bytes=np.bincount(arrays["senders"]["rank"], payload_bytes, len(self._plan.program.ranks)),
             counters={"data_packet_hops": int(run["data_packet_hops"])} | packets | dict.fromkeys(_UNSEEN, 0),
             ports=dict.fromkeys(PORT_COUNTERS, np.zeros(len(sent_bytes), np.int64))
@@ -132,10 +129,7 @@ class FlowEngine:
                 "busy_ps": np.minimum(self._faults.busy_ps, end_ps - self._plan.program.start_ps),
             },
             series=series,
-            notes=blind_spots(self._plan) + short_cuts(self._copies, int(run["replays"])),
-            unlisted_messages=int(run["replayed_messages"]) - len(samples),
-            unlisted_bytes=int(run["replayed_bytes"] - samples["size_bytes"].sum()),
-            repeats=self._replay_samples.repeats(samples) if self._replay_samples and run["replays"] else None,
+            notes=blind_spots(self._plan) + note_on_fold(self._copies),
         )
         if not self._fold:
             return outcome
@@ -165,7 +159,7 @@ class FlowEngine:
         }
         grow(arrays, {name: 2 * int(rows) for name, rows in wanted.items() if rows > len(arrays[name])})
 
-    def _apply_fault(self) -> None:
+    def apply_fault(self) -> None:
         def set_condition(port: int, condition: Condition) -> None:
             self._is_down[port] = condition.is_down
             self._intake_ps_per_byte[port] = 8 * PS_PER_S / (condition.receive_bps or math.inf)
@@ -182,7 +176,7 @@ class FlowEngine:
 
     def _verdict(self) -> tuple[str, list[str], int]:
         if self._is_finished():
-            return "completed", [], self._collector.last_done_ps
+            return "completed", [], self._collector.end_ps
         if not self.is_over:
             return "interrupted", [], self.now_ps
         if self.now_ps >= self._plan.stop_ps:

@@ -6,11 +6,11 @@ import numpy as np
 
 from fabric.engine.core.bins import Bins
 from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS, Status
+from fabric.engine.core.heap import Entry
 from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
 from fabric.engine.core.slots import RESERVE_SLOTS
 from fabric.engine.core.state import PacketEvent
 from fabric.engine.flow.bundles import Bundles
-from fabric.engine.core.heap import Entry
 from fabric.engine.flow.maxmin.state import Crossing, Flow, Link, Progress
 from fabric.engine.flow.state import Flows, Run, Stream, Visit, Wire
 from fabric.inputs.units import PS_PER_S
@@ -49,12 +49,12 @@ def lay_out(plan: Plan, bundles: Bundles | None) -> Arrays:
     arrays |= {name: np.zeros(0, np.int32) for name in ("sending", "new_flows", "changed_flows")}
     arrays |= {"touched_links": np.zeros(links, np.int32), "node_shares": np.zeros(fabric.nodes)}
     arrays["wires"]["rate_bps"] = arrays["links"]["capacity_bps"] = rates_bps
-    arrays["run"] = _run(plan, links)
+    arrays["run"], arrays["statuses"] = _run(plan, links), arrays["status"]
     if bundles:
         arrays |= {"twin_links": bundles.links, "twin_nodes": bundles.nodes}
         arrays |= {"visits": new_table(Visit, 2 * fabric.nodes), "search_links": np.zeros(2 * fabric.nodes, np.int32)}
         arrays["wires"]["joins_switches"][: len(ports)] = np.minimum(ports.node, ports.peer_node) >= fabric.hosts
-    for name, member in fields_of(Flows).items():  # the tables of short cuts, until one is taken
+    for name, member in fields_of(Flows).items():  # those of a fold or of bundles, where there are none
         if name not in arrays:
             arrays[name] = np.zeros(0, dtype_of(get_args(member)[0]))
     return arrays
@@ -83,7 +83,6 @@ def _run(plan: Plan, links: int) -> np.ndarray:
     run["now_ps"] = run["last_event_ps"] = run["next_ps"] = plan.program.start_ps
     run["first_interface"], run["first_window"], run["splits"] = len(fabric.ports), links, plan.splits_paths
     run["has_faults"] = bool(plan.paths.timeline)
-    run["warmup_ps"] = plan.warmup_ps
     run["adapts"] = plan.routing.adapts
     run["ack_share"] = wires.ack_bytes / wires.full_packet_bytes / plan.transport.ack_every
     longest = 2 * fabric.nodes if plan.paths.rerouted or plan.paths.pins_at.any() else 2 * fabric.longest_path + 8

@@ -1,20 +1,17 @@
 """What the flow engine adds to the core's state."""
 
-from fabric.engine.core.executor.state import Message
-from fabric.engine.core.state import Core
 from fabric.engine.core.heap import Entry
-from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment
+from fabric.engine.core.state import Core
+from fabric.jit.records import Record, Table, f64, flag, i32, i64, link
 
 # Kinds of event. Their subjects are, in turn: a host, a connection, a link twice, a connection twice, a message twice.
 ALARM, READY, WINDOW_FULL, DRAINED, STOP, ADAPTATION, ARRIVAL, ACKNOWLEDGEMENT = range(8)
 KIND_BITS = 3
-SAMPLES_PER_EDGE = 8
 
 
 class Run(Record):
     now_ps: i64
     last_event_ps: i64
-    warmup_ps: i64
     stop_ps: i64  # no event runs from here on, until Python moves it
     until_ps: i64  # the series have bins before this
     next_ps: i64  # where a slice that needed more would have gone on
@@ -43,12 +40,6 @@ class Run(Record):
     sent_bytes: i64  # of payload
     sent_packets: i64
     data_packet_hops: i64
-    replayed_messages: i64
-    replayed_bytes: i64
-    replayed_nvlink_messages: i64  # of those; likewise the next
-    replayed_nvlink_bytes: i64
-    replays: i64
-    surveyed: i64  # of `edges`
 
 
 class Wire(Record):
@@ -112,65 +103,6 @@ class Stream(Record):
     adapts_ps: i64  # when it next tries; set as it is traced
 
 
-class RepeatedCollective(Record):
-    """A collective that a group repeats, on links that nothing else uses."""
-
-    first_entry_ps: i64  # to the one that is being entered; a reducer's does not count, as it is always waiting
-    start_ps: i64  # when the last member entered the latest
-    skew_ps: i64  # and how long after the first
-    ideal_ps: i64  # the latest ideal clock that a member has entered with
-    first_start_ps: moment
-    warmup_replays: i64  # that began in the warmup
-    simulated_iteration: i64  # with the next, the latest that was not a replay
-    simulated_at: link  # in `members`
-    group: i32
-    first_timing: i32
-    members: i32  # with the reducers
-    entered: i32
-    left: i32
-    ring_at: link  # in `members`, if it is a ring so long that its time is worked out beforehand
-    is_only_traffic: flag  # of the run; any other lies in one server
-    is_cached: flag
-    is_replayed: flag  # the latest
-
-
-class CachedTiming(Record):
-    """One member's part in a repeated collective."""
-
-    duration_ps: i64  # from the collective's start
-    messages: i64
-    size_bytes: i64
-    nvlink_messages: i64
-    nvlink_bytes: i64
-    packets: i64
-    packet_hops: i64
-    replays: i64  # that have ended
-    counted: f64  # replays, or parts of one, that are in the series
-    start_ps: i64  # of the replay, if `is_running`
-    rank: i32
-    first_load: link  # a list of crossings, whose shares are bytes, and whose `flow` is 1 for those of ACKs
-    has_loads: flag
-    is_running: flag
-
-
-class Edge(Record):
-    """One member's connection in a long ring. Times count from the ring's start."""
-
-    posted_ps: i64
-    drained_ps: i64
-    arrived_ps: i64
-    # Of a chunk; and of one that is a byte longer.
-    wire_ps: i64
-    lag_ps: i64
-    longer_wire_ps: i64
-    longer_lag_ps: i64
-    longer_chunks: i32
-    first_chunk: i32
-    repeated: i32
-    member: i32
-    connection: i32
-
-
 class Flows(Core):
     run: Run
     event_queue: Table[Entry]
@@ -180,17 +112,6 @@ class Flows(Core):
     node_shares: Table[f64]  # zeros, but while a path is being split
     visits: Table[Visit]  # two for each node: before a sidestep, and after
     search_links: Table[i32]  # the path so far
-
-    # See `memoize.py`. All are empty if there are none.
-    repeated: Table[RepeatedCollective]
-    timings: Table[CachedTiming]
-    edges: Table[Edge]
-    ring_samples: Table[Message]  # by edge
-    repeated_at: Table[i32]  # by an op's `members_at`
-    lone_groups: Table[i32]  # by rank, or none
-    lone_queue_pairs: Table[i32]  # by group
-    overlaps: Table[flag]  # by group: two of its collectives may run at once
-    awaited: Table[i32]  # by op of one rank, while that is being found out
 
     # What is simulated in each one's place: links and ops in a fold (`symmetry.py`), links and nodes in `bundles.py`.
     twin_links: Table[i32]

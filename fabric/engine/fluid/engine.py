@@ -11,7 +11,7 @@ from fabric.engine.fluid.period import FluidPeriod
 from fabric.engine.fluid.suitability import choose_step_ps, find_obstacle, is_recovering, is_thin, settledness
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.engine import PacketEngine
-from fabric.engine.protocol import Announce, Done, EngineOptions
+from fabric.engine.protocol import Announce, Done, EngineOptions, hops_to_check
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.jit.records import NEVER
 from fabric.plan.plan import Plan
@@ -39,7 +39,7 @@ class FluidEngine:
         self.obstacle = find_obstacle(plan, self.step_ps)
         self._kernels = None if self.obstacle else Kernels("fluid", _ENTRY_MODULE, [state.Fluid], announce)
         self._fluid: FluidPeriod | None = None
-        self.skipped_hops, self.first_skip_ps, self._wanted_hops = 0, NEVER, _REVIEW_HOPS
+        self.skipped_hops, self._first_skip_ps, self._wanted_hops = 0, NEVER, _REVIEW_HOPS
         self._start_period(plan.program.start_ps)
 
     @property
@@ -78,7 +78,21 @@ class FluidEngine:
     def figures(self, outcome: Outcome) -> dict[str, Any]:
         """Its part of the summary. The fluid has no samples to judge itself by, so its error is the benchmark's."""
         share = self.skipped_hops / max(outcome.counters["data_packet_hops"], 1)
-        return {"skipped_share": share, "error": _ERROR * share, "samples": 0, "measured_spans_s": None}
+        return {
+            "skipped_share": share,
+            "error": _ERROR * share,
+            "job_errors": [_ERROR * share] * len(self._plan.program.jobs),
+            "samples": 0,
+            "measured_spans_s": None,
+        }
+
+    def check_until_ps(self, outcome: Outcome) -> int:
+        """The end of the slice that a check runs."""
+        series, hops = outcome.series, outcome.counters["data_packet_hops"]
+        sent_bytes = np.cumsum(series.ports["sent_bytes"].sum(axis=1))
+        before_bytes = sent_bytes[min((self._first_skip_ps - series.start_ps) // series.bin_ps, len(sent_bytes) - 1)]
+        bins = int(np.searchsorted(sent_bytes, before_bytes + hops_to_check(hops) / hops * sent_bytes[-1])) + 1
+        return series.start_ps + bins * series.bin_ps
 
     @property
     def _hops(self) -> int:
@@ -128,7 +142,7 @@ class FluidEngine:
         if fluid.stepper["task"] == state.TAKING_OVER:
             self.obstacle = _LASTING_OBSTACLES.get(int(fluid.stepper["verdict"]))
             return False
-        self._fluid, self.first_skip_ps = fluid, min(self.first_skip_ps, now_ps)
+        self._fluid, self._first_skip_ps = fluid, min(self._first_skip_ps, now_ps)
         while bins.width_ps < self.step_ps:
             bins.reach(now_ps + 2 * (bins.until_ps - self._plan.program.start_ps))
         packets.keeps_slots = True

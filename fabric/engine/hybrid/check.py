@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fabric.engine.hybrid.method import Method, choose_method
+from fabric.engine.fluid.engine import FluidEngine
+from fabric.engine.hybrid.method import Method
 from fabric.engine.outcome import Outcome
 from fabric.engine.packet.engine import PacketEngine
 from fabric.engine.protocol import Announce, Engine, EngineOptions, drive
+from fabric.engine.timeline.engine import TimelineEngine
 from fabric.inputs.units import PS_PER_S, format_time
 from fabric.jit.records import NONE
 from fabric.plan.plan import Plan
-
-_SHARE, _FEWEST_HOPS = 0.1, 10**7
 
 
 class _Slice(NamedTuple):
@@ -25,24 +25,24 @@ class _Slice(NamedTuple):
 
 
 def check(
-    plan: Plan, options: EngineOptions, announce: Announce, outcome: Outcome, first_fluid_ps: int
+    plan: Plan, options: EngineOptions, announce: Announce, outcome: Outcome, method: Method
 ) -> Generator[None, None, dict[str, Any]]:
-    """Yields after each slice. Only the start will do: elsewhere, packets would begin from what the fluid had left."""
-    series = outcome.series
-    sent_bytes = np.cumsum(series.ports["sent_bytes"].sum(axis=1))
-    before_bytes = sent_bytes[min((first_fluid_ps - series.start_ps) // series.bin_ps, len(sent_bytes) - 1)]
-    share = max(_SHARE, _FEWEST_HOPS / outcome.counters["data_packet_hops"])
-    bins = int(np.searchsorted(sent_bytes, before_bytes + share * sent_bytes[-1])) + 1
-    if bins < len(sent_bytes):
-        plan = replace(plan, duration_ps=series.start_ps + bins * series.bin_ps)
+    """Yields after each slice. Only the start will do: elsewhere, packets would begin from what the hybrid had left."""
+    start_ps, end_ps = plan.program.start_ps, method.check_until_ps(outcome)
+    if end_ps < outcome.end_ps:
+        plan = replace(plan, duration_ps=end_ps)
     announce("Checking a slice at packet level.")
-    ours = yield from _run(FluidEngine(plan, options, announce))
+    packets = PacketEngine(plan, options, announce)
+    if isinstance(method, FluidEngine):
+        ours = yield from _run(FluidEngine(plan, options, packets, announce))
+    else:
+        ours = yield from _run(TimelineEngine(plan, packets, announce).start())
     theirs = yield from _run(PacketEngine(plan, options, announce))
     both = ours.collectives_ps.keys() & theirs.collectives_ps.keys()
-    goodputs = [run.delivered_bytes / max(run.end_ps - series.start_ps, 1) for run in (ours, theirs)]
+    goodputs = [run.delivered_bytes / max(run.end_ps - start_ps, 1) for run in (ours, theirs)]
     return {
-        "slice_s": (theirs.end_ps - series.start_ps) / PS_PER_S,
-        "share": float(sent_bytes[min(bins, len(sent_bytes)) - 1] / sent_bytes[-1]),
+        "slice_s": (theirs.end_ps - start_ps) / PS_PER_S,
+        "share": min(ours.delivered_bytes / max(outcome.delivered_bytes, 1), 1.0),
         "goodput_error": _error(*goodputs),
         "mean_fct_error": _error(ours.mean_fct_ps, theirs.mean_fct_ps),
         "collective_time_error": _error(*(sum(run.collectives_ps[key] for key in both) for run in (ours, theirs))),
@@ -63,13 +63,19 @@ def _run(engine: Engine) -> Generator[None, None, _Slice]:
     collectives_ps: dict[tuple[int, int], int] = {}
     for messages, spans in drive(engine):
         yield
-        count += len(messages)
-        total_ps += int((messages["acknowledged_ps"] - messages["posted_ps"]).sum())
+        count, total_ps = count + len(messages), total_ps + _fct_ps(messages).sum()
         spans = spans[spans["op"] != NONE]
         keys = zip(spans["op"].tolist(), spans["iteration"].tolist(), strict=True)
         collectives_ps.update(zip(keys, (spans["end_ps"] - spans["start_ps"]).tolist(), strict=True))
-    end_ps = engine.outcome().end_ps
-    return _Slice(engine.delivered_bytes, end_ps, total_ps / count if count else None, collectives_ps)
+    outcome = engine.outcome()
+    if outcome.repeats:
+        messages, counts = outcome.repeats
+        count, total_ps = count + int(counts.sum()), total_ps + (_fct_ps(messages) * counts).sum()
+    return _Slice(outcome.delivered_bytes, outcome.end_ps, float(total_ps / count) if count else None, collectives_ps)
+
+
+def _fct_ps(messages: np.ndarray) -> np.ndarray:
+    return (messages["acknowledged_ps"] - messages["posted_ps"]).astype(float)
 
 
 def _error(ours: float | None, theirs: float | None) -> float | None:

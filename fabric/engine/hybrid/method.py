@@ -1,14 +1,12 @@
 """Chooses between the timeline and the fluid, by counts alone, and puts the choice into words."""
 
-from typing import Any
-
 from fabric.engine.fluid.engine import FluidEngine
 from fabric.engine.fluid.suitability import choose_step_ps, find_obstacle
 from fabric.engine.packet.engine import PacketEngine
 from fabric.engine.protocol import Announce, EngineOptions
 from fabric.engine.timeline.engine import TimelineEngine
 from fabric.inputs.units import PS_PER_S, format_time
-from fabric.plan.forecast import estimate_hops, forecast_of_hops
+from fabric.plan.forecast import MOST_AUTO_PACKET_HOPS, estimate_hops, forecast_of_hops
 from fabric.plan.plan import Plan
 
 Method = TimelineEngine | FluidEngine
@@ -18,36 +16,34 @@ _FLUID_GAIN = 15
 _OFTEN = 4  # traffic repeats often if it is so many times its fewest samples
 
 
-def choose_method(plan: Plan, options: EngineOptions, announce: Announce) -> Method:
+def choose_method(plan: Plan, options: EngineOptions, announce: Announce) -> Method | PacketEngine:
     """The fluid is just the packet engine wherever it cannot skip."""
     packets, (job_hops, flow_hops) = PacketEngine(plan, options, announce), estimate_hops(plan)
-    has_fluid = not find_obstacle(plan, choose_step_ps(plan))
+    obstacle = find_obstacle(plan, choose_step_ps(plan))
     if job_hops >= max(flow_hops, _FEWEST_HOPS):
         timeline = TimelineEngine(plan, packets, announce)
         costs = timeline.costs
-        whole_hops = min(costs.whole, 2 * job_hops)  # a duration may cut it short
-        is_fluid_better = has_fluid and costs.whole < _OFTEN * costs.repeated and whole_hops < _FLUID_GAIN * costs.most
-        if 2 * costs.least <= whole_hops and not is_fluid_better:
-            how = f"The hybrid engine will simulate at most about {costs.most:.1g} of {costs.whole:.1g} hops as samples"
-            if notice := forecast_of_hops(plan, costs.most + flow_hops, f"{how}, and replay the rest. That"):
-                announce(notice)
+        job_hops = costs.whole if plan.duration_ps is None else min(costs.whole, job_hops)
+        if plan.chooses_engine and job_hops + flow_hops <= MOST_AUTO_PACKET_HOPS:
+            return packets  # its paths are shorter than the plan guessed
+        is_fluid_better = costs.whole < _OFTEN * costs.repeated and job_hops < _FLUID_GAIN * costs.most
+        if 2 * costs.least <= job_hops and (obstacle or plan.sample_hops or not is_fluid_better):
+            samples = (
+                f"The hybrid engine will simulate up to {costs.most:.1g} of about {job_hops:.1g} hops, as samples."
+            )
+            if notice := forecast_of_hops(costs.most, f"{samples} That"):
+                announce(
+                    notice + " Jobs are simulated whole while flows run, which may take far longer." * bool(flow_hops)
+                )
             return timeline.start()
-    how = "Too little repeats to sample. " + ("If a fluid cannot carry its long transfers, this run" * has_fluid or "It")
-    if notice := forecast_of_hops(plan, job_hops + flow_hops, how):
+    subject = "It needs every packet, and" if obstacle else "Unless it can be carried as a fluid, it"
+    if notice := forecast_of_hops(job_hops + flow_hops, f"Too little of this traffic repeats to be sampled. {subject}"):
         announce(notice)
     return FluidEngine(plan, options, packets, announce)
 
 
-def describe(run: Method, figures: dict[str, Any]) -> list[str]:
+def describe_fluid(run: FluidEngine, share: float) -> list[str]:
     """As assumptions of the run."""
-    share = figures["skipped_share"]
-    if isinstance(run, TimelineEngine):
-        return [
-            f"The hybrid engine simulated {1 - share:.2%} of the packets, in {figures['samples']:,} samples, and "
-            f"replayed the rest at the paces that those showed. The makespan is within {figures['error']:.1%}, with 95% "
-            "confidence. Statistics and counters are weighted to stand for all the traffic; series, queues and the "
-            "explained tail show only the samples."
-        ]
     if not share:
         reason = f"it cannot skip with {run.obstacle}" if run.obstacle else "the traffic did not settle for long"
         return [

@@ -180,6 +180,7 @@ class PacketEngine:
         senders, pause_log = arrays["senders"], arrays["pause_log"]
         sent_bytes = np.minimum(senders["fresh_packet"] * arrays["settings"]["mtu_bytes"], senders["end_byte"])
         return Outcome(
+            "packet",
             status,
             waiting,
             end_ps,
@@ -232,7 +233,7 @@ class PacketEngine:
     def _verdict(self) -> tuple[str, list[str], int]:
         next_ps, last_ps = self._clock["next_ps"], self._plan.stop_ps - 1
         if self.is_finished:
-            return "completed", [], max(self._collector.last_done_ps, int(self.arrays["handover"]["done_ps"][0]))
+            return "completed", [], self._collector.end_ps
         if not self.is_over:
             return "interrupted", [], self.now_ps
         has_future = next_ps < NEVER or self._faults.timeline.next_ps < NEVER

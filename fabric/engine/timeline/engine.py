@@ -7,14 +7,14 @@ import numpy as np
 
 from fabric.engine.core.collecting import is_in_fabric
 from fabric.engine.outcome import Outcome, TailData, Totals
-from fabric.engine.protocol import Announce, Done, Engine
+from fabric.engine.protocol import Announce, Done, Engine, hops_to_check
 from fabric.engine.timeline import state
-from fabric.engine.timeline.survey import find_patterns, share_budget, trace_patterns
+from fabric.engine.timeline.budget import share_budget
+from fabric.engine.timeline.survey import find_patterns, foresee_timeouts, trace_patterns
 from fabric.engine.timeline.tables import Tables
 from fabric.engine.timeline.weights import ReplayedTraffic, SampledMessages
 from fabric.inputs.units import PS_PER_S
-from fabric.jit.records import NONE, Arrays, new_table
-from fabric.plan.forecast import MOST_AUTO_PACKET_HOPS
+from fabric.jit.records import Arrays, new_table
 from fabric.plan.plan import Plan
 from fabric.workload.trace import Kind
 
@@ -43,7 +43,7 @@ class TimelineEngine:
         self._plan, self._sampler, self._handover = plan, sampler, sampler.arrays["handover"][0]
         self._tables = tables = Tables(plan, sampler.arrays, announce)
         find_patterns(plan, tables)
-        self.costs = share_budget(tables, plan.sample_hops, 0 if plan.sample_hops else MOST_AUTO_PACKET_HOPS)
+        self.costs = share_budget(plan, tables)
         self._messages = SampledMessages(tables, len(plan.program.ops) - len(plan.program.flow_tags))
         self._traffic = ReplayedTraffic(tables, sampler.arrays["ports"])
         self._part_bytes = np.zeros(2)  # that samples of a share have delivered: in all, and on NVLink
@@ -59,7 +59,10 @@ class TimelineEngine:
         tables.progress["next_fault_ps"], self._handover["now_ps"] = self._sampler.next_fault_ps, program.start_ps
         tallies = len(tables["counted"])
         tables.set_margins(vertices=0, edges=0, finishes=members, tallies=tallies, done_spans=members)
+        tables.progress["unchecked_hops"] = hops_to_check(self.costs.whole)
+        self._foresee_timeouts()
         tables.run(state.START, ranks)
+        self._handover["window_ps"], self._handover["next_ps"] = 1, program.start_ps
         return self
 
     @property
@@ -74,8 +77,10 @@ class TimelineEngine:
     def share_done(self) -> float:
         """Samples take nearly all the time, and most of them come early."""
         patterns, paces = self._tables["patterns"], self._tables["paces"]
-        sampled = min(float(paces["cost"][patterns["pace"]] @ patterns["simulated"]) / self.costs.most, 1)
-        passed = float(paces["cost"][patterns["pace"]] @ (patterns["simulated"] + patterns["replayed"]))
+        simulated, replayed = (
+            float((paces["cost"][patterns["pace"]] * patterns[name]).sum()) for name in ("simulated", "replayed")
+        )
+        sampled, passed = min(simulated / self.costs.most, 1), simulated + replayed
         by_time = self.now_ps / (self._plan.duration_ps or np.inf)
         return 1 - (1 - 0.9 * sampled) * (1 - min(max(passed / self.costs.whole, by_time), 1))
 
@@ -101,30 +106,35 @@ class TimelineEngine:
 
     def _apply_fault(self) -> None:
         """Paths are traced anew, and every pace that it could reach starts over."""
-        tables, paces = self._tables, self._tables["paces"]
+        tables = self._tables
         self._traffic.close_span(self._has_exact_paths())
         self._handover["now_ps"] = max(self._handover["now_ps"], self._sampler.next_fault_ps)
         self._sampler.apply_fault()
         tables.progress["next_fault_ps"] = self._sampler.next_fault_ps
         tables.progress["epoch"] += 1
-        exposed = tables["patterns"]["pace"][~tables["patterns"]["is_sheltered"]]
-        paces["samples"][exposed], paces["spent"][exposed], paces["last_sample"][exposed] = 0, 0, NONE
         tables["links"][:], tables["usages"][:] = new_table(state.Link, 1), 0
         trace_patterns(self._plan, tables)
+        self._foresee_timeouts()
         tables.run(state.RELOAD, len(tables["patterns"]) + 1)
+
+    def _foresee_timeouts(self) -> None:
+        if "loss_rates" in self._sampler.arrays:
+            foresee_timeouts(self._tables, self._sampler.arrays["loss_rates"])
 
     def _has_exact_paths(self) -> bool:
         settings = self._sampler.arrays["settings"][0]
-        return not (self._tables.progress["spreads"] or settings["may_lose"] or settings["telemetry_hops"])
+        if self._plan.engine == "flow":
+            return not self._plan.routing.adapts
+        return not (self._tables["patterns"]["spreads"].any() or settings["may_lose"] or settings["telemetry_hops"])
 
     def outcome(self) -> Outcome:
         tables, own = self._tables, self._sampler.outcome()
         self._handover["now_ps"] = max(self._handover["now_ps"], own.end_ps)
         tables.run(state.CLOSE, len(tables["instances"]))
-        self._traffic.close_span(self._has_exact_paths())
+        self._traffic.close_span(self._has_exact_paths(), None if len(tables["counters"]) else own.ports["sent_bytes"])
         whole, on_nvlink = (self._totals(own, is_local) for is_local in (False, True))
         ports = self._port_totals(own)
-        return replace(
+        outcome = replace(
             own,
             open_messages=self._messages.with_iterations(own.open_messages),
             open_collectives=self._open_collectives(),
@@ -137,19 +147,45 @@ class TimelineEngine:
             ports=ports,
             tail_data=own.tail_data and self._tail_data(own.tail_data),
         )
+        return replace(outcome, notes=[*own.notes, self._describe(outcome)])
+
+    def _describe(self, outcome: Outcome) -> str:
+        figures = self.figures(outcome)
+        return (
+            f"The {self._plan.engine} engine simulated {1 - figures['skipped_share']:.2%} of the traffic, in "
+            f"{figures['samples']:,} samples, and replayed the rest at the paces that those showed. The makespan "
+            f"is within {figures['error']:.1%} of a whole run's, with 95% confidence. Statistics and counters are "
+            "weighted to stand for all the traffic. Series, queues, logs and the explained tail show only the samples."
+            + ' output.max_rows = "all" simulates every one.'
+            * (self._plan.engine == "flow")
+        )
 
     def figures(self, outcome: Outcome) -> dict[str, Any]:
         """Its part of the summary."""
-        makespan_ps = max(outcome.end_ps - self._plan.program.start_ps, 1)
-        error = self._tables.progress["error_ps"] / makespan_ps
-        if self._tables.progress["finished_ranks"] < self._tables.progress["ranks"]:  # of what was done in that time
-            error = self._tables["vertices"]["error_ps"].max() / makespan_ps
+        program, vertices = self._plan.program, self._tables["vertices"]
+        boundaries = vertices[self._tables["boundaries"]["vertex"]]
+        errors_ps, job_errors = [], []
+        for job in program.jobs:
+            own = boundaries[job.first_rank :][: job.ranks]
+            last = own[own["ready_ps"].argmax()]
+            is_done = (own["iteration"] == program.ranks["iterations"][job.first_rank]).all()
+            end_ps = last["ready_ps"] if is_done else outcome.end_ps
+            job_errors.append(float(last["error_ps"] / max(last["ready_ps"] - job.arrival_ps, 1)))
+            # A job that ends near the last could be the last.
+            errors_ps.append(job_errors[-1] * (end_ps - job.arrival_ps) - (outcome.end_ps - end_ps))
         return {
             "skipped_share": self._traffic.hops / max(outcome.counters["data_packet_hops"], 1),
-            "error": float(error),
+            "error": float(max(*errors_ps, 0) / max(outcome.end_ps - program.start_ps, 1)),
+            "job_errors": job_errors,
             "samples": len(self._tables["samples"]),
             "measured_spans_s": self._measured_spans_s(outcome.end_ps),
         }
+
+    def check_until_ps(self, outcome: Outcome) -> int:
+        """The end of the slice that a check runs."""
+        return (
+            int(self._tables.progress["checked_ps"]) if self._tables.progress["unchecked_hops"] <= 0 else outcome.end_ps
+        )
 
     def _totals(self, own: Outcome, is_local: bool) -> Totals:
         """Samples of a share count as the share that they stand for, so that a whole run's totals are exact."""
@@ -163,7 +199,7 @@ class TimelineEngine:
         part_bytes = round(self._part_bytes[int(is_local)])
         if self._tables.progress["finished_ranks"] == self._tables.progress["ranks"]:
             unlisted = patterns["instances"] - np.bincount(samples["pattern"], ~is_part, len(patterns))
-        messages, size_bytes = (round(float(unlisted @ patterns[name])) for name in names)
+        messages, size_bytes = (round(float((unlisted * patterns[name]).sum())) for name in names)
         size_bytes = max(size_bytes, part_bytes) if not is_closed.all() else size_bytes
         delivered_bytes = own.on_nvlink.delivered_bytes if is_local else own.delivered_bytes
         return Totals(delivered_bytes - part_bytes + size_bytes, messages, size_bytes)
@@ -184,13 +220,15 @@ class TimelineEngine:
         """Those that no port counts go with the nearest that one does."""
 
         def growth(*names: str) -> float:
-            return sum(int(ports[name].sum()) for name in names) / max(sum(int(own.ports[name].sum()) for name in names), 1)
+            return sum(int(ports[name].sum()) for name in names) / max(
+                sum(int(own.ports[name].sum()) for name in names), 1
+            )
 
         counters, patterns = own.counters, self._tables["patterns"]
         losses = growth("drops", "trims") or growth("sent_bytes")
         factors = {"retransmits": losses, "timeouts": losses, "discarded_packets": losses, "cnps": growth("cnps_sent")}
         more = {name: round(counters[name] * max(factor - 1, 0)) for name, factor in factors.items()}
-        more["sent_packets"] = round(float(patterns["replayed"] @ patterns["packets"])) + more["retransmits"]
+        more["sent_packets"] = round(float((patterns["replayed"] * patterns["packets"]).sum())) + more["retransmits"]
         more["delivered_packets"] = more["sent_packets"] - more["discarded_packets"]
         more["data_packet_hops"] = round(self._traffic.hops)
         return counters | {name: counters[name] + count for name, count in more.items()}

@@ -13,7 +13,18 @@ from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment,
 # Tasks.
 CONTRACT, SIGN, TRACE, START, RUN, RELOAD, CLOSE = range(7)
 # The tables that grow, as rows of `Timeline.fills`.
-GROWING = ("vertices", "edges", "loads", "instances", "samples", "finishes", "tallies", "done_spans", "events", "finished")
+GROWING = (
+    "vertices",
+    "edges",
+    "loads",
+    "instances",
+    "samples",
+    "finishes",
+    "tallies",
+    "done_spans",
+    "events",
+    "finished",
+)
 VERTICES, EDGES, LOADS, INSTANCES, SAMPLES, FINISHES, TALLIES, DONE_SPANS, EVENTS, FINISHED = range(len(GROWING))
 # Kinds of vertex.
 JOIN, MEMBER, ALONE, BOUNDARY = range(4)
@@ -53,11 +64,12 @@ class Progress(Record):
     last_free_instance: link
     replaying: i64  # instances
 
-    spreads: flag  # a connection's packets take several paths
     levels: i64  # of priority
     row_words: i64  # of a port in `Timeline.port_words`
-    spare_cost: f64  # that samples beyond their pace's allowance may still take
-    error_ps: f64  # of the last rank to finish
+    spare_budget: f64  # in hops, for samples beyond their pace's allowance
+    spare_cost: f64  # what is left of that
+    unchecked_hops: f64  # that are yet to be replayed before the slice that a check would run ends
+    checked_ps: i64  # where it does
 
 
 class Vertex(Record):
@@ -65,6 +77,7 @@ class Vertex(Record):
 
     ready_ps: i64
     ideal_ps: i64
+    compute_ps: i64  # on the longest path to it from the start of the iteration
     error_ps: f64  # half the 95% interval of `ready_ps`
     op: i32  # for a boundary, the rank
     last_edge: i32
@@ -74,6 +87,13 @@ class Vertex(Record):
     iteration: i32
     kind: u8
     is_in: flag  # it has entered its instance, and has not left
+
+
+class Boundary(Record):
+    """By rank."""
+
+    start_ps: i64  # of its iteration
+    vertex: i32
 
 
 class Edge(Record):
@@ -106,7 +126,13 @@ class Exchange(Record):
     last_instance: link
 
 
+class Job(Record):
+    running_ranks: i32
+    has_begun: flag  # to send
+
+
 class Pattern(Record):
+    job: i32
     members_at: i32  # of an example
     members: i32
     reducers: i32
@@ -114,7 +140,9 @@ class Pattern(Record):
     level: i32  # of its priority
     is_send: flag
     is_rooted: flag  # some members can finish before others have begun
-    is_sheltered: flag  # no policy, flow or fault reaches its links
+    spreads: flag  # a connection's packets take several paths
+    is_sheltered: flag  # it stays on NVLink, where no flow or fault reaches it
+    has_policy: flag  # whose state carries over from one instance to the next
 
     # One instance's traffic.
     loads_at: i32
@@ -123,6 +151,7 @@ class Pattern(Record):
     size_bytes: f64
     packets: f64
     hops: f64
+    turns: i64  # the fewest of any of its passes
     nvlink_messages: f64
     nvlink_bytes: f64
     bottleneck_ps: f64  # on its busiest link
@@ -133,7 +162,7 @@ class Pattern(Record):
     simulated: f64  # instances, like the next
     replayed: f64
     was_simulated: flag  # its latest, so its connections are warm
-    last_contention: f64  # of its latest
+    is_novel: flag  # its latest was replayed from samples that were taken in other conditions
 
     first_instance: link  # of those that are open
     active: i32  # of those, the ones that all members have entered
@@ -153,12 +182,14 @@ class Load(Record):
     pattern: i32
     previous: i32  # among the port's, while the pattern has an open instance
     next: i32
+    has_data: flag  # and not ACKs alone
 
 
 class Link(Record):
     """By port."""
 
     wanted_until_ps: i64  # a pattern here has lately wanted a sample, so its neighbours are simulated too
+    stamp: i64
     wanting: i32  # such samples under way
     first_load: link
     traced: link  # the load of the pattern that is being traced
@@ -196,12 +227,14 @@ class Instance(Record):
     next_awaiting: link
     state: u8
     is_active: flag
+    is_settled: flag  # on the sample that it replays
 
 
 class Sample(Record):
     opened_ps: i64
     start_ps: i64  # when its last member began
     end_ps: i64
+    skew_ps: i64  # between its first member and its last
     time_ps: f64  # that the whole would have taken
     share: f64
     contended_ps: f64  # as for an instance
@@ -243,13 +276,16 @@ class Pace(Record):
     cost: f64  # of one instance, in hops
     share: f64  # of an instance that a sample runs
     allowance: f64  # instances
+    noisy_allowance: f64  # if its samples scatter
     spent: f64
     instances: f64  # in the whole run
+    timeouts: f64  # that random loss could cause an instance, at most
     is_pooled: flag  # between patterns
 
     last_sample: link
     samples: i32
     running: i32
+    restarts: i32  # at faults, and as other jobs come and go
     last_awaiting: link
     sensitivity: f64  # to contention: 1 is fair sharing, and 0 none
     error: f64  # half the 95% interval of its mean, as a share
@@ -275,12 +311,13 @@ class Timeline(Core):
     vertices: Table[Vertex]
     edges: Table[Edge]
     vertex_of_op: Table[i32]
-    boundaries: Table[i32]  # by rank
+    boundaries: Table[Boundary]
     visits: Table[Visit]
     sources: Table[Source]  # by visit
 
     exchanges: Table[Exchange]
     exchange_at: Table[i32]  # by `members_at`
+    jobs: Table[Job]
     patterns: Table[Pattern]
     paces: Table[Pace]
     loads: Table[Load]

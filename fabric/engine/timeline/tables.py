@@ -84,8 +84,8 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
     progress = new_table(state.Progress, 1)
     progress["ranks"], progress["levels"], progress["warmup_ps"] = is_job.sum(), levels, plan.warmup_ps
     progress["row_words"] = len(port_words) // max(ports, 1)
-    may_choose = engine_arrays["settings"]["chooses_path"][0]
-    progress["spreads"] = plan.routing.is_per_packet or plan.routing.has_flowlets or may_choose
+    jobs = new_table(state.Job, len(program.jobs))
+    jobs["running_ranks"] = [job.ranks for job in program.jobs]
     empty = _GROWING | {"exchanges": state.Exchange, "patterns": state.Pattern, "paces": state.Pace}
     return (
         {name: new_table(record, 0) for name, record in empty.items()}
@@ -96,10 +96,11 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
             "counters": counters,
             "counted": np.zeros(ports * (len(counters) + 1), np.int64),
             "progress": progress,
+            "jobs": jobs,
             "fills": new_table(state.Fill, len(state.GROWING)),
             "flow_starts_ps": np.append(np.sort(program.ranks["start_ps"][~is_job]), NEVER),
             "vertex_of_op": np.zeros(len(program.ops), np.int32),
-            "boundaries": np.zeros(len(program.ranks), np.int32),
+            "boundaries": new_table(state.Boundary, len(program.ranks)),
             "visits": new_table(state.Visit, visits),
             "sources": new_table(state.Source, visits * state.MOST_SOURCES),
             "exchange_at": np.zeros(len(program.members), np.int32),
@@ -115,6 +116,6 @@ def _counters(engine_arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
         return new_table(state.Counter, 0), np.zeros(0, np.int64)
     rows, names = engine_arrays["counters"], COUNTERS + PEER_COUNTERS
     counters = new_table(state.Counter, len(names))
-    counters["word"] = [(rows.dtype.fields or {})[name][1] // WORD_BYTES for name in names]
+    counters["word"] = [dict(rows.dtype.fields or ())[name][1] // WORD_BYTES for name in names]
     counters["is_at_peer"] = np.isin(names, PEER_COUNTERS)
     return counters, rows.view(np.int64)

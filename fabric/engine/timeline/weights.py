@@ -1,5 +1,7 @@
 """Makes results whole: what a sample measured stands for the instances that replayed it too."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from fabric.engine.core.executor.state import Message
@@ -7,6 +9,8 @@ from fabric.engine.core.hashing import mix_all
 from fabric.engine.outcome import Repeats
 from fabric.engine.timeline.tables import COUNTERS, PEER_COUNTERS, Tables
 from fabric.jit.records import NONE, concatenate, new_table
+
+Rows = TypeVar("Rows", np.ndarray, dict[str, np.ndarray])
 
 _MOST_KEPT = 500_000
 _IDENTITY = ("op", "iteration", "target_step", "dst", "target_pass")
@@ -36,7 +40,7 @@ class SampledMessages:
         if sum(map(len, self._held)) > 2 * _MOST_KEPT:
             self._thin()
 
-    def with_iterations(self, rows: np.ndarray) -> np.ndarray:
+    def with_iterations(self, rows: Rows) -> Rows:
         is_own = rows["op"] < self._job_ops
         rows["iteration"][is_own] = self._tables["samples"]["iteration"][rows["iteration"][is_own]]
         return rows
@@ -86,14 +90,17 @@ class ReplayedTraffic:
         self.sent_bytes, self.busy_ps, self.hops = np.zeros(len(ports)), np.zeros(len(ports)), 0.0
         self._replayed, self._first_sample = np.zeros(len(tables["patterns"])), 0
 
-    def close_span(self, is_exact: bool) -> None:
-        """Call before a fault, and at the end. Unless traced paths are exact, the samples' own bytes correct them."""
+    def close_span(self, is_exact: bool, sampled_bytes: np.ndarray | None = None) -> None:
+        """Call before a fault, and at the end. Unless traced paths are exact, the samples' own bytes correct them.
+
+        Those are tallied, or given by port for an engine that keeps no counters as it goes.
+        """
         patterns, loads = self._tables["patterns"], self._tables["loads"]
         replayed, self._replayed = patterns["replayed"] - self._replayed, patterns["replayed"].copy()
-        sent_bytes = self._by_port(loads, replayed) * (1 if is_exact else self._corrections())
+        sent_bytes = self._by_port(loads, replayed) * (1 if is_exact else self._corrections(sampled_bytes))
         self.sent_bytes += sent_bytes
         self.busy_ps += sent_bytes * self._ports["ps_per_byte"]
-        self.hops += float(replayed @ patterns["hops"])
+        self.hops += float((replayed * patterns["hops"]).sum())
         self._first_sample = len(self._tables["samples"])
 
     def counters(self) -> dict[str, np.ndarray]:
@@ -101,13 +108,14 @@ class ReplayedTraffic:
         names = (COUNTERS + PEER_COUNTERS)[: len(self._tables["counters"])]
         return dict(zip(names, self._tallied(self._tables["samples"]["weight"])[1:], strict=True))
 
-    def _corrections(self) -> np.ndarray:
+    def _corrections(self, sampled_bytes: np.ndarray | None) -> np.ndarray:
         samples, patterns = self._tables["samples"], self._tables["patterns"]
         counts = (samples["tallies"] > 0) & (samples["finished"] == patterns["members"][samples["pattern"]])
         counts[: self._first_sample] = False
         shares = np.bincount(samples["pattern"], samples["share"] * counts, len(patterns))
         traced_bytes = self._by_port(self._tables["loads"], shares)
-        return np.divide(self._tallied(counts)[0], traced_bytes, out=np.ones(len(traced_bytes)), where=traced_bytes > 0)
+        sampled_bytes = self._tallied(counts)[0] if sampled_bytes is None else sampled_bytes
+        return np.divide(sampled_bytes, traced_bytes, out=np.ones(len(traced_bytes)), where=traced_bytes > 0)
 
     def _by_port(self, loads: np.ndarray, instances: np.ndarray) -> np.ndarray:
         return np.bincount(loads["port"], loads["wire_bytes"] * instances[loads["pattern"]], len(self._ports))

@@ -138,7 +138,11 @@ class _Batch:
 
     def _result(self, case: Case, outcome: Result | Path | str) -> Result:
         if isinstance(outcome, str):
-            about = {"name": case.scenario.name, "engine": case.scenario.engine, "policy": case.policy}
+            about = {
+                "name": case.scenario.name,
+                "engine": case.scenario.engine.replace("auto", "packet"),
+                "policy": case.policy,
+            }
             failure = {"status": "failed", "error": outcome, **about, "seed": case.scenario.seed}
             return FailedResult({"format_version": FORMAT_VERSION} | failure | case.labels)
         if isinstance(outcome, Path):

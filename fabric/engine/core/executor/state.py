@@ -40,7 +40,7 @@ class Handover(Record):
     address: i64  # of the timeline's code, which takes `Work.timeline`; 0 if there is none
     earliest_ps: i64  # at which an op can still start
     until_ps: i64  # the timeline runs its events before this
-    window_ps: i64  # and not past the end of a window in which it starts an op
+    window_ps: i64  # and not past the end of a window in which it starts an op; 1 for an engine with none
     window_start_ps: i64  # of any one
     next_ps: moment  # its next event
     now_ps: i64  # its latest

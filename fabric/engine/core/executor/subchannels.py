@@ -22,7 +22,7 @@ def enter_pass(work: Work, index: int, subchannel: Subchannel, at: int, lap: int
         subchannel.pieces = count_pieces(work, op, subchannel)
         keep_share(work, op, subchannel, 1 - work.op_states[index].skipped_parts / OP_PARTS)
         adopt_early(work, index, subchannel)
-        _enter_step(work, index, subchannel, -1 if _slots(work.passes[at], work.protocols[op.protocol]) else 0)
+        _enter_step(work, index, subchannel, -1 if slots_of(work.passes[at], work.protocols[op.protocol]) else 0)
 
 
 @kernel
@@ -48,14 +48,14 @@ def advance_subchannel(work: Work, index: int, subchannel: Subchannel, now: int)
 
 
 @inline
-def _slots(leg: Pass, protocol: Protocol) -> int:
+def slots_of(leg: Pass, protocol: Protocol) -> int:
     return protocol.slots if leg.is_pipelined else 0
 
 
 @kernel
 def _enter_step(work: Work, index: int, subchannel: Subchannel, step: int) -> None:
     leg, protocol = work.passes[subchannel.at], work.protocols[work.ops[index].protocol]
-    slots, taken = _slots(leg, protocol), step - lag_of(leg, protocol, subchannel)
+    slots, taken = slots_of(leg, protocol), step - lag_of(leg, protocol, subchannel)
     sends = leg.targets if 0 <= step < subchannel.run_pieces else 0
     clears = slots > 0 and (step < 0 or 0 <= taken < subchannel.run_pieces - slots)
     subchannel.step, subchannel.has_worked = step, False
@@ -103,7 +103,7 @@ def _post(work: Work, index: int, subchannel: Subchannel, now: int) -> int:
         message.phase, message.channel, step = OPEN, leg.channel, subchannel.step + lag_of(leg, protocol, subchannel)
     else:
         message.size_bytes, message.phase = 0, CLEAR_TO_SEND
-        message.channel = CLEAR_TO_SEND_CHANNEL - leg.channel % CLEAR_TO_SEND_CHANNELS
+        message.channel = clear_to_send_channel(leg)
         step = 0 if subchannel.step < 0 else subchannel.step - lag_of(leg, protocol, subchannel) + protocol.slots
     message.target_step = step_number(subchannel.lap, step)
     if address(work, op, message, member) and message.phase == OPEN:
@@ -116,6 +116,11 @@ def _post(work: Work, index: int, subchannel: Subchannel, now: int) -> int:
     message.phase = UNUSED
     give(work, MESSAGES, slot)
     return NONE
+
+
+@inline
+def clear_to_send_channel(leg: Pass) -> int:
+    return CLEAR_TO_SEND_CHANNEL - leg.channel % CLEAR_TO_SEND_CHANNELS
 
 
 @inline

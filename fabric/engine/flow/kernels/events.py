@@ -1,16 +1,15 @@
 """Runs events in order. Links are shared anew once an instant's events have all run."""
 
 from fabric.engine.core.alarms import next_alarm_ps, pop_alarm
+from fabric.engine.core.executor.handover import run_timeline, take_started
 from fabric.engine.core.executor.messages import advance_op
-from fabric.engine.core.executor.ranks import start_iteration
+from fabric.engine.core.executor.ranks import is_on_timeline, start_iteration
+from fabric.engine.core.heap import first_key, pop, size_of
 from fabric.engine.core.paths import find_paths
 from fabric.engine.core.slots import RESERVE_SLOTS
-from fabric.engine.core.heap import first_key, pop, size_of
 from fabric.engine.flow.kernels.adaptive import on_adaptation
 from fabric.engine.flow.kernels.event_queue import expect_alarm, schedule
 from fabric.engine.flow.kernels.messages import on_acknowledgement, on_arrival, on_stop, post_message
-from fabric.engine.flow.kernels.replays import advance_repeated, find_overlaps, repeated_of
-from fabric.engine.flow.kernels.rings import survey_edge
 from fabric.engine.flow.kernels.series import count_all_sent, find_bin, pass_time
 from fabric.engine.flow.kernels.streams import (
     is_sharing_due,
@@ -38,8 +37,8 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
         if run.events_left <= 0 or not _has_room(sim, sharing):
             return 1
         run.events_left -= 1
-        if run.surveyed < len(sim.edges):
-            survey_edge(sim, sharing)
+        if sim.handover.last_started != NONE:
+            expect_alarm(sim, take_started(sim))
         elif run.host != NONE:
             _ring_alarm(sim, sharing)
         elif first_key(sim.event_queue) <= run.now_ps:
@@ -47,9 +46,11 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
         elif is_sharing_due(sim, sharing):
             share_links(sim, sharing)
         else:
-            run.next_ps = min(
-                first_key(sim.event_queue), run.stop_ps, run.next_sharing_ps if is_stale(sharing) else NEVER
-            )
+            next_ps = min(first_key(sim.event_queue), run.stop_ps, run.next_sharing_ps if is_stale(sharing) else NEVER)
+            if sim.status.last_finished != NONE or sim.handover.next_ps < min(next_ps, run.until_ps):
+                run_timeline(sim, run.now_ps, min(next_ps, run.until_ps))
+                continue
+            run.next_ps = min(next_ps, sim.handover.next_ps)
             if run.next_ps >= run.until_ps:
                 return 1
             pass_time(sim, sharing, run.next_ps)
@@ -60,7 +61,7 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
 @inline
 def _has_room(sim: Flows, sharing: Sharing) -> bool:
     events = size_of(sim.event_queue) + 2 * len(sim.streams) + sim.settings.hosts + 2 * RESERVE_SLOTS
-    crossings = 2 * (sim.run.crossings + sim.run.spare_crossings)  # a ring's loads are as many again
+    crossings = sim.run.crossings + 2 * sim.run.spare_crossings
     return not sim.status.must_return and events < len(sim.event_queue) and crossings < len(sharing.crossings)
 
 
@@ -97,9 +98,7 @@ def _ring_alarm(sim: Flows, sharing: Sharing) -> None:
         expect_alarm(sim, run.host)
         run.host = NONE
         return
-    op = pop_alarm(sim, run.host)
-    repeated = repeated_of(sim, op)
-    message = advance_op(sim, op, run.now_ps) if repeated == NONE else advance_repeated(sim, sim.repeated[repeated], op)
+    message = advance_op(sim, pop_alarm(sim, run.host), run.now_ps)
     if message != NONE:
         post_message(sim, sharing, message)
 
@@ -125,12 +124,11 @@ def _apply_changes(sim: Flows, sharing: Sharing) -> None:
 
 @inline
 def _start(sim: Flows) -> None:
-    find_overlaps(sim)
     for index in range(len(sim.ranks)):
         rank = sim.ranks[index]
         if len(sim.twin_ops) and sim.twin_ops[rank.first_op] != rank.first_op:
             sim.status.finished_ranks += 1
-        else:
+        elif not is_on_timeline(sim, index):
             start_iteration(sim, index, rank.start_ps)
     for host in range(sim.settings.hosts):
         expect_alarm(sim, host)

@@ -13,7 +13,6 @@ from fabric.engine.core.queue_pairs import (
 )
 from fabric.engine.flow.kernels.event_queue import schedule
 from fabric.engine.flow.kernels.paths import count_wire_bytes, time_message, trace
-from fabric.engine.flow.kernels.replays import cache_loads
 from fabric.engine.flow.kernels.streams import catch_up, foresee, let_fly, ready_ps, start_stream
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ACKNOWLEDGEMENT, READY, STOP, Flows
@@ -100,8 +99,6 @@ def on_acknowledgement(sim: Flows, sharing: Sharing, slot: int) -> None:
         if sim.run.stop_ps < LAST_PS:  # where the next fault may mend it
             schedule(sim, sim.run.stop_ps + sim.streams[message.connection].ack_ps, ACKNOWLEDGEMENT, slot)
         return
-    if len(sim.repeated):
-        cache_loads(sim, sharing, message)
     slot = whole_if_acknowledged(sim, slot)
     if slot == NONE:
         return

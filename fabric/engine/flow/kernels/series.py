@@ -2,7 +2,6 @@
 
 from fabric.engine.core.executor.state import CLEAR_TO_SEND
 from fabric.engine.core.queue_pairs import count_packets
-from fabric.engine.flow.kernels.replays import count_carried, count_replayed
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import Flows, Stream
 from fabric.inputs.units import PS_PER_S
@@ -42,7 +41,7 @@ def count_sent(sim: Flows, sharing: Sharing, connection: int, wire_bytes: int) -
     for at in range(flow.first_crossing, acks_at + stream.ack_crossings):
         crossing = sharing.crossings[at]
         if crossing.link < ports:
-            count_carried(
+            _count_carried(
                 sim, crossing.link, crossing.share * (data_bytes if at < acks_at else ack_bytes), at >= acks_at
             )
     if sender.column != NONE and sim.messages[sender.first_message].phase != CLEAR_TO_SEND:
@@ -52,19 +51,26 @@ def count_sent(sim: Flows, sharing: Sharing, connection: int, wire_bytes: int) -
             cell.lowest_rate_bps = stream.rate_bps
 
 
+@inline
+def _count_carried(sim: Flows, link: int, carried_bytes: float, is_ack: bool) -> None:
+    wire = sim.wires[link]
+    whole_bytes = int(wire.uncounted_bytes + carried_bytes + 0.5)
+    wire.uncounted_bytes += carried_bytes - whole_bytes
+    wire.ack_bytes += carried_bytes * is_ack
+    sim.port_bins[sim.run.bin * len(sim.ports) + link].sent_bytes += whole_bytes
+
+
 @kernel
 def count_all_sent(sim: Flows, sharing: Sharing, time_ps: int) -> None:
     for place in range(sim.run.senders):
         connection = sim.sending[place]
         count_sent(sim, sharing, connection, int(sent_by(sim.streams[connection], time_ps)))
-    for at in range(len(sim.timings)):
-        count_replayed(sim, sharing, sim.timings[at], time_ps)
 
 
 @kernel
 def pass_time(sim: Flows, sharing: Sharing, until_ps: int) -> None:
     run, binning = sim.run, sim.binning
-    while (run.senders or run.replays) and run.bin_end_ps <= until_ps:
+    while run.senders and run.bin_end_ps <= until_ps:
         count_all_sent(sim, sharing, run.bin_end_ps)
         run.bin, run.bin_end_ps = run.bin + 1, run.bin_end_ps + binning.bin_ps
     run.now_ps = until_ps

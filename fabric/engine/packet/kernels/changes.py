@@ -1,6 +1,7 @@
 """Lets ports and hosts know of changes from outside: faults between slices, and a timeline between windows."""
 
 from fabric.engine.core.alarms import bring_forward, next_alarm_ps, set_alarm
+from fabric.engine.core.executor.handover import run_timeline, take_started
 from fabric.engine.core.paths import find_paths
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.engine.packet.kernels.event_queue import ALARM, SIGNAL
@@ -9,7 +10,6 @@ from fabric.engine.packet.kernels.window_queues import defer_reminder
 from fabric.engine.packet.state import FAULT, Sim
 from fabric.jit.kernel import inline, kernel, rare
 from fabric.jit.records import NEVER, NONE
-from fabric.engine.core.executor.handover import run_timeline, take_started
 
 
 @rare

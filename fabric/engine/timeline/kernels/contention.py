@@ -9,7 +9,7 @@ from fabric.engine.timeline.state import FULL_LOAD, REPLAYED, REVIEW, SIMULATED,
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
-_SLIGHT_LOAD = FULL_LOAD // 16  # such as ACKs, which a full link does not hold back in proportion
+_SETTLING = 0.7  # of the way to its first member's finish, a replay's contention is known well enough to pick a sample
 
 
 @kernel
@@ -72,7 +72,7 @@ def _find_contention(sim: Timeline, pattern: Pattern) -> None:
     most = most_seen = FULL_LOAD
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads * (pattern.active > 0)):
         load = sim.loads[at]
-        if load.share > _SLIGHT_LOAD:
+        if load.has_data:
             usage, idle = sim.usages[load.port * sim.progress.levels + pattern.level], load.share
             idle -= int(load.share * pattern.duty)
             most, most_seen = max(most, usage.load + idle), max(most_seen, usage.simulated_load + idle)
@@ -115,10 +115,12 @@ def replay_rate(sim: Timeline, instance: Instance) -> float:
 
 @inline
 def until_next_finish_ps(sim: Timeline, instance: Instance) -> int:
-    """Of a replay that is up to date: until its next member finishes. It is below zero if that is overdue."""
+    """Of a replay that is up to date: until it settles, or its next member finishes. Below zero if that is overdue."""
     sample = sim.samples[instance.sample]
     lead_ps = sample.end_ps - sim.finishes[sample.finishes_at + instance.next_finish].time_ps
-    return round((1 - lead_ps / sample.time_ps - instance.progress) / replay_rate(sim, instance))
+    goal = 1 - lead_ps / sample.time_ps
+    goal = goal if instance.is_settled else instance.progress_before + _SETTLING * (goal - instance.progress_before)
+    return round((goal - instance.progress) / replay_rate(sim, instance))
 
 
 @kernel

@@ -14,7 +14,7 @@ from fabric.jit.records import NONE
 def contract(sim: Timeline, index: int) -> None:
     """Visits are numbered as the rank's ops are, with one more for the end of its iteration."""
     rank, boundary, pending = sim.ranks[index], _new_vertex(sim, BOUNDARY, index), NONE
-    sim.boundaries[index] = boundary
+    sim.boundaries[index].vertex, sim.boundaries[index].start_ps = boundary, rank.start_ps
     for at in range(rank.ops + 1):
         visit = sim.visits[at]
         visit.met, visit.sources, visit.vertex = 0, 0, boundary if at == rank.ops else NONE
@@ -84,6 +84,8 @@ def _add_edges(sim: Timeline, at: int) -> None:
         edge, before = sim.edges[index], sim.vertices[source.vertex]
         edge.delay_ps, edge.target, edge.next, before.last_edge = source.delay_ps, visit.vertex, before.last_edge, index
         before.edges += 1
+        after, from_ps = sim.vertices[visit.vertex], 0 if before.kind == BOUNDARY else before.compute_ps
+        after.compute_ps = max(after.compute_ps, from_ps + source.delay_ps)
         sim.progress.most_edges = max(sim.progress.most_edges, before.edges)
     sim.vertices[visit.vertex].dependencies += visit.sources
     visit.sources = 0

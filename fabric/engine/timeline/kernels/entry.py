@@ -4,13 +4,13 @@ from fabric.engine.timeline.kernels.contention import catch_up, change_load, lin
 from fabric.engine.timeline.kernels.contraction import contract
 from fabric.engine.timeline.kernels.events import expect_flow, pull_all, run_events
 from fabric.engine.timeline.kernels.graph import finish_rank, pass_on
+from fabric.engine.timeline.kernels.paces import restart
 from fabric.engine.timeline.kernels.patterns import sign, trace
 from fabric.engine.timeline.kernels.replays import stop_replay
 from fabric.engine.timeline.kernels.samples import mark_wanted
 from fabric.engine.timeline.state import (
     CLOSE,
     CONTRACT,
-    INSTANCES,
     RELOAD,
     REPLAYED,
     RUN,
@@ -64,7 +64,7 @@ def _start_rank(sim: Timeline, index: int) -> None:
     if sim.ranks[index].is_reducer:
         finish_rank(sim)
         return
-    boundary = sim.vertices[sim.boundaries[index]]
+    boundary = sim.vertices[sim.boundaries[index].vertex]
     boundary.ideal_ps = sim.ranks[index].start_ps
     pass_on(sim, boundary, boundary.ideal_ps)
 
@@ -76,6 +76,8 @@ def _reload(sim: Timeline, item: int) -> None:
         pull_all(sim)
         return
     pattern = sim.patterns[item]
+    if not pattern.is_sheltered:
+        restart(sim, sim.paces[pattern.pace])
     index, active, simulated = int(pattern.first_instance), int(pattern.active), 0
     if index != NONE:
         link_loads(sim, pattern)

@@ -44,6 +44,7 @@ from fabric.jit.records import NEVER, NONE
 
 _SAFETY = 2  # times a pace's longest, for how long an instance could take
 _LEAST_SHARE = 1e-4
+_LEAST_PULLED = 0.2  # of a usual sample; less would be mostly latency
 
 
 @kernel
@@ -174,7 +175,8 @@ def _choose(sim: Timeline, index: int, since_ps: int) -> None:
         open_sample(sim, index, min(pace.share, instance.unaccounted), not has_flows(sim))
         return
     if pace.samples:
-        start_replay(sim, index, draw(sim, pattern), since_ps)
+        sample = draw(sim, pattern, pattern.contention, instance.ready_ps - instance.first_ps)[0]
+        start_replay(sim, index, sample, since_ps, False)
     else:
         instance.state, instance.next_awaiting, pace.last_awaiting = AWAITING_PACE, pace.last_awaiting, index
         instance.awaiting_ps = since_ps
@@ -184,7 +186,7 @@ def _choose(sim: Timeline, index: int, since_ps: int) -> None:
 def _needs_another_sample(sim: Timeline, pattern: Pattern) -> bool:
     """At once. A cold pace can wait for the next instance, if there is one."""
     pace = sim.paces[pattern.pace]
-    is_unknown = pace.samples < 1 + (pattern.begun == pattern.instances and not pattern.is_sheltered)
+    is_unknown = pace.samples < 1 + (pattern.begun == pattern.instances and pattern.has_policy)
     return (is_unknown and not (pace.is_pooled and pace.running)) or (has_flows(sim) and not pattern.is_sheltered)
 
 
@@ -201,7 +203,7 @@ def _on_finished(sim: Timeline, entry: int) -> None:
     if _is_through(sim, instance):
         end(sim, index)
     elif instance.unaccounted <= _LEAST_SHARE:
-        start_replay(sim, index, number, sample.end_ps)
+        start_replay(sim, index, number, sample.end_ps, True)
     else:
         _choose(sim, index, sample.end_ps)
     while pace.last_awaiting != NONE:
@@ -242,7 +244,7 @@ def _on_pull(sim: Timeline, index: int) -> None:
     catch_up(sim, instance)
     replayed = instance.progress - instance.progress_before
     is_needed = _needs_another_sample(sim, pattern)
-    if instance.unaccounted - replayed > _LEAST_SHARE and (is_needed or can_afford(sim, pace)):
+    if instance.unaccounted - replayed > _LEAST_PULLED * pace.share and (is_needed or can_afford(sim, pace)):
         stop_replay(sim, instance, replayed)
         open_sample(sim, index, min(pace.share, instance.unaccounted), is_needed and not has_flows(sim))
 

@@ -2,6 +2,7 @@
 
 from fabric.engine.core.executor.ranks import FIRST_COLLECTIVE
 from fabric.engine.core.executor.state import DONE
+from fabric.engine.timeline.kernels.paces import restart_neighbours
 from fabric.engine.timeline.kernels.rows import append, schedule
 from fabric.engine.timeline.state import DONE_SPANS, READY, Timeline, Vertex
 from fabric.jit.kernel import kernel
@@ -35,16 +36,17 @@ def leave(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
 
 @kernel
 def end_iteration(sim: Timeline, boundary: Vertex) -> None:
-    """A job's iteration runs from the end of the one before, so only the first needs its start."""
-    rank, progress = sim.ranks[boundary.op], sim.progress
-    _record_span(sim, boundary, boundary.op, NONE, rank.start_ps, boundary.ready_ps)
-    boundary.iteration += 1
+    rank = sim.ranks[boundary.op]
+    _record_span(sim, boundary, boundary.op, NONE, sim.boundaries[boundary.op].start_ps, boundary.ready_ps)
+    boundary.iteration, sim.boundaries[boundary.op].start_ps = boundary.iteration + 1, boundary.ready_ps
     if boundary.iteration < rank.iterations:
         pass_on(sim, boundary, boundary.ready_ps)
         return
     finish_rank(sim)
-    if boundary.ready_ps >= sim.handover.done_ps:
-        sim.handover.done_ps, progress.error_ps = boundary.ready_ps, boundary.error_ps
+    sim.handover.done_ps = max(sim.handover.done_ps, boundary.ready_ps)
+    sim.jobs[rank.job].running_ranks -= 1
+    if not sim.jobs[rank.job].running_ranks:
+        restart_neighbours(sim, rank.job)
 
 
 @kernel
@@ -57,4 +59,5 @@ def finish_rank(sim: Timeline) -> None:
 def _record_span(sim: Timeline, vertex: Vertex, rank: int, op: int, start_ps: int, end_ps: int) -> None:
     span = sim.done_spans[append(sim, DONE_SPANS, 1)]
     span.start_ps, span.end_ps, span.ideal_end_ps = start_ps, end_ps, vertex.ideal_ps
+    span.idle_ps = end_ps - sim.boundaries[rank].start_ps - vertex.compute_ps
     span.rank, span.op, span.iteration, span.phase = rank, op, vertex.iteration, DONE

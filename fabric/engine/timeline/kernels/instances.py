@@ -2,6 +2,7 @@
 
 from fabric.engine.timeline.kernels.contention import change_load, link_loads, unlink_loads
 from fabric.engine.timeline.kernels.graph import leave
+from fabric.engine.timeline.kernels.paces import restart_neighbours
 from fabric.engine.timeline.kernels.rows import append, schedule
 from fabric.engine.timeline.state import GATHERING, INSTANCES, LEAVE, OVER, Instance, Timeline, Vertex
 from fabric.jit.kernel import inline, kernel
@@ -61,6 +62,9 @@ def begin(sim: Timeline, index: int, time_ps: int) -> None:
         link_loads(sim, pattern)
     instance.first_ps, instance.next_of_pattern, pattern.first_instance = time_ps, pattern.first_instance, index
     pattern.begun += 1
+    if not sim.jobs[pattern.job].has_begun:
+        sim.jobs[pattern.job].has_begun = True
+        restart_neighbours(sim, pattern.job)
 
 
 @kernel
@@ -92,7 +96,6 @@ def end(sim: Timeline, index: int) -> None:
     """Its traffic is through."""
     instance = sim.instances[index]
     pattern, instance.state, instance.is_active = sim.patterns[instance.pattern], OVER, False
-    pattern.last_contention = instance.contended_ps / max(instance.updated_ps - instance.ready_ps, 1)
     if pattern.first_instance == index:
         pattern.first_instance = instance.next_of_pattern
     else:

@@ -2,18 +2,16 @@
 
 import math
 
-from fabric.engine.timeline.state import Pace, Pattern, Sample, Timeline
+from fabric.engine.timeline.state import LOADS, Pace, Pattern, Sample, Timeline
 from fabric.jit.kernel import inline, kernel
-from fabric.jit.records import NONE
 
-FEWEST_SAMPLES, FEWEST_SHELTERED_SAMPLES = 12, 4
+FEWEST_SAMPLES, FEWEST_SAMPLES_WITHOUT_POLICY = 12, 4
 _MOST_IN_USE = 256
 _TIGHT = 0.01
-_NEAR = 0.1  # in contention
-_FEWEST_NEAR = 2
-_ALLOWANCES_AT_MOST = 2  # with samples beside new neighbours, and as a neighbour
+NEAR = 0.1  # in contention, or in skew as a share of the time
+_ALLOWANCES_AT_MOST = 3  # with samples beside new neighbours, and as a neighbour
 _PRIOR_SPREAD = 0.02  # fair sharing counts as much as samples whose contention has this sum of squares
-_MOST_SENSITIVITY = 1.3
+_MOST_SENSITIVITY, _MOST_CORRELATION = 1.3, 0.8
 # Half-widths of 95% intervals where samples cannot show them. docs/hybrid.md says where they come from.
 _LONE_SAMPLE_ERROR, _PART_ERROR, _UNSEEN_ERROR = 0.1, 0.1, 0.5
 
@@ -31,13 +29,36 @@ def count_in_use(pace: Pace) -> int:
 
 
 @kernel
-def add_sample(sim: Timeline, pace: Pace, index: int, is_sheltered: bool) -> None:
+def restart(sim: Timeline, pace: Pace) -> None:
+    """Conditions have changed for good, so its samples are stale. Each time it has less, to keep the cost in bounds."""
+    if pace.samples:
+        pace.samples, pace.last_sample, pace.spent, pace.restarts = 0, NONE, 0, pace.restarts + 1
+        sim.progress.spare_cost = max(sim.progress.spare_cost, sim.progress.spare_budget / (pace.restarts + 1))
+
+
+@kernel
+def restart_neighbours(sim: Timeline, job: int) -> None:
+    """The job has begun or ended."""
+    sim.progress.stamp += 1
+    for at in range(sim.fills[LOADS].used):
+        if sim.patterns[sim.loads[at].pattern].job == job:
+            sim.links[sim.loads[at].port].stamp = sim.progress.stamp
+    for at in range(sim.fills[LOADS].used):
+        pattern = sim.patterns[sim.loads[at].pattern]
+        if pattern.job != job and sim.links[sim.loads[at].port].stamp == sim.progress.stamp:
+            restart(sim, sim.paces[pattern.pace])
+
+
+@kernel
+def add_sample(sim: Timeline, pace: Pace, index: int, has_policy: bool) -> None:
     sample = sim.samples[index]
     sample.previous, pace.last_sample, pace.samples = pace.last_sample, index, pace.samples + 1
     alone_ps = sample.time_ps * (1 - sample.contention)
     pace.alone_ps = alone_ps if pace.samples == 1 else min(pace.alone_ps, alone_ps)
     _fit_sensitivity(sim, pace)
-    pace.error = _error_of_mean(sim, pace, is_sheltered) + _PART_ERROR * (1 - sample.share)
+    pace.error = _error_of_mean(sim, pace, has_policy) + _PART_ERROR * (1 - sample.share)
+    # Timeouts may be too rare to have come yet, and still cost much. With 95% confidence, the rate is under 3 in n.
+    pace.error += min(pace.timeouts, 3 / (pace.samples * sample.share)) * sim.settings.timeout_ps / pace.alone_ps
 
 
 @inline
@@ -56,21 +77,26 @@ def _fit_sensitivity(sim: Timeline, pace: Pace) -> None:
 
 
 @inline
-def _error_of_mean(sim: Timeline, pace: Pace, is_sheltered: bool) -> float:
+def _error_of_mean(sim: Timeline, pace: Pace, has_policy: bool) -> float:
     """From the scatter of the samples' times alone, and from any drift between their halves."""
     count, at = count_in_use(pace), int(pace.last_sample)
     if count < 2:
-        return _LONE_SAMPLE_ERROR * (not is_sheltered)
-    total = squares = later = 0.0
+        return _LONE_SAMPLE_ERROR * has_policy
+    total = squares = later = steps = before_ps = 0.0
     for nth in range(count):
         sample, at = sim.samples[at], int(sim.samples[at].previous)
         alone_ps = sample.time_ps * speed(pace, sample.contention)
         total, squares, later = total + alone_ps, squares + alone_ps**2, later + alone_ps * (nth < count // 2)
+        steps, before_ps = steps + (alone_ps - before_ps) ** 2 * (nth > 0), alone_ps
     variance = max(squares * count / total**2 - 1, 0) * count / (count - 1)
     drift = later / (count // 2) * count / total - 1
-    # The instances that are replayed would have scattered too.
-    scatter = variance * (1 / count + 1 / pace.instances)
-    return math.sqrt(_student_t(count - 1) ** 2 * scatter + max(drift**2 - variance / count, 0) * 4)
+    # A policy's state carries over, so samples in a row are alike, and count as fewer.
+    correlation = min(
+        max(1 - steps * count**2 / (2 * (count - 1) * total**2 * max(variance, 1e-12)), 0), _MOST_CORRELATION
+    )
+    variance *= (1 + correlation) / (1 - correlation)
+    scatter = variance * (1 / count + 1 / pace.instances)  # the instances that are replayed would have scattered too
+    return math.sqrt(_student_t(max(count - 1, 3)) ** 2 * scatter + max(drift**2 - variance / count, 0) * 4)
 
 
 @inline
@@ -80,22 +106,35 @@ def _student_t(freedom: int) -> float:
 
 
 @kernel
-def draw(sim: Timeline, pattern: Pattern) -> int:
-    """One of the samples whose contention was near that of the pattern's last instance, in turn."""
-    pace = sim.paces[pattern.pace]
-    reach = _least_distance(sim, pace, pattern.last_contention) + _NEAR
-    turn, at = pattern.begun % _count_within(sim, pace, pattern.last_contention, reach), int(pace.last_sample)
+def draw(sim: Timeline, pattern: Pattern, contention: float, skew_ps: int) -> tuple[int, float]:
+    """In turn, one of the samples that were taken in about these conditions. Also returns how near the nearest was."""
+    pace, least, count = sim.paces[pattern.pace], math.inf, 0
+    at = int(pace.last_sample)
+    for _ in range(count_in_use(pace)):
+        least, at = min(least, _distance(sim.samples[at], contention, skew_ps)), int(sim.samples[at].previous)
+    at = int(pace.last_sample)
+    for _ in range(count_in_use(pace)):
+        count += _distance(sim.samples[at], contention, skew_ps) <= least + NEAR
+        at = int(sim.samples[at].previous)
+    turn, at = pattern.begun % count, int(pace.last_sample)
     while True:
-        turn -= abs(sim.samples[at].contention - pattern.last_contention) <= reach
+        turn -= _distance(sim.samples[at], contention, skew_ps) <= least + NEAR
         if turn < 0:
-            return at
+            return at, least
         at = int(sim.samples[at].previous)
 
 
 @inline
-def replay_error(sim: Timeline, pace: Pace, contention: float) -> float:
-    """Half the 95% interval of a replay's time, as a share. It is wider beside neighbours that no sample had."""
-    return pace.error + _UNSEEN_ERROR * max(_least_distance(sim, pace, contention) - _NEAR, 0) / (1 - contention)
+def _distance(sample: Sample, contention: float, skew_ps: int) -> float:
+    """Skew matters as members that are early get part of their work done."""
+    skew = abs(sample.skew_ps - skew_ps) / (max(sample.skew_ps, skew_ps) + sample.time_ps)
+    return abs(sample.contention - contention) + skew
+
+
+@inline
+def replay_error(pace: Pace, sample: Sample, contention: float) -> float:
+    """Half the 95% interval of a replay's time, as a share. It is wider beside neighbours that the sample lacked."""
+    return pace.error + _UNSEEN_ERROR * max(abs(sample.contention - contention) - 2 * NEAR, 0) / (1 - contention)
 
 
 @inline
@@ -108,38 +147,28 @@ def wants_sample(sim: Timeline, pattern: Pattern) -> bool:
     pace = sim.paces[pattern.pace]
     if pace.is_pooled and pace.running:
         return False
-    if pace.samples < 2 - pattern.is_sheltered:
+    if pace.samples < 1 + pattern.has_policy:
         return True
-    fewest = FEWEST_SHELTERED_SAMPLES if pattern.is_sheltered else FEWEST_SAMPLES
-    if is_within_allowance(pace) and (pace.samples < fewest or pace.error - _PART_ERROR * (1 - pace.share) > _TIGHT):
+    fewest = FEWEST_SAMPLES if pattern.has_policy else FEWEST_SAMPLES_WITHOUT_POLICY
+    if is_within_allowance(pace) and (pace.samples < fewest or _is_noisy(pace)):
         return True
-    return can_afford(sim, pace) and _count_within(sim, pace, pattern.last_contention, _NEAR) < min(
-        _FEWEST_NEAR, count_in_use(pace)
-    )
+    return pattern.is_novel and can_afford(sim, pace)
 
 
 @inline
 def is_within_allowance(pace: Pace) -> bool:
-    return pace.spent + pace.share / 2 <= pace.allowance
+    allowance = pace.noisy_allowance if _is_noisy(pace) else pace.allowance
+    return pace.spent + pace.share / 2 <= allowance / (pace.restarts + 1)
+
+
+@inline
+def _is_noisy(pace: Pace) -> bool:
+    return count_in_use(pace) > 1 and pace.error - _PART_ERROR * (1 - pace.share) > _TIGHT
 
 
 @inline
 def can_afford(sim: Timeline, pace: Pace) -> bool:
-    has_spare = pace.spent < _ALLOWANCES_AT_MOST * pace.allowance and sim.progress.spare_cost >= pace.cost * pace.share
+    has_spare = (
+        pace.spent < _ALLOWANCES_AT_MOST * pace.noisy_allowance and sim.progress.spare_cost >= pace.cost * pace.share
+    )
     return is_within_allowance(pace) or has_spare
-
-
-@kernel
-def _least_distance(sim: Timeline, pace: Pace, contention: float) -> float:
-    least, at = 1.0, int(pace.last_sample)
-    for _ in range(count_in_use(pace) * (at != NONE)):
-        least, at = min(least, abs(sim.samples[at].contention - contention)), int(sim.samples[at].previous)
-    return least
-
-
-@kernel
-def _count_within(sim: Timeline, pace: Pace, contention: float, reach: float) -> int:
-    count, at = 0, int(pace.last_sample)
-    for _ in range(count_in_use(pace)):
-        count, at = count + (abs(sim.samples[at].contention - contention) <= reach), int(sim.samples[at].previous)
-    return count

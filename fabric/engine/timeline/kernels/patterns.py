@@ -2,8 +2,8 @@
 
 from fabric.engine.core.connections import open_connection
 from fabric.engine.core.executor.pieces import count_pieces, cut_piece, keep_share, peer_of
-from fabric.engine.core.executor.state import Message, Subchannel
-from fabric.engine.core.executor.subchannels import address, framed_bytes, work_on_step
+from fabric.engine.core.executor.state import Subchannel
+from fabric.engine.core.executor.subchannels import address, clear_to_send_channel, framed_bytes, slots_of, work_on_step
 from fabric.engine.core.hashing import mix
 from fabric.engine.core.paths import new_packet, start_flowlet
 from fabric.engine.core.queue_pairs import count_packets, queue_pair_of
@@ -11,7 +11,7 @@ from fabric.engine.core.routing import TOFU, next_port
 from fabric.engine.timeline.kernels.rows import append
 from fabric.engine.timeline.state import FULL_LOAD, LOADS, Exchange, Pattern, Timeline
 from fabric.jit.kernel import inline, kernel
-from fabric.jit.records import NONE
+from fabric.jit.records import NEVER, NONE
 
 _MOST_PIECES = 1024  # that are cut, of a pass; with more, evenly spaced ones stand for the rest
 _PATHS_PER_PATTERN, _FEWEST_PATHS, _MOST_PATHS = 16384, 4, 256  # that are followed, where packets spread
@@ -34,13 +34,13 @@ def sign(sim: Timeline, exchange: Exchange) -> None:
 def trace(sim: Timeline, index: int) -> None:
     """On the routes of the moment."""
     pattern, subchannel, connections = sim.patterns[index], sim.subchannels[0], 1
-    pattern.loads_at, pattern.receive_ps = sim.fills[LOADS].used, 0
+    pattern.loads_at, pattern.receive_ps, pattern.turns = sim.fills[LOADS].used, 0, NEVER
     pattern.messages = pattern.size_bytes = pattern.packets = pattern.hops = 0
     pattern.nvlink_messages = pattern.nvlink_bytes = 0
     members = range(pattern.members_at, pattern.members_at + pattern.members + pattern.reducers)
     for at in members:
         connections += sim.roles[sim.ops[sim.members[at]].role].peers
-    paths = min(max(_PATHS_PER_PATTERN // connections, _FEWEST_PATHS), _MOST_PATHS) if sim.progress.spreads else 1
+    paths = min(max(_PATHS_PER_PATTERN // connections, _FEWEST_PATHS), _MOST_PATHS) if pattern.spreads else 1
     for at in members:
         op = sim.ops[sim.members[at]]
         for first in range(sim.roles[op.role].subchannels):
@@ -57,29 +57,42 @@ def trace(sim: Timeline, index: int) -> None:
 
 @kernel
 def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None:
+    """Its pieces to each target, and its clear-to-sends to each source."""
     op, subchannel, message = sim.ops[index], sim.subchannels[0], sim.messages[0]
     leg, protocol = sim.passes[subchannel.at], sim.protocols[op.protocol]
-    subchannel.pieces, message.op = count_pieces(sim, op, subchannel), index
+    subchannel.pieces, message.op, slots = count_pieces(sim, op, subchannel), index, slots_of(leg, protocol)
+    pattern.turns = min(pattern.turns, leg.turns)
     if pattern.is_send and not leg.targets:
         pattern.receive_ps = _receive_ps(sim, index, subchannel)
-    for nth in range(leg.targets):
+    for nth in range(leg.targets + leg.sources * (slots > 0)):
         leaves_server = address(sim, op, message, peer_of(sim, op, subchannel, nth)[0])
-        turns = protocol.connections if leaves_server else 1
-        for turn in range(min(turns, subchannel.pieces) * (message.src != message.dst)):
-            count = (subchannel.pieces - turn - 1) // turns + 1
-            cut, size_bytes, packets = min(count, _MOST_PIECES), 0, 0
-            for at in range(cut):
-                piece = turn + at * count // cut * turns
-                piece_bytes = framed_bytes(protocol, cut_piece(sim, op, subchannel, piece, nth)[1])
-                size_bytes, packets = size_bytes + piece_bytes, packets + count_packets(sim, piece_bytes)
-            message.channel, scale = leg.channel + turn, count / cut
-            pattern.messages += count
-            pattern.size_bytes += size_bytes * scale
-            pattern.packets += packets * scale
-            if not leaves_server:
-                pattern.nvlink_messages += count
-                pattern.nvlink_bytes += size_bytes * scale
-            _trace_connections(sim, pattern, message, paths if leaves_server else 1, size_bytes * scale, packets * scale)
+        own_paths, turns = (paths, protocol.connections) if leaves_server else (1, 1)
+        if message.src == message.dst:
+            continue
+        if nth >= leg.targets:
+            message.channel = clear_to_send_channel(leg)
+            _trace_connections(sim, pattern, own_paths, 0, 1 + max(subchannel.pieces - slots, 0))
+            continue
+        for turn in range(min(turns, subchannel.pieces)):
+            count, size_bytes, packets = _sum_pieces(sim, index, nth, turn, turns)
+            message.channel = leg.channel + turn
+            pattern.messages, pattern.size_bytes = pattern.messages + count, pattern.size_bytes + size_bytes
+            pattern.nvlink_messages += count * (not leaves_server)
+            pattern.nvlink_bytes += size_bytes * (not leaves_server)
+            _trace_connections(sim, pattern, own_paths, size_bytes, packets)
+
+
+@inline
+def _sum_pieces(sim: Timeline, index: int, nth: int, turn: int, turns: int) -> tuple[int, float, float]:
+    """How many go on one of the connections that they take in turn, and their bytes and packets."""
+    op, subchannel = sim.ops[index], sim.subchannels[0]
+    count = (subchannel.pieces - turn - 1) // turns + 1
+    cut, size_bytes, packets = min(count, _MOST_PIECES), 0, 0
+    for at in range(cut):
+        piece_bytes = cut_piece(sim, op, subchannel, turn + at * count // cut * turns, nth)[1]
+        piece_bytes = framed_bytes(sim.protocols[op.protocol], piece_bytes)
+        size_bytes, packets = size_bytes + piece_bytes, packets + count_packets(sim, piece_bytes)
+    return count, size_bytes * (count / cut), packets * (count / cut)
 
 
 @inline
@@ -95,11 +108,10 @@ def _receive_ps(sim: Timeline, index: int, subchannel: Subchannel) -> int:
 
 
 @kernel
-def _trace_connections(
-    sim: Timeline, pattern: Pattern, message: Message, paths: int, size_bytes: float, packets: float
-) -> None:
-    """Each queue pair and each path has an even part."""
-    settings, sender, receiver, queue_pairs, nth = sim.settings, sim.senders[0], sim.receivers[0], 1, 0
+def _trace_connections(sim: Timeline, pattern: Pattern, paths: int, size_bytes: float, packets: float) -> None:
+    """Of the stand-in message. Each queue pair and each path has an even part."""
+    settings, sender, receiver, message = sim.settings, sim.senders[0], sim.receivers[0], sim.messages[0]
+    queue_pairs, nth, pattern.packets = 1, 0, pattern.packets + packets
     while nth < queue_pairs:
         sender.flowlets = 0
         open_connection(sim, 0, message, queue_pair_of(sim, message, nth), 0)
@@ -111,21 +123,25 @@ def _trace_connections(
         for path in range(paths * (not sender.is_cut_off)):
             if path:
                 start_flowlet(sim, 0)
-            pattern.hops += packets / parts * _follow(sim, sender.port, sender.target, sender.path, data_bytes)
+            pattern.hops += (
+                packets / parts * _follow(sim, sender.port, sender.target, sender.path, data_bytes, size_bytes > 0)
+            )
             back = receiver.path if settings.routing == TOFU else sender.path
-            _follow(sim, receiver.port, receiver.target, back, ack_bytes)
+            _follow(sim, receiver.port, receiver.target, back, ack_bytes, False)
 
 
 @kernel
-def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float) -> int:
+def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float, is_data: bool) -> int:
     """Add so much to each port of a path. Returns how many those are."""
     tracer, hops = new_packet(sim, 0, 0, target, path, NONE), 0
     while port != NONE:
         link = sim.links[port]
         if link.traced == NONE:
             link.traced = append(sim, LOADS, 1)
-            sim.loads[link.traced].port, sim.loads[link.traced].wire_bytes = port, 0
-        sim.loads[link.traced].wire_bytes += wire_bytes
+            load = sim.loads[link.traced]
+            load.port, load.wire_bytes, load.has_data = port, 0, False
+        load = sim.loads[link.traced]
+        load.wire_bytes, load.has_data = load.wire_bytes + wire_bytes, load.has_data or is_data
         tracer.node, hops = sim.ports[port].peer_node, hops + 1
         port = next_port(sim, tracer)
     return hops

@@ -1,19 +1,19 @@
 """An instance that is not simulated follows one of its pace's samples, faster or slower as its neighbours change."""
 
-from fabric.engine.timeline.kernels.contention import catch_up, expect_finish, until_next_finish_ps
+from fabric.engine.timeline.kernels.contention import catch_up, expect_finish, replay_rate, until_next_finish_ps
 from fabric.engine.timeline.kernels.instances import end, release
-from fabric.engine.timeline.kernels.paces import replay_error
+from fabric.engine.timeline.kernels.paces import NEAR, draw, replay_error
 from fabric.engine.timeline.state import GATHERING, REPLAYED, Instance, Timeline
-from fabric.jit.kernel import kernel
+from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER
 
 
 @kernel
-def start_replay(sim: Timeline, index: int, sample: int, since_ps: int) -> None:
+def start_replay(sim: Timeline, index: int, sample: int, since_ps: int, is_settled: bool) -> None:
     """Of what is left of it, from a time that may be past."""
     instance = sim.instances[index]
     catch_up(sim, instance)
-    instance.state, instance.sample, instance.next_finish = REPLAYED, sample, 0
+    instance.state, instance.sample, instance.next_finish, instance.is_settled = REPLAYED, sample, 0, is_settled
     instance.progress_before, instance.review_ps, contended_ps = instance.progress, NEVER, instance.contended_ps
     instance.updated_ps, sim.progress.replaying = since_ps, sim.progress.replaying + 1
     catch_up(sim, instance)
@@ -25,17 +25,18 @@ def start_replay(sim: Timeline, index: int, sample: int, since_ps: int) -> None:
 def review_replay(sim: Timeline, index: int) -> None:
     """Release the members whose time has come."""
     instance, now = sim.instances[index], sim.handover.now_ps
-    pattern, sample = sim.patterns[instance.pattern], sim.samples[instance.sample]
+    pattern, elapsed_ps = sim.patterns[instance.pattern], max(now - instance.ready_ps, 1)
     catch_up(sim, instance)
-    elapsed_ps, error_ps = max(now - instance.ready_ps, 1), -1.0
+    if not instance.is_settled and until_next_finish_ps(sim, instance) <= 0:
+        _settle(sim, instance, instance.contended_ps / elapsed_ps)
+    sample = sim.samples[instance.sample]
+    error = replay_error(sim.paces[pattern.pace], sample, instance.contended_ps / elapsed_ps)
+    error_ps = elapsed_ps * (1 - instance.progress_before) * error
     while instance.next_finish < pattern.members:
         wait_ps = until_next_finish_ps(sim, instance)
         if wait_ps > 0:
             expect_finish(sim, index)
             return
-        if error_ps < 0:
-            error_ps = elapsed_ps * replay_error(sim, sim.paces[pattern.pace], instance.contended_ps / elapsed_ps)
-            error_ps *= 1 - instance.progress_before
         release(sim, instance, sim.finishes[sample.finishes_at + instance.next_finish].member, now + wait_ps, error_ps)
         instance.next_finish += 1
     instance.error_ps += error_ps
@@ -43,12 +44,31 @@ def review_replay(sim: Timeline, index: int) -> None:
     end(sim, index)
 
 
+@inline
+def _settle(sim: Timeline, instance: Instance, contention: float) -> None:
+    """Change to a sample that met as much contention as it has, unless a fault has made them all stale."""
+    pattern, instance.is_settled = sim.patterns[instance.pattern], True
+    if sim.paces[pattern.pace].samples:
+        rate_before = replay_rate(sim, instance)
+        instance.sample, distance = draw(sim, pattern, contention, instance.ready_ps - instance.first_ps)
+        pattern.is_novel |= distance > NEAR
+        gain = replay_rate(sim, instance) / rate_before
+        instance.progress = instance.progress_before + (instance.progress - instance.progress_before) * gain
+
+
 @kernel
 def stop_replay(sim: Timeline, instance: Instance, share: float) -> None:
     """Its sample stands for so much more."""
-    pattern, sample, share = sim.patterns[instance.pattern], sim.samples[instance.sample], min(share, instance.unaccounted)
+    pattern, sample, share = (
+        sim.patterns[instance.pattern],
+        sim.samples[instance.sample],
+        min(share, instance.unaccounted),
+    )
     instance.unaccounted -= share
     pattern.replayed += share
     sample.weight += share
     sample.late_weight += share * (instance.ready_ps >= sim.progress.warmup_ps)
+    if sim.progress.unchecked_hops > 0:
+        sim.progress.unchecked_hops -= share * pattern.hops
+        sim.progress.checked_ps = sim.handover.now_ps
     instance.state, sim.progress.replaying = GATHERING, sim.progress.replaying - 1

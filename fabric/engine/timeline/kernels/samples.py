@@ -47,7 +47,7 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
     tally_ports(sim, pattern)
     sample.share, sample.opened_ps = max(round(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
     sample.pattern, sample.instance, sample.iteration = instance.pattern, index, instance.iteration
-    sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or pattern.is_sheltered
+    sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or not pattern.has_policy
     sample.epoch, sample.finishes_at = NONE if is_disturbed else sim.progress.epoch, NONE
     sample.tallies_at = NONE
     if sample.share < 1 or not is_disturbed:
@@ -153,11 +153,11 @@ def close_sample(sim: Timeline, number: int) -> None:
     launch_ps = sim.protocols[sim.ops[op_of(sim, instance, 0)].protocol].launch_ps
     time_ps = max(sample.end_ps - sample.start_ps, 1)
     sample.time_ps = time_ps + max(time_ps - launch_ps, 0) * (1 / sample.share - 1)
-    sample.contention = sample.seen_ps / elapsed_ps
+    sample.contention, sample.skew_ps = sample.seen_ps / elapsed_ps, instance.ready_ps - instance.first_ps
     is_undisturbed = pattern.is_sheltered or sample.epoch == sim.progress.epoch
     if is_undisturbed and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
-        add_sample(sim, pace, number, pattern.is_sheltered)
-    pace.longest_ps = max(pace.longest_ps, sample.time_ps + instance.ready_ps - instance.first_ps)
+        add_sample(sim, pace, number, pattern.has_policy)
+        pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
     slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
     instance.progress += time_ps / sample.time_ps * slowed
     instance.state, instance.unaccounted = GATHERING, max(instance.unaccounted - sample.share, 0)
