@@ -4,6 +4,7 @@ import math
 
 from fabric.engine.timeline.state import LOADS, Pace, Pattern, Sample, Timeline
 from fabric.jit.kernel import inline, kernel
+from fabric.jit.records import NONE
 
 FEWEST_SAMPLES, FEWEST_SAMPLES_WITHOUT_POLICY = 12, 4
 _MOST_IN_USE = 256
