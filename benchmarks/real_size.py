@@ -36,10 +36,10 @@ def measure(name: str, path: Path, settings: dict[str, Any]) -> None:
     summary = execute(prepared, EngineOptions(), Observer()).summary
     cpu_s, hops, hybrid = time.process_time() - started_s, summary["network"]["data_packet_hops"], summary["hybrid"]
     rate = packet_hops_per_s(prepared.plan)
+    peak_gb, p99_us = summary["cost"]["peak_rss_bytes"] / 1e9, summary["fabric_messages"]["latency_s"]["p99"] * 1e6
     print(
-        f"{name:28}{hops:9.1e}{rate / 1e6:8.1f}{cpu_s:7.0f}{hops / rate / cpu_s:7.0f}"
-        f"{summary['cost']['peak_rss_bytes'] / 1e9:6.1f}{1 - hybrid['skipped_share']:10.2%}{summary['makespan_s']:11.3f}"
-        f"{hybrid['error']:10.2%}{summary['fabric_messages']['latency_s']['p99'] * 1e6:12.0f}",
+        f"{name:28}{hops:9.1e}{rate / 1e6:8.1f}{cpu_s:7.0f}{hops / rate / cpu_s:7.0f}{peak_gb:6.1f}"
+        f"{1 - hybrid['skipped_share']:10.2%}{summary['makespan_s']:11.3f}{hybrid['error']:10.2%}{p99_us:12.0f}",
         flush=True,
     )
 

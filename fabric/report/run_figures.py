@@ -46,7 +46,7 @@ def illustrated_run(result: Result) -> Page:
     if tail := run.get("tail"):
         sections[TAIL].plots += causes_plots([result])
         sections[TAIL].tables += [_slow_ports(tail), _pause_trees(tail)]
-    elif run["engine"] == "packet" and run["messages"]["completed"] > 1:
+    elif run["engine"] != "flow" and run["messages"]["completed"] > 1:
         sections[TAIL].sentences.append("To see where the slowest messages' time went, run again with --explain-tail.")
     fields = result.state_series["field"].str.replace(r"\[.*", "").unique(maintain_order=True)[:_MOST_FIELDS]
     sections[STATE].plots += [

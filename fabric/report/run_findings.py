@@ -26,7 +26,13 @@ def warnings_of(run: Summary) -> Iterator[str]:
             "so the real tail may be longer."
         )
     yield from [stall_of(job) for job in run["jobs"] if has_stalled(job)][:_MOST_JOBS]
-    if share := run.get("hybrid", {}).get("skipped_share"):
+    hybrid = run.get("hybrid", {})
+    if hybrid.get("samples") and hybrid["skipped_share"]:
+        yield (
+            f"{1 - hybrid['skipped_share']:.2%} of the packets were simulated, and stand for the rest. "
+            f"The makespan is within {max(hybrid['error'], 0.001):.1%}, with 95% confidence."
+        )
+    elif share := hybrid.get("skipped_share"):
         yield f"The hybrid engine skipped {share:.1%} of the packets, so queues, pauses and marks are partly estimates."
 
 

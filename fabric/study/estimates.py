@@ -1,5 +1,6 @@
 """A comparison's statistics: each setup's means over its seeds, and the paired differences between setups."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -63,6 +64,14 @@ class Setup:
         """None if any run was in trouble: one that stopped early would look fast, and so would the rest without it."""
         return None if self.troubles else mean_of_all(self.values(column))
 
+    def sampling_error(self, measure: str) -> float:
+        """As a share. Seeds cannot show all of it, as their samples may all lean the same way."""
+        errors = [
+            max([hybrid.get("error", 0), *hybrid.get("job_errors", ())])
+            for hybrid in (run.get("hybrid", {}) for run in self.runs)
+        ]
+        return fmean(errors) * (measure in HEADLINES or measure == "collective_mean_s" or bool(MEASURES[measure].tail))
+
     def has_samples_for(self, measure: str) -> bool:
         tail = MEASURES[measure].tail
         return not tail or all(
@@ -94,7 +103,7 @@ class Setup:
         if measure in ("least_goodput_bps", "jain_index"):
             return self.endless_flows > 1
         tail = MEASURES[measure].tail
-        is_partial = tail and any(run[tail.messages].get("skipped") for run in self.runs)
+        is_partial = tail and not self.has_packets and any(run[tail.messages].get("skipped") for run in self.runs)
         return not is_partial and not self._is_set_by_stops(measure)
 
     def _is_set_by_stops(self, measure: str) -> bool:
@@ -170,6 +179,10 @@ def _differences(setups: list[Setup], contrasts: list[tuple[str, int, int]]) -> 
                     differences if baseline.has_samples_for(measure) and setup.has_samples_for(measure) else []
                 )
     for entry, sample, interval in zip(found, samples, intervals_of(samples), strict=True):
+        sides, measure = (setups[entry[side]] for side in ("baseline", "setup")), entry["measure"]
+        error = math.hypot(*(side.sampling_error(measure) * (side.mean(measure) or 0) for side in sides))
+        if interval and error:
+            interval = min(interval[0], entry["difference"] - error), max(interval[1], entry["difference"] + error)
         low, high = interval or (None, None)
         entry |= {"low": low, "high": high, "verdict": verdict_on(sample, interval) if sample else TOO_FEW}
     return [entry for entry in found if _holds_despite_stalls(entry, setups)]

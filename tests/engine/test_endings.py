@@ -11,6 +11,7 @@ import pytest
 import fabric
 from fabric.engine.protocol import EngineOptions
 from fabric.plan.prepare import prepare
+from fabric.study import signals
 from fabric.study.execute import Observer, execute
 from tests.support import flow, ps, run, run_tuned, star, torus, write
 
@@ -126,7 +127,7 @@ def test_the_warmup_is_left_out_of_the_statistics():
 def test_ctrl_c_leaves_a_partial_result():
     class Impatient(Observer):
         def on_progress(self, share, now_s):
-            if share > 0.3:
+            if share > 0.3 and not signals.is_interrupted():
                 os.kill(os.getpid(), signal.SIGINT)
 
     flows = [flow(0, 1, "1kB"), flow(0, 1, "100MB")]

@@ -118,7 +118,7 @@ def test_overrides_leave_the_original_alone():
         ({"network.mtu": "1MB"}, r"network\.mtu: '1MB' will not do"),
         ({"network.loss_rate": 1}, r"network\.loss_rate: 1 will not do"),
         ({"network": 3}, r"network: must be a table"),
-        ({"engine": "steam"}, r"engine: 'steam' is not offered; choose from packet, flow"),
+        ({"engine": "steam"}, r"engine: 'steam' is not offered; choose from auto, packet, flow"),
         ({"topology.preset": "neck"}, r"topology\.preset: there is no preset 'neck'; did you mean 'nec'"),
         ({"duration": "1ms", "flows.0.start": "1ms", "jobs.0.arrival": "1s"}, r"duration: ends before any traffic"),
         (

@@ -16,6 +16,7 @@ _SPARE = 0.25  # of the budget, on top, for neighbours
 # Of a pace's instances. At 1, neighbours would be sampled for the same time; at 1/2, with the least variance.
 _ALLOWANCE_POWER = 0.75
 _FEWEST_PACKETS_IN_PART = 1024  # for each member
+_FEWEST_PIECES_IN_PART = 32  # of a pipeline
 _TURNS_IN_PART = 64  # of a ring with no policy, whose turns are all alike
 
 
@@ -40,10 +41,12 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     hops = plan.sample_hops or min(max(min(_WHOLE_SAMPLES * cost.sum(), whole / _LEAST_GAIN), _LEAST_HOPS), _MOST_HOPS)
     allowance = _allowances(paces, most, hops)
     least_share = _FEWEST_PACKETS_IN_PART * examples["members"] / np.maximum(examples["packets"], 1)
+    least_share = np.maximum(least_share, _FEWEST_PIECES_IN_PART / examples["pieces"] * examples["is_pipeline"])
     is_cut = (allowance < most) & bool(plan.sample_hops or whole > MOST_AUTO_PACKET_HOPS)
     paces["share"] = np.where(is_cut, np.maximum(allowance / 2, least_share).clip(max=1), 1)
     is_long_ring = ~examples["has_policy"] & (examples["turns"] >= 4 * _TURNS_IN_PART)
     paces["share"][is_long_ring] = _TURNS_IN_PART / examples["turns"][is_long_ring]
+    paces["probe_share"] = np.minimum(1 / examples["pieces"], paces["share"] / 4) * (paces["share"] < 1)
     paces["allowance"] = np.maximum(allowance, 2 * paces["share"]).clip(max=paces["instances"])
     noisy_hops = plan.sample_hops or max(hops, _LEAST_NOISY_HOPS)
     paces["noisy_allowance"] = np.maximum(_allowances(paces, most, noisy_hops), paces["allowance"])

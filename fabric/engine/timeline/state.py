@@ -152,6 +152,8 @@ class Pattern(Record):
     packets: f64
     hops: f64
     turns: i64  # the fewest of any of its passes
+    pieces: i64  # likewise, of those that have several
+    is_pipeline: flag  # its pieces pass through several members, so it takes a while to fill
     nvlink_messages: f64
     nvlink_bytes: f64
     bottleneck_ps: f64  # on its busiest link
@@ -212,6 +214,7 @@ class Instance(Record):
     review_ps: moment
     awaiting_ps: i64  # since when it has waited for its pace's first sample
     progress: f64  # from 0 to 1
+    probed_ps: i64  # that it spent in a probe, which counts as progress once its pace is known
     progress_before: f64  # its replay
     unaccounted: f64  # the share of its traffic that no sample has carried or stands for
     contended_ps: f64  # `Pattern.contention`, summed over time
@@ -252,6 +255,7 @@ class Sample(Record):
     tallies: i32
     previous: link  # of its pace
     is_warm: flag
+    is_probe: flag
     is_wanted: flag  # for its own pace, and not as a neighbour
 
 
@@ -275,6 +279,8 @@ class Counter(Record):
 class Pace(Record):
     cost: f64  # of one instance, in hops
     share: f64  # of an instance that a sample runs
+    probe_share: f64  # if that is a part: a much smaller one, which shows how long it takes to start and to drain
+    probe_ps: i64  # what that took; 0 until it has run
     allowance: f64  # instances
     noisy_allowance: f64  # if its samples scatter
     spent: f64

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.report.figures.lettering import settles_its_text
+from fabric.report.figures.measured import NOTE, shade_replayed
 from fabric.report.figures.panels import (
     Places,
     Runs,
@@ -19,7 +20,7 @@ from fabric.report.figures.panels import (
     panel_count,
     results_of,
 )
-from fabric.report.figures.style import GROUP_COLOURS, add_legend, chosen, dress, figure_of, label_axis
+from fabric.report.figures.style import GROUP_COLOURS, add_legend, add_note, chosen, dress, figure_of, label_axis
 from fabric.report.spans import end_of, owner
 from fabric.results.result import Result
 
@@ -69,6 +70,8 @@ def plot_series(
             line.ax.step(*_steps(result, what, name), where="post", **style)
     points = np.concatenate([np.reshape(drawn.get_xydata(), (-1, 2)) for each in axes for drawn in each.lines])
     end_s, top = np.nanmax(np.vstack([points, [0, 0]]), axis=0)
+    for each in {line.ax for line in lines if shade_replayed(line.ax, line.seeds[0])}:
+        add_note(each, NOTE)
     for each in axes:
         each.set(xlim=(0, end_s or 1e-6), ylim=(0, 1.3 * top or 1))  # with room for the legend
         label_axis(each.xaxis, "Time", "s")

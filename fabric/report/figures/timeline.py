@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.report.figures.lettering import literal, settles_its_text
+from fabric.report.figures.measured import NOTE, shade_replayed
 from fabric.report.figures.panels import check_owner, one_result
 from fabric.report.figures.style import GROUP_COLOURS, WIDE_INCHES, add_note, figure_of, label_axis, one_axes
 from fabric.report.spans import end_of, merged, owner, sent_messages
@@ -53,6 +54,7 @@ def plot_timeline(result: Result, /, *, only: str | None = None, ax: Axes | None
     notes = {
         "A rank's row is filled while its messages are in flight; in between it computes or waits.": rows_kept == count,
         f"Only a sample of {rows_kept:,} of {count:,} messages is drawn, so gaps may not be real.": rows_kept < count,
+        NOTE: shade_replayed(ax, result),
         f"{len(shown)} of {len(senders):,} senders are shown.": len(shown) < len(senders),
     }
     add_note(ax, " ".join(note for note, applies in notes.items() if applies))

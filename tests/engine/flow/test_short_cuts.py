@@ -14,7 +14,6 @@ MODEL = {"name": "gpt3-175b", "layers": 4, "micro_batches": 3, "pipeline_paralle
 @pytest.fixture(autouse=True)
 def _short_cuts_at_any_size(monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)
-    monkeypatch.setattr("fabric.plan.short_cuts.LONG_RING_MEMBERS", 16)
 
 
 def is_cut_short(result):
@@ -47,7 +46,7 @@ def test_tensor_groups_are_replayed_beside_other_traffic(algorithm):
     "job",
     [
         {"ranks": 32, "model": MODEL | {"layers": 8}},
-        {"ranks": 16, "size": "20MB", "iterations": 6, "compute": "1ms"},
+        {"ranks": 16, "size": "20MB", "iterations": 12, "compute": "1ms"},
     ],
 )
 def test_sums_in_nvswitches_are_replayed(job):
@@ -62,15 +61,21 @@ def test_a_lone_job_replays_its_iterations():
 
 @pytest.mark.parametrize("collective", ["allreduce", "reducescatter"])
 @pytest.mark.parametrize("size", [5, 1_000_003, "64MB"])
-def test_a_long_ring_has_a_closed_form(collective, size):
-    job = {"ranks": 54, "size": size, "collective": collective, "iterations": 2}
-    assert_as_in_full({"kind": "fat-tree", "k": 6}, 0.02, jobs=[job])
+def test_some_turns_of_a_long_ring_stand_for_the_rest(collective, size):
+    job = {"ranks": 260, "size": size, "collective": collective}
+    assert_as_in_full({"kind": "fat-tree", "k": 12}, 0.02, jobs=[job])
 
 
-def test_a_long_ring_has_a_closed_form_over_shared_links_that_have_room():
-    job = {"ranks": 54, "size": "8MB", "placement": "random"}
-    topology = {"kind": "spine-leaf", "leaves": 9, "hosts_per_leaf": 6, "spines": 8}
-    assert_as_in_full(topology, 0.02, jobs=[job], network={"routing": "adaptive"})
+@pytest.mark.parametrize("routing", ["adaptive", "ecmp"])
+def test_a_long_ring_goes_at_the_pace_of_its_busiest_link(routing):
+    job = {"ranks": 150, "size": "80MB", "placement": "random"}
+    topology = {"kind": "spine-leaf", "leaves": 25, "hosts_per_leaf": 6, "spines": 8}
+    short, full = (
+        run(topology, engine="flow", jobs=[job], network={"routing": routing}, **more) for more in ({}, IN_FULL)
+    )
+    assert is_cut_short(short)
+    assert short.summary["makespan_s"] == pytest.approx(full.summary["makespan_s"], rel=0.02)
+    assert short.ports["sent_bytes"].sum() == pytest.approx(full.ports["sent_bytes"].sum(), rel=2e-3)
 
 
 @pytest.mark.parametrize("warmup", ["0s", "10ms"])
@@ -94,16 +99,17 @@ def test_skipped_messages_are_in_the_statistics_and_the_table(warmup):
         (torus(4, 4), {"jobs": [{"ranks": 12, "size": "1MB", "algorithm": "torus"}]}),
     ],
 )
-def test_what_may_meet_other_traffic_is_simulated(topology, keys):
+def test_what_seldom_repeats_is_simulated(topology, keys):
     short, full = (run(topology, engine="flow", **keys, **more) for more in ({}, IN_FULL))
     assert not is_cut_short(short)
     assert short.summary["makespan_s"] == full.summary["makespan_s"]
 
 
-def test_collectives_that_may_overlap_are_simulated(replay):
-    chain = [{"kind": "ALLREDUCE", "input_bytes": 10**6, "after": (at - 1,)[:at]} for at in range(6)]
-    assert is_cut_short(replay(star(4), [chain] * 4))
-    assert not is_cut_short(replay(star(4), [[*chain, chain[-1]]] * 4))
+def test_collectives_that_overlap_keep_their_times(replay):
+    chain = [{"kind": "ALLREDUCE", "input_bytes": 10**6, "after": (at - 1,)[:at]} for at in range(30)]
+    short, full = (replay(star(4), [[*chain, chain[-1]]] * 4, **more) for more in ({}, IN_FULL))
+    assert is_cut_short(short)
+    assert short.summary["makespan_s"] == pytest.approx(full.summary["makespan_s"], rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -124,5 +130,5 @@ def test_a_fold_counts_every_byte_of_an_uneven_buffer():
 
 
 def test_slices_and_pools_change_no_short_cut():
-    scenario = {"topology": star(16), "engine": "flow", "jobs": [{"ranks": 16, "size": 1_000_003, "iterations": 3}]}
+    scenario = {"topology": star(16), "engine": "flow", "jobs": [{"ranks": 16, "size": 1_000_003, "iterations": 12}]}
     assert_same_results(run_tuned(scenario), run_tuned(scenario, slice_events=5, pool_slots=1))

@@ -64,7 +64,7 @@ def assert_alike(ours, theirs):
     for one, other, error in zip(ours["jobs"], theirs["jobs"], ours["hybrid"]["job_errors"], strict=True):
         assert other["iteration_s"]["mean"] == pytest.approx(one["iteration_s"]["mean"], rel=max(0.02, error))
     # A flow that stops, and a run that does, may get further or less far.
-    is_cut = theirs["jobs"][0]["end_s"] is None or theirs["flows"]["count"]
+    is_cut = any(job["end_s"] is None for job in theirs["jobs"]) or theirs["flows"]["count"]
     for group in ("messages", "fabric_messages"):
         for key in ("count", "bytes", "delivered_bytes"):
             assert ours[group][key] == pytest.approx(theirs[group][key], rel=0.05 if is_cut else 0, abs=0)

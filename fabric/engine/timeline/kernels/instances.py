@@ -40,7 +40,7 @@ def find_instance(sim: Timeline, number: int, iteration: int) -> int:
         progress.last_free_instance = instance.next
     instance.exchange, instance.pattern, instance.iteration = number, exchange.pattern, iteration
     instance.state, instance.next, instance.sample = GATHERING, NONE, NONE
-    instance.entered = instance.left = instance.ready_ps = instance.ideal_ps = 0
+    instance.probed_ps = instance.entered = instance.left = instance.ready_ps = instance.ideal_ps = 0
     instance.progress, instance.unaccounted, instance.contended_ps = 0, 1, 0
     instance.arrived_ps = instance.review_ps = NEVER
     if exchange.first_instance == NONE:

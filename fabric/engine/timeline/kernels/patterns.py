@@ -34,7 +34,8 @@ def sign(sim: Timeline, exchange: Exchange) -> None:
 def trace(sim: Timeline, index: int) -> None:
     """On the routes of the moment."""
     pattern, subchannel, connections = sim.patterns[index], sim.subchannels[0], 1
-    pattern.loads_at, pattern.receive_ps, pattern.turns = sim.fills[LOADS].used, 0, NEVER
+    pattern.loads_at, pattern.receive_ps = sim.fills[LOADS].used, 0
+    pattern.turns = pattern.pieces = NEVER
     pattern.messages = pattern.size_bytes = pattern.packets = pattern.hops = 0
     pattern.nvlink_messages = pattern.nvlink_bytes = 0
     members = range(pattern.members_at, pattern.members_at + pattern.members + pattern.reducers)
@@ -62,6 +63,9 @@ def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None
     leg, protocol = sim.passes[subchannel.at], sim.protocols[op.protocol]
     subchannel.pieces, message.op, slots = count_pieces(sim, op, subchannel), index, slots_of(leg, protocol)
     pattern.turns = min(pattern.turns, leg.turns)
+    if subchannel.pieces > 1:
+        pattern.pieces = min(pattern.pieces, subchannel.pieces)
+        pattern.is_pipeline |= leg.chunks == 1 and leg.sources > 0 and leg.targets > 0
     if pattern.is_send and not leg.targets:
         pattern.receive_ps = _receive_ps(sim, index, subchannel)
     for nth in range(leg.targets + leg.sources * (slots > 0)):

@@ -16,6 +16,7 @@ from fabric.engine.timeline.state import (
     SAMPLES,
     SIMULATED,
     TALLIES,
+    Pace,
     Pattern,
     Sample,
     Timeline,
@@ -24,6 +25,7 @@ from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
 _LINGER = 2  # after a wanted sample, its neighbours stay simulated for so many times its length
+_LEAST_GROWTH = 0.25  # of a part's time over its probe's, in case that met worse contention
 _RETRY_PS = 100_000
 _UNNOTICED = 0.002  # of a sample's time, that absent neighbours may cost before its members are held back
 
@@ -45,6 +47,8 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
     pace, is_disturbed = sim.paces[pattern.pace], has_flows(sim) and not pattern.is_sheltered
     catch_up(sim, instance)
     tally_ports(sim, pattern)
+    sample.is_probe = share < 1 and pace.probe_share > 0 and not pace.probe_ps and 4 * pace.probe_share <= share
+    share = pace.probe_share if sample.is_probe else share
     sample.share, sample.opened_ps = max(round(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
     sample.pattern, sample.instance, sample.iteration = instance.pattern, index, instance.iteration
     sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or not pattern.has_policy
@@ -150,18 +154,31 @@ def close_sample(sim: Timeline, number: int) -> None:
     instance, pattern = sim.instances[sample.instance], sim.patterns[sample.pattern]
     pace, elapsed_ps = sim.paces[pattern.pace], max(now - max(sample.opened_ps, instance.ready_ps), 1)
     tally_ports(sim, pattern)
-    launch_ps = sim.protocols[sim.ops[op_of(sim, instance, 0)].protocol].launch_ps
     time_ps = max(sample.end_ps - sample.start_ps, 1)
-    sample.time_ps = time_ps + max(time_ps - launch_ps, 0) * (1 / sample.share - 1)
     sample.contention, sample.skew_ps = sample.seen_ps / elapsed_ps, instance.ready_ps - instance.first_ps
     is_undisturbed = pattern.is_sheltered or sample.epoch == sim.progress.epoch
-    if is_undisturbed and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
-        add_sample(sim, pace, number, pattern.has_policy)
-        pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
-    slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
-    instance.progress += time_ps / sample.time_ps * slowed
+    if sample.is_probe:
+        sample.time_ps, instance.probed_ps = time_ps / sample.share, instance.probed_ps + time_ps
+        pace.probe_ps = time_ps if is_undisturbed or sample.epoch == NONE else pace.probe_ps
+    else:
+        sample.time_ps = _whole_ps(pace, sample.share, time_ps)
+        if is_undisturbed and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
+            add_sample(sim, pace, number, pattern.has_policy)
+            pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
+        slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
+        instance.progress += (time_ps + instance.probed_ps) / sample.time_ps * slowed
+        instance.probed_ps = 0
     instance.state, instance.unaccounted = GATHERING, max(instance.unaccounted - sample.share, 0)
     pattern.simulated, pace.running = pattern.simulated + sample.share, pace.running - 1
     if sample.is_wanted:
         mark_wanted(sim, pattern, -1, now + _LINGER * time_ps)
     change_load(sim, pattern, 0, -1)
+
+
+@inline
+def _whole_ps(pace: Pace, share: float, time_ps: int) -> float:
+    """On the line through a part's time and the probe's."""
+    if share < 4 * pace.probe_share or not pace.probe_ps:
+        return time_ps / share
+    growth_ps = max(time_ps - pace.probe_ps, _LEAST_GROWTH * time_ps)
+    return time_ps + growth_ps * (1 - share) / (share - pace.probe_share)

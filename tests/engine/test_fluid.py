@@ -1,4 +1,4 @@
-"""The hybrid engine, held to arithmetic and to the packet engine."""
+"""The hybrid engine's fluid, held to arithmetic and to the packet engine."""
 
 import json
 import signal
