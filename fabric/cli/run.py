@@ -34,7 +34,7 @@ def run(
         from fabric.cli.progress import watching
         from fabric.inputs.errors import InputError
         from fabric.report.run import run_page
-        from fabric.study.run import overrides, run_observed
+        from fabric.study.run import load_run_and_save, overrides
         from fabric.study.signals import UnsavedError, deferred
 
         changes = overrides(parsed(settings), policy, engine, seed)
@@ -44,7 +44,7 @@ def run(
         changes |= {"output.explain_tail": True} if explain_tail else {}
         with deferred(), watching() as observer:
             try:
-                summary = run_observed(scenario, changes, threads, out, observer).summary
+                summary = load_run_and_save(scenario, changes, threads, out, observer).summary
             except UnsavedError as error:
                 return Answer(error.result.summary, run_page, error=str(error))
         return Answer(summary, run_page, [f"Results: {out}"] if out else [])

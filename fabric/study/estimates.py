@@ -163,7 +163,8 @@ def _estimates(setups: list[Setup]) -> list[dict[str, Any]]:
 
 
 def _differences(setups: list[Setup], contrasts: list[tuple[str, int, int]]) -> list[dict[str, Any]]:
-    found, samples = [], []
+    found: list[dict[str, Any]] = []
+    samples = []
     for key, first, other in contrasts:
         baseline, setup = setups[first], setups[other]
         for measure in MEASURES:

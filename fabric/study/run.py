@@ -37,7 +37,7 @@ def run(
     `out` fails after the run, the `InputError` has the result in its `result`.
     """
     with raising_afterwards(out):
-        result = run_observed(scenario, overrides(settings, policy, engine, seed), threads, out, Observer())
+        result = load_run_and_save(scenario, overrides(settings, policy, engine, seed), threads, out, Observer())
     if result.summary["status"] == "interrupted":
         raise KeyboardInterrupt
     return result
@@ -67,7 +67,7 @@ def check(scenario: Scenario, observer: Observer) -> None:
         ClusterRun(scenario, options_for(1), observer)
 
 
-def run_observed(
+def load_run_and_save(
     scenario: ScenarioLike, settings: Mapping[str, Any], threads: int, out: PathLike | None, observer: Observer
 ) -> Result:
     started_cpu_s = time.process_time()

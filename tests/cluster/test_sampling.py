@@ -8,7 +8,7 @@ import fabric
 from fabric.report.run import run_page
 from fabric.report.terminal import rendered
 from fabric.study.execute import Observer
-from fabric.study.run import run_observed
+from fabric.study.run import load_run_and_save
 from tests.support import assert_same_results
 
 ONE_UPLINK = {"kind": "spine-leaf", "leaves": 2, "hosts_per_leaf": 4, "spines": 1}
@@ -138,6 +138,6 @@ def test_ctrl_c_keeps_what_had_finished():
             if share:
                 raise KeyboardInterrupt
 
-    result = run_observed(visits(2), {}, 1, None, Impatient())
+    result = load_run_and_save(visits(2), {}, 1, None, Impatient())
     assert result.summary["status"] == "interrupted"
     assert result.allocations["outcome"].to_list() == ["unfinished", "completed"]

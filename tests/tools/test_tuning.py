@@ -79,7 +79,7 @@ def test_a_win_that_owes_to_the_seed_is_not_proposed(monkeypatch):
         return type("Result", (), {"summary": summary | {"makespan_s": factor}})
 
     summary = fabric.run(ALONE).summary
-    monkeypatch.setattr("fabric.tools.tune.measuring.run_observed", run)
+    monkeypatch.setattr("fabric.tools.tune.measuring.load_run_and_save", run)
     found = tuned(ALONE, "rpg_ai_rate")
     assert (found["verdict"], found["settings"]) == ("no-help", {})
     assert found["confirmation"]["gain"]["mean"] == pytest.approx(1 - (0.8 * 1.1 * 0.9) ** (1 / 3))

@@ -38,7 +38,7 @@ class Kernels:
         self._engine, self._frames, self._announce = engine, frames, announce
         self.raised: list[BaseException] = []  # by hooks
 
-    def run_slice(self, arrays_by_thread: list[dict[str, np.ndarray]], statuses: np.ndarray) -> int:
+    def enter(self, arrays_by_thread: list[dict[str, np.ndarray]], statuses: np.ndarray) -> int:
         """On new threads, as a hook may never return. Once one ends, all are asked to. Returns the first's value."""
         must_return = statuses["must_return"]
         calls = [_Call(self._entry, self._frames, arrays, must_return) for arrays in arrays_by_thread]
@@ -56,7 +56,7 @@ class Kernels:
             self._check(call)
         return calls[0].returned
 
-    def run_slice_here(self, arrays: dict[str, np.ndarray], status: np.ndarray) -> None:
+    def enter_here(self, arrays: dict[str, np.ndarray], status: np.ndarray) -> None:
         """For kernels that call no hook. A thread for each slice would cost a small run a tenth of its time."""
         call = _Call(self._entry, self._frames, arrays, status["must_return"])
         status["must_return"] = 0

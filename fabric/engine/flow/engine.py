@@ -58,7 +58,7 @@ class FlowEngine:
 
     @property
     def now_ps(self) -> int:
-        return int(self._run["now_ps"])
+        return int(max(self._run["now_ps"], self.arrays["handover"]["now_ps"][0]))
 
     @property
     def share_done(self) -> float:
@@ -70,7 +70,7 @@ class FlowEngine:
 
     @property
     def is_at_fault(self) -> bool:
-        return self.next_fault_ps <= self.now_ps
+        return self.next_fault_ps <= self._run["now_ps"]
 
     def advance(self) -> Done:
         run = self._run
@@ -100,7 +100,7 @@ class FlowEngine:
         status, waiting, end_ps = self._verdict()
         end_ps = max(end_ps, self._plan.program.start_ps)
         if run["senders"]:
-            self._run_slice(self.now_ps, 0)  # which only counts what has been sent
+            self._run_slice(int(run["now_ps"]), 0)  # which only counts what has been sent
         self._bins.reach(end_ps)
         arrays["ports"]["sent_bytes"] = sent_bytes = self._by_port(self._bins.sent_bytes())
         series = self._bins.series(end_ps)
@@ -145,7 +145,7 @@ class FlowEngine:
     def _run_slice(self, stop_ps: int, events: int) -> None:
         run = self._run
         run["stop_ps"], run["until_ps"], run["events_left"] = stop_ps, min(self._bins.until_ps, LAST_PS), events
-        self._kernels.run_slice_here(self.arrays, self.arrays["status"])
+        self._kernels.enter_here(self.arrays, self.arrays["status"])
 
     def _make_room(self) -> None:
         arrays, run = self.arrays, self._run

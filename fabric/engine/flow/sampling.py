@@ -11,6 +11,6 @@ def start_flows(plan: Plan, options: EngineOptions, announce: Announce) -> Engin
     flows = FlowEngine(plan, options, announce)
     if samples_flows(plan):
         timeline = TimelineEngine(plan, flows, announce)
-        if 2 * timeline.costs.least <= timeline.costs.whole:
+        if 0 < 2 * timeline.costs.least <= timeline.costs.whole:
             return timeline.start()
     return flows

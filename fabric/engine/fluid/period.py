@@ -24,7 +24,7 @@ class FluidPeriod:
     def run(self, sim: Arrays) -> bool:
         """One slice of the task that is set, on the first thread's `Sim`. Returns whether it is done."""
         self._keep_up_with_pools()
-        return self._kernels.run_slice([sim | self._tables], sim["statuses"]) == state.FINISHED
+        return self._kernels.enter([sim | self._tables], sim["statuses"]) == state.FINISHED
 
     def keep_nvlink_bookings(self) -> None:
         """Packets that take over wait for the turns that the fluid has already given out."""

@@ -13,7 +13,7 @@ Method = TimelineEngine | FluidEngine
 
 _FEWEST_HOPS = 10**6  # that are worth a survey
 _FLUID_GAIN = 15
-_OFTEN = 4  # traffic repeats often if it is so many times its fewest samples
+_OFTEN = 8  # traffic repeats often if it is so many times its fewest samples
 
 
 def choose_method(plan: Plan, options: EngineOptions, announce: Announce) -> Method | PacketEngine:
@@ -27,7 +27,7 @@ def choose_method(plan: Plan, options: EngineOptions, announce: Announce) -> Met
         if plan.chooses_engine and job_hops + flow_hops <= MOST_AUTO_PACKET_HOPS:
             return packets  # its paths are shorter than the plan guessed
         is_fluid_better = costs.whole < _OFTEN * costs.repeated and job_hops < _FLUID_GAIN * costs.most
-        if 2 * costs.least <= job_hops and (obstacle or plan.sample_hops or not is_fluid_better):
+        if 0 < 2 * costs.least <= job_hops and (obstacle or plan.sample_hops or not is_fluid_better):
             samples = (
                 f"The hybrid engine will simulate up to {costs.most:.1g} of about {job_hops:.1g} hops, as samples."
             )

@@ -95,11 +95,11 @@ class PacketEngine:
         clock, stop_ps = self._clock, self._plan.stop_ps
         if self.is_at_fault:
             self.apply_fault()
-        if not self.is_finished and not clock["is_open"] and clock["next_ps"] < stop_ps:
+        if not self.is_finished and self._is_between_windows() and clock["next_ps"] < stop_ps:
             self.bins.reach(int(clock["next_ps"]))
         clock["until_ps"] = LAST_PS if self.is_finished else min(self.bins.until_ps, LAST_PS)
         clock["pause_ps"], clock["until_events"] = self._next_stop_ps(), self._checkpoint_events
-        self._threads.run_slice()
+        self._threads.run()
         self.check_policies(self._kernels.raised)
         has_run_out = self._has_reached(min(stop_ps, LAST_PS)) and self._next_stop_ps() == NEVER
         self.is_over = has_run_out or self._has_stalled()
@@ -155,13 +155,19 @@ class PacketEngine:
         """Slices that are no part of the run, but let ports and hosts know what has changed."""
         self._clock["is_changing"] = True
         while self._clock["reroutes"] or self._clock["unnotified"]:
-            self._threads.run_slice()
+            self._threads.run()
             self.refill()
         self._clock["is_changing"] = False
 
     def _has_reached(self, time_ps: int) -> bool:
         """Whether every event before it has run."""
-        return not self._clock["is_open"] and max(self._clock["done_ps"], self._clock["next_ps"]) >= time_ps
+        return self._is_between_windows() and max(self._clock["done_ps"], self._clock["next_ps"]) >= time_ps
+
+    def _is_between_windows(self) -> bool:
+        """And knows where the next one starts, which a timeline has a say in."""
+        handover = self.arrays["handover"][0]
+        has_heard = not handover["address"] or (handover["is_current"] and handover["last_started"] == NONE)
+        return bool(has_heard and not self._clock["is_open"])
 
     def _next_stop_ps(self) -> int:
         return self._within_run(min(self._faults.timeline.next_ps, self.pause_ps))
@@ -175,7 +181,7 @@ class PacketEngine:
         self.bins.reach(end_ps)
         self._clock["closing_ps"] = end_ps
         if end_ps:
-            self._threads.run_slice()
+            self._threads.run()
         arrays = self.arrays
         senders, pause_log = arrays["senders"], arrays["pause_log"]
         sent_bytes = np.minimum(senders["fresh_packet"] * arrays["settings"]["mtu_bytes"], senders["end_byte"])

@@ -49,11 +49,11 @@ class Threads:
         _make_room_for_events(self._own[thread])
         return self._arrays | self._own[thread]
 
-    def run_slice(self) -> None:
+    def run(self) -> None:
         claims = self._arrays["workers"]["claimed"].tolist()
         members = [self.arrays_of(thread) for thread, claimed in enumerate(claims) if thread < self._active or claimed]
         cpu_s, wall_s = time.process_time(), time.perf_counter()
-        self._kernels.run_slice(members, self._arrays["statuses"])
+        self._kernels.enter(members, self._arrays["statuses"])
         self._fit_to_machine(time.process_time() - cpu_s, time.perf_counter() - wall_s)
 
     def _fit_to_machine(self, cpu_s: float, wall_s: float) -> None:

@@ -41,7 +41,8 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     hops = plan.sample_hops or min(max(min(_WHOLE_SAMPLES * cost.sum(), whole / _LEAST_GAIN), _LEAST_HOPS), _MOST_HOPS)
     allowance = _allowances(paces, most, hops)
     least_share = _FEWEST_PACKETS_IN_PART * examples["members"] / np.maximum(examples["packets"], 1)
-    least_share = np.maximum(least_share, _FEWEST_PIECES_IN_PART / examples["pieces"] * examples["is_pipeline"])
+    fewest_pieces = _FEWEST_PIECES_IN_PART + examples["members"] * examples["is_rooted"]  # it may be one long chain
+    least_share = np.maximum(least_share, fewest_pieces / examples["pieces"] * examples["is_pipeline"])
     is_cut = (allowance < most) & bool(plan.sample_hops or whole > MOST_AUTO_PACKET_HOPS)
     paces["share"] = np.where(is_cut, np.maximum(allowance / 2, least_share).clip(max=1), 1)
     is_long_ring = ~examples["has_policy"] & (examples["turns"] >= 4 * _TURNS_IN_PART)

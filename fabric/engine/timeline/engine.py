@@ -62,7 +62,7 @@ class TimelineEngine:
         tables.progress["unchecked_hops"] = hops_to_check(self.costs.whole)
         self._foresee_timeouts()
         tables.run(state.START, ranks)
-        self._handover["window_ps"], self._handover["next_ps"] = 1, program.start_ps
+        self._handover["window_ps"] = 1
         return self
 
     @property
@@ -111,7 +111,7 @@ class TimelineEngine:
         self._handover["now_ps"] = max(self._handover["now_ps"], self._sampler.next_fault_ps)
         self._sampler.apply_fault()
         tables.progress["next_fault_ps"] = self._sampler.next_fault_ps
-        tables.progress["epoch"] += 1
+        tables.progress["epoch"], self._handover["is_current"] = tables.progress["epoch"] + 1, False
         tables["links"][:], tables["usages"][:] = new_table(state.Link, 1), 0
         trace_patterns(self._plan, tables)
         self._foresee_timeouts()

@@ -13,26 +13,14 @@ from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment,
 # Tasks.
 CONTRACT, SIGN, TRACE, START, RUN, RELOAD, CLOSE = range(7)
 # The tables that grow, as rows of `Timeline.fills`.
-GROWING = (
-    "vertices",
-    "edges",
-    "loads",
-    "instances",
-    "samples",
-    "finishes",
-    "tallies",
-    "done_spans",
-    "events",
-    "finished",
-)
-VERTICES, EDGES, LOADS, INSTANCES, SAMPLES, FINISHES, TALLIES, DONE_SPANS, EVENTS, FINISHED = range(len(GROWING))
+VERTICES, EDGES, LOADS, INSTANCES, SAMPLES, FINISHES, TALLIES, DONE_SPANS, EVENTS, FINISHED_OPS = range(10)
 # Kinds of vertex.
 JOIN, MEMBER, ALONE, BOUNDARY = range(4)
 # Kinds of event. The subject is a vertex, an instance, or a sample and its member.
 READY, LEAVE, REVIEW, PULL, RETRY, FLOW = range(6)
 KIND_BITS, MEMBER_BITS = 3, 24
-# What an instance is doing.
-GATHERING, SIMULATED, REPLAYED, AWAITING_PACE, OVER = range(5)
+# What an instance is doing. It is PENDING while members gather, and between a sample and a replay.
+PENDING, SIMULATED, REPLAYED, AWAITING_PACE, OVER = range(5)
 
 MOST_SOURCES = 4  # that a stretch of compute may wait for, before it becomes a vertex
 FULL_LOAD = 2**20  # loads are whole numbers, so that taking one off leaves no remainder
@@ -290,11 +278,13 @@ class Pace(Record):
 
     last_sample: link
     samples: i32
-    running: i32
+    open_samples: i32
+    running: i32  # those of them that all members have entered
     restarts: i32  # at faults, and as other jobs come and go
     last_awaiting: link
     sensitivity: f64  # to contention: 1 is fair sharing, and 0 none
     error: f64  # half the 95% interval of its mean, as a share
+    chaos: f64  # the same, of the difference between two runs that simulated every instance
     longest_ps: f64  # from a first member in to the last out
     alone_ps: f64  # about how long it takes with no neighbour
 
@@ -310,7 +300,7 @@ class Timeline(Core):
     progress: Progress
     fills: Table[Fill]
     events: Table[Entry]
-    finished: Table[Entry]  # ops, by number, so that the threads' order does not matter
+    finished_ops: Table[Entry]  # by number, so that the threads' order does not matter
     flow_starts_ps: Table[i64]
     done_spans: Table[Span]
 

@@ -16,7 +16,7 @@ from fabric.plan.plan import Plan
 COUNTERS = ("marks", "pauses", "drops", "trims", "cnps_sent", "cnps_received", "paused_ps", "watchdog_trips")
 PEER_COUNTERS = ("corrupted",)
 
-_GROWING = {
+_GROWING = {  # in the order of `state.VERTICES` and the rest
     "vertices": state.Vertex,
     "edges": state.Edge,
     "loads": state.Load,
@@ -26,7 +26,7 @@ _GROWING = {
     "tallies": state.Tally,
     "done_spans": Span,
     "events": Entry,
-    "finished": Entry,
+    "finished_ops": Entry,
 }
 _STAND_INS = {"senders": Sender, "receivers": Receiver, "messages": Message, "subchannels": Subchannel}
 _STAND_INS |= {"scratch": PacketEvent, "status": Status, "free_lists": FreeList}
@@ -37,9 +37,9 @@ class Tables:
     def __init__(self, plan: Plan, engine_arrays: Arrays, announce: Announce) -> None:
         self._kernels = Kernels("timeline", "fabric.engine.timeline.kernels.entry", [state.Timeline], announce)
         self._engine_arrays, self.own = engine_arrays, _lay_out(plan, engine_arrays)
-        self.progress, self._fills = self.own["progress"][0], dict(zip(state.GROWING, self.own["fills"], strict=True))
+        self.progress, self._fills = self.own["progress"][0], dict(zip(_GROWING, self.own["fills"], strict=True))
         self._bound: Arrays = {}
-        self.set_margins(samples=2, finished=2, events=2, instances=2)
+        self.set_margins(samples=2, finished_ops=2, events=2, instances=2)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The rows that are in use, until the table next grows."""
@@ -57,7 +57,7 @@ class Tables:
         self.progress["task"], self.progress["items"], self.progress["cursor"] = task, items, 0
         while self.progress["cursor"] < items:
             self._make_room()
-            self._kernels.run_slice_here(self._engine_arrays | self.own, self.own["status"])
+            self._kernels.enter_here(self._engine_arrays | self.own, self.own["status"])
 
     def hand_over(self) -> None:
         """Call before each of the engine's slices, in which it calls the timeline."""
@@ -97,7 +97,7 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
             "counted": np.zeros(ports * (len(counters) + 1), np.int64),
             "progress": progress,
             "jobs": jobs,
-            "fills": new_table(state.Fill, len(state.GROWING)),
+            "fills": new_table(state.Fill, len(_GROWING)),
             "flow_starts_ps": np.append(np.sort(program.ranks["start_ps"][~is_job]), NEVER),
             "vertex_of_op": np.zeros(len(program.ops), np.int32),
             "boundaries": new_table(state.Boundary, len(program.ranks)),

@@ -8,23 +8,12 @@ from fabric.inputs.errors import InputError, located, suggest
 from fabric.plan.prepare import prepare
 from fabric.policy.compiled import hooks_address
 from fabric.policy.diagnostics.review import doubts
-from fabric.report.figures.images import image as image
-from fabric.report.figures.images import plain_style as plain_style
-from fabric.report.figures.lettering import literal as literal
-from fabric.report.figures.style import GROUP_COLOURS as GROUP_COLOURS
-from fabric.report.figures.style import dress as dress
-from fabric.report.figures.style import formatter as formatter
-from fabric.report.figures.style import styles_of as styles_of
 from fabric.results.result import Result
 from fabric.results.stored import FORMAT_VERSION
-from fabric.results.stored import saving as saving
 from fabric.scenario.files import load_scenario
 from fabric.scenario.paths import from_here
-from fabric.study.batch.results import write_run as write_run
 from fabric.study.execute import Observer
-from fabric.study.labels import policy_label as policy_label
-from fabric.study.run import run_observed
-from fabric.tools.check.cases import ABOUT as ABOUT
+from fabric.study.run import load_run_and_save
 from fabric.tools.check.cases import CASES, LIMIT
 from fabric.tools.check.competence import REQUIREMENTS, TESTBEDS
 from fabric.tools.check.scores import LEAVE_S, SCORES, SETTLED_S, is_finished, verdict
@@ -92,7 +81,7 @@ def _check_choices(cases: Sequence[str], settings: Mapping[str, Any]) -> None:
 
 def _run(keys: dict[str, Any], settings: Mapping[str, Any], observer: Observer) -> Result:
     with located(f"in the {keys['name']} case"):
-        run = run_observed(keys, settings, 1, None, observer)
+        run = load_run_and_save(keys, settings, 1, None, observer)
     if run.summary["status"] == "interrupted":
         raise KeyboardInterrupt
     return run

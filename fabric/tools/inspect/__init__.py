@@ -9,16 +9,7 @@ from fabric.cluster.logs import describe_log, is_job_log
 from fabric.inputs.cdf import describe_cdf, is_cdf
 from fabric.inputs.errors import InputError
 from fabric.inputs.files import read_head
-from fabric.inputs.units import format_size as format_size
-from fabric.inputs.units import time_text as time_text
-from fabric.inputs.words import counted as counted
-from fabric.report.terminal import bullets as bullets
-from fabric.report.terminal import pairs as pairs
-from fabric.report.terminal import stack as stack
 from fabric.scenario.ns3.flow_file import describe_ns3_flows, is_ns3_flows
-from fabric.tools.inspect.pages import groups_page as groups_page
-from fabric.tools.inspect.pages import topology_page as topology_page
-from fabric.tools.inspect.pages import trace_page as trace_page
 from fabric.tools.inspect.topologies import describe_topology, find_topology
 from fabric.topology.files import EXPECTED
 from fabric.workload.traces import ForeignFileError, describe_groups, inspect_trace, is_trace

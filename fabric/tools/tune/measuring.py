@@ -10,7 +10,7 @@ from fabric.inputs.errors import InputError, suggest
 from fabric.results.shown import censored_latency, message_groups
 from fabric.scenario.scenario import Scenario
 from fabric.study.execute import Observer
-from fabric.study.run import run_observed
+from fabric.study.run import load_run_and_save
 
 OBJECTIVES = "p99", "turnaround"
 _LEAST_WORK = 0.99  # of what the current settings get done; a run of set duration could otherwise win by doing less
@@ -114,7 +114,7 @@ def measure(
     watch, summaries = _Watch(observer, _PATIENCE * current.last_s if current else math.inf, bool(current)), []
     for seed in seeds:
         try:
-            summaries.append(run_observed(scenario, {**settings, "seed": seed}, 1, None, watch).summary)
+            summaries.append(load_run_and_save(scenario, {**settings, "seed": seed}, 1, None, watch).summary)
         except InputError as error:
             if current is None:
                 raise

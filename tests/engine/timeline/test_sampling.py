@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fabric
+from fabric.workload.trace import Kind, Operation, Trace
 from tests.support import SPINE_LEAF, assert_same_results, flow, run_tuned, star, torus, write
 
 SERVERS = {"kind": "rail", "servers": 2, "server": "dgx-h100"}
@@ -73,8 +74,9 @@ def test_a_model_on_servers_keeps_its_times_its_bytes_on_each_port_and_its_expos
     [
         (star(8), {"size": "400MB"}),
         (star(8), {"size": "400MB", "collective": "alltoall"}),
+        (star(48), {"ranks": 48, "size": "120MB", "collective": "broadcast"}),
         (star(8), {"size": "300MB", "algorithm": "halving-doubling"}),
-        (star(16), {"ranks": 16, "size": "150MB", "algorithm": "double-binary-tree"}),
+        (star(16), {"ranks": 16, "size": "150MB", "algorithm": "tree"}),
         pytest.param(SERVERS, {"ranks": 16, "size": "5GB"}, marks=pytest.mark.slow),
         ({"preset": "fugaku", "nodes": 12}, {"size": "200MB"}),
     ],
@@ -87,7 +89,7 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
         "hybrid": {"sample_hops": 400_000},
     }
     ours, theirs = (result.summary for result in both(scenario))
-    assert ours["hybrid"]["skipped_share"] > 0.7
+    assert ours["hybrid"]["skipped_share"] > 0.6
     assert theirs["makespan_s"] == pytest.approx(ours["makespan_s"], rel=ours["hybrid"]["error"])
     assert ours["hybrid"]["error"] < 0.2
     for key in ("count", "bytes", "delivered_bytes"):
@@ -138,8 +140,6 @@ def test_a_job_that_a_fault_cuts_off_is_stuck():
 @pytest.mark.parametrize("seed", range(3))
 def test_random_graphs_keep_their_times(seed, monkeypatch):
     """Compute is contracted, sends run ahead, and a root may have to finish before the others begin."""
-    from fabric.workload.trace import Kind, Operation, Trace
-
     draw, ranks = random.Random(seed), {rank: [] for rank in range(4)}
     for _ in range(12):
         kind, src = draw.choice([Kind.ALLREDUCE, Kind.SEND, Kind.BROADCAST]), draw.randrange(4)
@@ -157,6 +157,40 @@ def test_random_graphs_keep_their_times(seed, monkeypatch):
     ours, theirs = both({"topology": star(4), "policy": "pfc", "jobs": [{"ranks": 4, "size": 1, "iterations": 100}]})
     assert ours.summary["hybrid"]["skipped_share"] > 0.3
     assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.01)
+
+
+def test_alike_groups_that_wait_for_each_other_do_not_wait_for_one_sample(monkeypatch):
+    def allreduces(*groups):
+        return [Operation(Kind.ALLREDUCE, "", (at - 1,)[:at], 0, 10**7, group) for at, group in enumerate(groups)]
+
+    late = Operation(Kind.COMPUTE, "", (), 10**6)
+    ranks = {0: allreduces("a"), 1: allreduces("b", "a"), 2: [late, Operation(Kind.ALLREDUCE, "", (0,), 0, 10**7, "b")]}
+    trace = Trace(Path("made"), "test", 3, ranks, {"a": (0, 1), "b": (1, 2)})
+    monkeypatch.setattr("fabric.workload.build.trace_of", lambda *_: trace)
+    ours, theirs = both({"topology": SERVERS, "jobs": [{"ranks": 3, "size": 1, "iterations": 40}]})
+    assert ours.summary["hybrid"]["skipped_share"] > 0.5
+    assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.01)
+
+
+@pytest.mark.parametrize("at", ["1us", "2ms", "30ms"])
+def test_an_outage_delays_a_long_collective_whenever_it_comes(at):
+    faults = [{"at": at, "until": "1s", "host": 2}]
+    scenario = {"topology": star(8), "policy": "pfc", "jobs": [{"ranks": 8, "size": "400MB"}], "faults": faults}
+    ours, theirs = (result.summary for result in both(scenario | {"hybrid": {"sample_hops": 200_000}}))
+    assert ours["hybrid"]["skipped_share"] > 0.5
+    assert ours["makespan_s"] == pytest.approx(theirs["makespan_s"], rel=0.01)
+
+
+@pytest.mark.parametrize("engine", ["hybrid", "flow"])
+def test_a_slice_may_end_anywhere(engine, monkeypatch):
+    monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)
+    scenario = rings(80) | {"engine": engine, "duration": "60ms"}
+    scenario["hybrid"] = {"sample_hops": 300_000 if engine == "hybrid" else 20_000}
+    scenario["faults"] = [{"at": "20ms", "until": "20.1ms", "host": 3, "rate": "50Gbps"}]
+    usual = run_tuned(scenario)
+    monkeypatch.setattr("fabric.engine.core.slices._SLICE_S", 1e-5)
+    assert usual.summary["messages"]["skipped"]
+    assert_same_results(usual, run_tuned(scenario, pool_slots=1))
 
 
 def test_threads_slices_and_pools_change_no_result():

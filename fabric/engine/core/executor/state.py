@@ -46,6 +46,7 @@ class Handover(Record):
     now_ps: i64  # its latest
     done_ps: i64  # when its last rank finished
     last_started: link  # of the ops whose alarms the engine has yet to set, each for its `free_ps`
+    is_current: flag  # it has heard of all that the engine has done, and has run as far as it may
 
 
 class FrameStart(Record):

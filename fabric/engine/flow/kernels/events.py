@@ -37,10 +37,12 @@ def run_slice(sim: Flows, sharing: Sharing) -> int:
         if run.events_left <= 0 or not _has_room(sim, sharing):
             return 1
         run.events_left -= 1
-        if sim.handover.last_started != NONE:
+        if sim.handover.address and not sim.handover.is_current:
+            run_timeline(sim, run.now_ps, sim.handover.until_ps)
+        elif sim.handover.last_started != NONE:
             expect_alarm(sim, take_started(sim))
         elif run.host != NONE:
-            _ring_alarm(sim, sharing)
+            _on_alarm(sim, sharing)
         elif first_key(sim.event_queue) <= run.now_ps:
             _run_event(sim, sharing, pop(sim.event_queue))
         elif is_sharing_due(sim, sharing):
@@ -92,7 +94,7 @@ def _run_event(sim: Flows, sharing: Sharing, event: int) -> None:
 
 
 @inline
-def _ring_alarm(sim: Flows, sharing: Sharing) -> None:
+def _on_alarm(sim: Flows, sharing: Sharing) -> None:
     run = sim.run
     if next_alarm_ps(sim, run.host) > run.now_ps:
         expect_alarm(sim, run.host)

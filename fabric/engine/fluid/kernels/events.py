@@ -42,7 +42,7 @@ def run_events(sim: Fluid, until_ps: int) -> bool:
             host = stepper.first_host
             stepper.first_host = without_root(sim.host_events, host)
             while next_alarm_ps(sim, host) <= now and not sim.status.must_return:
-                _ring_alarm(sim, host, now)
+                _on_alarm(sim, host, now)
             watch_host(sim, host)
     return False
 
@@ -70,7 +70,7 @@ def run_message_event(sim: Fluid) -> None:
 
 
 @inline
-def _ring_alarm(sim: Fluid, host: int, now: int) -> None:
+def _on_alarm(sim: Fluid, host: int, now: int) -> None:
     alarm = pop_alarm(sim, host)
     end = alarm - len(sim.ops)
     if end < 0:

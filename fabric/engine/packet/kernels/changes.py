@@ -43,7 +43,7 @@ def follow_timeline(sim: Sim) -> None:
     end_ps = last_ps - (last_ps - clock.start_ps) % window_ps + window_ps
     run_timeline(sim, clock.done_ps, min(end_ps, clock.pause_ps, clock.stop_ps))
     _wake_started(sim)
-    if handover.next_ps != NEVER:
+    if handover.is_current and handover.next_ps != NEVER:
         _expect_window(sim, max(handover.next_ps, clock.done_ps))
 
 

@@ -24,8 +24,8 @@ from fabric.engine.packet.kernels.flow_control import on_signal
 from fabric.engine.packet.kernels.interfaces import must_wait
 from fabric.engine.packet.kernels.links import discard
 from fabric.engine.packet.kernels.messages import post_message
-from fabric.engine.packet.kernels.ports import depart
-from fabric.engine.packet.kernels.receiver import on_receiver_alarm, on_request
+from fabric.engine.packet.kernels.ports import on_departure
+from fabric.engine.packet.kernels.receiver import on_data, on_receiver_alarm
 from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm
 from fabric.engine.packet.kernels.switch import switch_packet
 from fabric.engine.packet.kernels.tails.chains import note_alarm
@@ -66,7 +66,7 @@ def open_partition(sim: Sim, partition: int) -> bool:
         last = int(sim.last_events[queue_of(sim, thread, sim.clock.window_queue, partition)])
         while last != NONE:
             for index in range(last & -CHUNK_EVENTS, last + 1):
-                _read_pending(sim, index, sim.unsorted[at])
+                _load_and_route(sim, index, sim.unsorted[at])
                 at += 1
             last = chunk_before(sim, last)
     sort_events(sim, count)
@@ -77,7 +77,7 @@ def open_partition(sim: Sim, partition: int) -> bool:
 
 
 @inline
-def _read_pending(sim: Sim, index: int, event: Event) -> None:
+def _load_and_route(sim: Sim, index: int, event: Event) -> None:
     """Routing here lets the rows that all the events will need load together, rather than one miss at a time."""
     pending = sim.window_events[index]
     offset_ps = pending.due_ps - sim.clock.start_ps
@@ -184,23 +184,23 @@ def _class_of(key: int) -> int:
 @inline
 def _run_event(sim: Sim, key: int, index: int, out_port: int, now: int) -> None:
     subject = key & ((1 << SUBJECT_BITS) - 1)
-    if out_port != NONE:
+    if out_port != NONE:  # an arrival that is routed onward
         switch_packet(sim, sim.window_events[index], out_port, now)
     elif _class_of(key) == DEPARTURE:
         port = sim.ports[subject]
-        depart(sim, subject, port, now)
+        on_departure(sim, subject, port, now)
         if port.node < sim.settings.hosts:
             expect_alarm(sim, port.node)
     elif _class_of(key) == ARRIVAL:
-        _end_journey(sim, sim.window_events[index], now)
+        _on_last_hop(sim, sim.window_events[index], now)
     elif _class_of(key) == SIGNAL:
         on_signal(sim, subject, sim.window_events[index], now)
     else:
-        _ring_alarm(sim, subject, now)
+        _on_alarm(sim, subject, now)
 
 
 @kernel
-def _end_journey(sim: Sim, packet: PacketEvent, now: int) -> None:
+def _on_last_hop(sim: Sim, packet: PacketEvent, now: int) -> None:
     if packet.dst != TAKEN_IN and destination(sim, packet.dst) != packet.node:
         packet.flags |= CORRUPT  # no route leads on
     is_metered = sim.ports[packet.subject].is_metered and not packet.flags & (CONTROL | CORRUPT)
@@ -215,12 +215,12 @@ def _end_journey(sim: Sim, packet: PacketEvent, now: int) -> None:
     if packet.flags & TO_SENDER:
         on_reply(sim, packet, now)
     else:
-        on_request(sim, packet, now)
+        on_data(sim, packet, now)
     expect_alarm(sim, packet.node)
 
 
 @kernel
-def _ring_alarm(sim: Sim, host: int, now: int) -> None:
+def _on_alarm(sim: Sim, host: int, now: int) -> None:
     node = sim.nodes[host]
     if node.alarm_ps != now:  # an earlier alarm took this reminder's place
         node.later_alarm_ps = NEVER if node.later_alarm_ps == now else node.later_alarm_ps

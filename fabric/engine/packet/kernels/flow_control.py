@@ -4,7 +4,7 @@ from fabric.engine.core.slots import take
 from fabric.engine.core.state import PacketEvent
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.event_queue import SIGNAL
-from fabric.engine.packet.kernels.links import wake_port
+from fabric.engine.packet.kernels.links import schedule_departure
 from fabric.engine.packet.kernels.series import end_pause
 from fabric.engine.packet.kernels.tails.ports import note_signal
 from fabric.engine.packet.kernels.window_queues import schedule
@@ -30,7 +30,7 @@ def on_signal(sim: Sim, index: int, signal: PacketEvent, now: int) -> None:
             port.blocked |= (lane_of(sim, index, number).credit_bytes < sim.settings.full_packet_bytes) << number
     if sim.settings.explains:
         note_signal(sim, index, signal, now)
-    wake_port(sim, index, port, now)
+    schedule_departure(sim, index, port, now)
 
 
 @rare

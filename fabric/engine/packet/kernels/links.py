@@ -7,7 +7,7 @@ from fabric.engine.core.state import CORRUPT, PacketEvent, Port
 from fabric.engine.packet.kernels.event_queue import ARRIVAL, DEPARTURE, SIGNAL, TIE_BITS
 from fabric.engine.packet.kernels.series import watch_port
 from fabric.engine.packet.kernels.tails.ports import name_holdup
-from fabric.engine.packet.kernels.window_queues import remind, schedule
+from fabric.engine.packet.kernels.window_queues import schedule, schedule_local
 from fabric.engine.packet.state import FROM_PEER, HOST_FIELDS, Sim
 from fabric.inputs.units import LAST_PS
 from fabric.jit.kernel import inline, rare
@@ -68,8 +68,8 @@ def send_signal(sim: Sim, port: Port, lane: int, wire_bytes: int, sent_ps: int) 
 
 
 @inline
-def wake_port(sim: Sim, index: int, port: Port, now: int) -> None:
+def schedule_departure(sim: Sim, index: int, port: Port, now: int) -> None:
     """See that a port with something to send has a departure. One with nothing has no event when it falls free."""
     if (port.backlog & ~port.blocked != 0) & (not port.is_awake):
         port.is_awake = True
-        remind(sim, max(now, port.free_ps), DEPARTURE, index)
+        schedule_local(sim, max(now, port.free_ps), DEPARTURE, index)

@@ -16,7 +16,7 @@ from fabric.plan.wires import CREDITS
 
 
 @inline
-def write_on(sim: Sim, index: int, port: Port, packet: PacketEvent, lane: int, now: int) -> None:
+def mark_and_stamp(sim: Sim, index: int, port: Port, packet: PacketEvent, lane: int, now: int) -> None:
     if sim.settings.inspects:
         _inspect(sim, index, packet, lane, now)
     elif port.queued_bytes > sim.limits[port.limits].kmin_bytes and not packet.flags & (MARKED | CONTROL):
@@ -26,7 +26,7 @@ def write_on(sim: Sim, index: int, port: Port, packet: PacketEvent, lane: int, n
 @rare
 def write_on_own(sim: Sim, index: int, packet: PacketEvent, lane: int, now: int) -> None:
     """A host that forwards is its own packets' first switch, or only those in transit would hear of its queue."""
-    write_on(sim, index, sim.ports[index], packet, lane, now)
+    mark_and_stamp(sim, index, sim.ports[index], packet, lane, now)
 
 
 @kernel

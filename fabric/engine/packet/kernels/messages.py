@@ -14,7 +14,7 @@ from fabric.engine.core.queue_pairs import (
 from fabric.engine.core.state import Sender
 from fabric.engine.packet.kernels.connections import set_up
 from fabric.engine.packet.kernels.hooks import ON_START, catch_up_timers, has_hook, run_hook
-from fabric.engine.packet.kernels.pacing import review
+from fabric.engine.packet.kernels.pacing import schedule_sender
 from fabric.engine.packet.kernels.tails.chains import note_acknowledgement, note_post
 from fabric.engine.packet.kernels.tails.senders import note_append
 from fabric.engine.packet.kernels.window_queues import expect_alarm
@@ -60,7 +60,7 @@ def _append(sim: Sim, slot: int, now: int) -> None:
         move_to_message(sim, sender, slot)
     if message.first_packet == 0 and has_hook(sender.hooks, ON_START):
         run_hook(sim, 2 * connection, ON_START, now)
-    review(sim, connection, now, now)
+    schedule_sender(sim, connection, now, now)
     if sender.src != sim.ranks[sender.rank].host:
         expect_alarm(sim, sender.src)
 

@@ -6,7 +6,7 @@ from fabric.engine.core.state import Sender
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.classes import share_of
 from fabric.engine.packet.kernels.connections import alarm_of
-from fabric.engine.packet.kernels.links import wake_port
+from fabric.engine.packet.kernels.links import schedule_departure
 from fabric.engine.packet.kernels.tails.senders import note_review
 from fabric.engine.packet.state import MOST_TIMEOUTS, Sim
 from fabric.jit.kernel import inline, kernel
@@ -52,7 +52,7 @@ def _has_stopped(sender: Sender) -> bool:
 
 
 @kernel
-def review(sim: Sim, connection: int, ready_by_ps: int, now: int) -> None:
+def schedule_sender(sim: Sim, connection: int, ready_by_ps: int, now: int) -> None:
     """Queue the connection at its port if it may send by `ready_by_ps`; otherwise set its alarm."""
     sender = sim.senders[connection]
     alarm_ps, send_ps, was_ready = deadline_ps(sim, sender), NEVER, sender.is_ready
@@ -92,4 +92,4 @@ def _queue_at_port(sim: Sim, connection: int, sender: Sender, now: int) -> None:
         lane.last_ready = connection
     sender.next_ready, sender.is_ready = after, True
     port.backlog |= 1 << sender.lane
-    wake_port(sim, sender.port, port, now)
+    schedule_departure(sim, sender.port, port, now)

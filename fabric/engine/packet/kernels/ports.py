@@ -6,9 +6,9 @@ from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.classes import charge, choose_lane, share_of
 from fabric.engine.packet.kernels.hooks import catch_up_timers
 from fabric.engine.packet.kernels.interfaces import SENDING, first_free_interface
-from fabric.engine.packet.kernels.links import wake_port
+from fabric.engine.packet.kernels.links import schedule_departure
 from fabric.engine.packet.kernels.marking import write_on_own
-from fabric.engine.packet.kernels.pacing import may_send_ps, review
+from fabric.engine.packet.kernels.pacing import may_send_ps, schedule_sender
 from fabric.engine.packet.kernels.queues import dequeue, send_in_lane
 from fabric.engine.packet.kernels.sender import make_packet
 from fabric.engine.packet.state import Sim
@@ -17,7 +17,7 @@ from fabric.jit.records import NONE
 
 
 @inline
-def depart(sim: Sim, index: int, port: Port, now: int) -> None:
+def on_departure(sim: Sim, index: int, port: Port, now: int) -> None:
     """Urgent packets may have taken the wire since the departure was set, or a pause closed the lane."""
     if port.free_ps <= now and port.backlog & ~port.blocked:
         number, before_bytes = choose_lane(sim, index, port), port.sent_bytes
@@ -30,7 +30,7 @@ def depart(sim: Sim, index: int, port: Port, now: int) -> None:
         charge(sim, index, number, port.sent_bytes - before_bytes)
         port.backlog &= ~(((lane.first_queued == NONE) & (lane.first_ready == NONE)) << number)
     port.is_awake = False
-    wake_port(sim, index, port, now)
+    schedule_departure(sim, index, port, now)
 
 
 @kernel
@@ -57,4 +57,4 @@ def _inject(sim: Sim, index: int, number: int, now: int) -> None:
         port.forwarded_last &= ~(1 << number)
         if interface != NONE:
             sim.interfaces_free_ps[interface] = port.free_ps
-    review(sim, connection, max(now, port.free_ps), now)
+    schedule_sender(sim, connection, max(now, port.free_ps), now)

@@ -4,8 +4,8 @@ from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import CONTROL, CORRUPT, PacketEvent, Port
 from fabric.engine.packet.kernels.buffers import lane_of, release, return_credit, spend_credit
 from fabric.engine.packet.kernels.classes import share_of
-from fabric.engine.packet.kernels.links import transmit, wake_port
-from fabric.engine.packet.kernels.marking import write_on
+from fabric.engine.packet.kernels.links import schedule_departure, transmit
+from fabric.engine.packet.kernels.marking import mark_and_stamp
 from fabric.engine.packet.kernels.series import watch_port
 from fabric.engine.packet.kernels.tails.ports import note_dequeue, note_enqueue
 from fabric.engine.packet.state import QUEUED, Sim
@@ -26,7 +26,7 @@ def enqueue(sim: Sim, index: int, port: Port, packet: PacketEvent, number: int, 
     port.backlog |= 1 << number
     if sim.settings.explains:
         note_enqueue(sim, index, number, packet, now)
-    wake_port(sim, index, port, now)
+    schedule_departure(sim, index, port, now)
 
 
 @inline
@@ -61,7 +61,7 @@ def _count_queued(sim: Sim, index: int, packet: PacketEvent, lane: int, sign: in
 @inline
 def forward(sim: Sim, index: int, port: Port, packet: PacketEvent, lane: int, now: int) -> None:
     """A packet in transit starts to leave."""
-    write_on(sim, index, port, packet, lane, now)
+    mark_and_stamp(sim, index, port, packet, lane, now)
     send_in_lane(sim, index, port, packet, lane, now)
     port.forwarded_last |= 1 << lane
     return_credit(sim, packet, port.free_ps)

@@ -22,7 +22,7 @@ _NO_REPLY = 0
 
 
 @kernel
-def on_request(sim: Sim, packet: PacketEvent, now: int) -> None:
+def on_data(sim: Sim, packet: PacketEvent, now: int) -> None:
     """Data, its trimmed header, or the policy's own packet came from the sender."""
     fields = sim.host_fields[packet.host_fields]
     receiver, is_trimmed = sim.receivers[fields.connection], packet.flags & REPORTS_LOSS != 0

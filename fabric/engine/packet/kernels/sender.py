@@ -20,7 +20,7 @@ from fabric.engine.packet.kernels.hooks import (
 )
 from fabric.engine.packet.kernels.links import discard
 from fabric.engine.packet.kernels.messages import complete_message, move_to_message, set_end
-from fabric.engine.packet.kernels.pacing import deadline_ps, is_window_full, review
+from fabric.engine.packet.kernels.pacing import deadline_ps, is_window_full, schedule_sender
 from fabric.engine.packet.kernels.selective import forget, learn, take_lost, time_out
 from fabric.engine.packet.kernels.series import record_rate
 from fabric.engine.packet.kernels.tails.senders import note_departure
@@ -123,7 +123,7 @@ def on_reply(sim: Sim, packet: PacketEvent, now: int) -> None:
     if sender.column != NONE:
         record_rate(sim, sender, acked_bytes, now)
     discard(sim, packet.host_fields)
-    review(sim, connection, now, now)
+    schedule_sender(sim, connection, now, now)
 
 
 @kernel
@@ -139,7 +139,7 @@ def on_sender_alarm(sim: Sim, connection: int, now: int) -> None:
         sim.worker.timeouts += 1
         resend(sim, connection, now)
         _report_loss(sim, connection, True, NONE, now)
-    review(sim, connection, now, now)
+    schedule_sender(sim, connection, now, now)
 
 
 @rare

@@ -39,7 +39,7 @@ def schedule(sim: Sim, partition: int, due_ps: int, event_class: int, tie: int, 
 
 
 @inline
-def remind(sim: Sim, due_ps: int, event_class: int, subject: int) -> None:
+def schedule_local(sim: Sim, due_ps: int, event_class: int, subject: int) -> None:
     """An event of this partition that carries nothing."""
     offset_ps = due_ps - sim.clock.start_ps
     if offset_ps < sim.settings.window_ps:
@@ -154,4 +154,4 @@ def _remind_of_alarm(sim: Sim, host: int) -> None:
     node = sim.nodes[host]
     node.later_alarm_ps = node.alarm_ps if node.later_alarm_ps == NEVER else node.later_alarm_ps
     node.alarm_ps = next_alarm_ps(sim, host)
-    remind(sim, node.alarm_ps, ALARM, host)
+    schedule_local(sim, node.alarm_ps, ALARM, host)

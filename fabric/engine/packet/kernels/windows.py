@@ -143,7 +143,7 @@ def _close_window(sim: Sim) -> None:
         next_ps = min(
             next_ps, clock.start_ps + window_ps * lowest_bit((used | used << WINDOW_QUEUES) >> clock.window_queue)
         )
-    clock.is_open, clock.next_ps = False, next_ps
+    clock.is_open, clock.next_ps, sim.handover.is_current = False, next_ps, False
     clock.done_ps = min(clock.start_ps + window_ps, clock.pause_ps, clock.stop_ps)
 
 

@@ -27,10 +27,10 @@ def contract(sim: Timeline, index: int) -> None:
         op, pending = sim.ops[rank.first_op + at], int(sim.visits[at].next)
         _visit(sim, at, rank.first_op + at)
         if not op.successors:
-            _pass_on(sim, at, rank.ops)
+            _share_sources(sim, at, rank.ops)
         for place in range(op.successors_at, op.successors_at + op.successors):
             successor = sim.successors[place] - rank.first_op
-            _pass_on(sim, at, successor)
+            _share_sources(sim, at, successor)
             sim.visits[successor].met += 1
             if sim.visits[successor].met == sim.ops[sim.successors[place]].dependencies:
                 sim.visits[successor].next, pending = pending, successor
@@ -55,7 +55,7 @@ def _visit(sim: Timeline, at: int, index: int) -> None:
 
 
 @kernel
-def _pass_on(sim: Timeline, at: int, successor: int) -> None:
+def _share_sources(sim: Timeline, at: int, successor: int) -> None:
     for place in range(at * MOST_SOURCES, at * MOST_SOURCES + sim.visits[at].sources):
         _add_source(sim, successor, sim.sources[place].vertex, sim.sources[place].delay_ps)
 

@@ -19,15 +19,15 @@ from fabric.engine.timeline.kernels.samples import (
 from fabric.engine.timeline.state import (
     ALONE,
     AWAITING_PACE,
-    FINISHED,
+    FINISHED_OPS,
     FLOW,
-    GATHERING,
     INSTANCES,
     JOIN,
     KIND_BITS,
     LEAVE,
     MEMBER,
     MEMBER_BITS,
+    PENDING,
     PULL,
     READY,
     REPLAYED,
@@ -55,21 +55,21 @@ def run_events(sim: Timeline) -> None:
         while sim.statuses[thread].last_finished != NONE and not progress.is_short:
             op = int(sim.statuses[thread].last_finished)
             sim.statuses[thread].last_finished = sim.op_states[op].next
-            set_used(sim, FINISHED, size_of(sim.finished) + 2)
-            push(sim.finished, op, op << 32 | sim.op_states[op].iteration)
-    while not (progress.is_short or status.must_return):
-        if size_of(sim.finished):
-            _on_finished(sim, pop(sim.finished))
+            set_used(sim, FINISHED_OPS, size_of(sim.finished_ops) + 2)
+            push(sim.finished_ops, op, op << 32 | sim.op_states[op].iteration)
+    handover.is_current = False
+    while not (handover.is_current or progress.is_short or status.must_return):
+        if size_of(sim.finished_ops):
+            _on_finished(sim, pop(sim.finished_ops))
         elif first_key(sim.events) < handover.until_ps and progress.finished_ranks < progress.ranks:
             due_ps = first_key(sim.events)
             handover.now_ps = max(handover.now_ps, due_ps)
             _run_event(sim, pop(sim.events), due_ps)
         else:
-            break
+            handover.is_current = True
     status.must_return |= progress.is_short
-    handover.next_ps = first_key(sim.events) if progress.finished_ranks < progress.ranks else NEVER
-    if progress.is_short or size_of(sim.finished):
-        handover.next_ps = handover.now_ps
+    if handover.is_current:
+        handover.next_ps = first_key(sim.events) if progress.finished_ranks < progress.ranks else NEVER
 
 
 @inline
@@ -135,9 +135,10 @@ def _on_first_member(sim: Timeline, index: int) -> None:
     instance = sim.instances[index]
     pattern = sim.patterns[instance.pattern]
     pace = sim.paces[pattern.pace]
-    if not (pattern.is_rooted and pace.share < 1):
+    # A root cannot leave a part, and a pool cannot wait for a sample whose members may be waiting for the pool.
+    if not ((pattern.is_rooted and pace.share < 1) or (pace.is_pooled and not pace.samples)):
         _simulate_if_needed(sim, index)
-    if pattern.is_rooted and instance.state == GATHERING:
+    if pattern.is_rooted and instance.state == PENDING:
         instance.review_ps = sim.handover.now_ps + int(_SAFETY * max(pace.longest_ps, pattern.bottleneck_ps))
         schedule(sim, instance.review_ps, REVIEW, index)
 
@@ -147,14 +148,18 @@ def _simulate_if_needed(sim: Timeline, index: int) -> bool:
     instance = sim.instances[index]
     pattern = sim.patterns[instance.pattern]
     pace, is_wanted = sim.paces[pattern.pace], wants_sample(sim, pattern)
-    if is_wanted or _is_disturbed(sim, pattern) or (can_afford(sim, pace) and is_wanted_as_neighbour(sim, pattern)):
+    if (
+        is_wanted
+        or _meets_flows_or_fault(sim, pattern)
+        or (can_afford(sim, pace) and is_wanted_as_neighbour(sim, pattern))
+    ):
         open_sample(sim, index, min(pace.share, instance.unaccounted), is_wanted)
     return instance.state == SIMULATED
 
 
 @inline
-def _is_disturbed(sim: Timeline, pattern: Pattern) -> bool:
-    """By flows, or by a fault. One that is too long to simulate whole is replayed until they come."""
+def _meets_flows_or_fault(sim: Timeline, pattern: Pattern) -> bool:
+    """One that is too long to simulate whole is replayed until they come."""
     pace, progress = sim.paces[pattern.pace], sim.progress
     next_ps = min(progress.next_fault_ps, sim.flow_starts_ps[progress.next_flow])
     is_near = pace.share == 1 and sim.handover.now_ps + _SAFETY * pace.longest_ps >= next_ps
@@ -167,7 +172,7 @@ def _choose(sim: Timeline, index: int, since_ps: int) -> None:
     instance = sim.instances[index]
     pattern = sim.patterns[instance.pattern]
     pace = sim.paces[pattern.pace]
-    if instance.unaccounted == 1 and instance.state == GATHERING:
+    if instance.unaccounted == 1 and instance.state == PENDING:
         if _simulate_if_needed(sim, index):
             return
         pattern.was_simulated &= pace.samples == 0
@@ -229,7 +234,7 @@ def _on_review(sim: Timeline, index: int, due_ps: int) -> None:
         review_replay(sim, index)
     elif instance.state == AWAITING_PACE:
         _choose(sim, index, instance.awaiting_ps)
-    elif instance.state == GATHERING:
+    elif instance.state == PENDING:
         open_sample(sim, index, 1.0, False)
 
 

@@ -4,7 +4,7 @@ from fabric.engine.timeline.kernels.contention import change_load, link_loads, u
 from fabric.engine.timeline.kernels.graph import leave
 from fabric.engine.timeline.kernels.paces import restart_neighbours
 from fabric.engine.timeline.kernels.rows import append, schedule
-from fabric.engine.timeline.state import GATHERING, INSTANCES, LEAVE, OVER, Instance, Timeline, Vertex
+from fabric.engine.timeline.state import INSTANCES, LEAVE, OVER, PENDING, Instance, Timeline, Vertex
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER, NONE
 
@@ -39,7 +39,7 @@ def find_instance(sim: Timeline, number: int, iteration: int) -> int:
     if index == progress.last_free_instance:
         progress.last_free_instance = instance.next
     instance.exchange, instance.pattern, instance.iteration = number, exchange.pattern, iteration
-    instance.state, instance.next, instance.sample = GATHERING, NONE, NONE
+    instance.state, instance.next, instance.sample = PENDING, NONE, NONE
     instance.probed_ps = instance.entered = instance.left = instance.ready_ps = instance.ideal_ps = 0
     instance.progress, instance.unaccounted, instance.contended_ps = 0, 1, 0
     instance.arrived_ps = instance.review_ps = NEVER

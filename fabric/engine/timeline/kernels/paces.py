@@ -32,6 +32,7 @@ def count_in_use(pace: Pace) -> int:
 @kernel
 def restart(sim: Timeline, pace: Pace) -> None:
     """Conditions have changed for good, so its samples are stale. Each time it has less, to keep the cost in bounds."""
+    pace.probe_ps = 0
     if pace.samples:
         pace.samples, pace.last_sample, pace.spent, pace.restarts = 0, NONE, 0, pace.restarts + 1
         sim.progress.spare_cost = max(sim.progress.spare_cost, sim.progress.spare_budget / (pace.restarts + 1))
@@ -96,6 +97,7 @@ def _error_of_mean(sim: Timeline, pace: Pace, has_policy: bool) -> float:
         max(1 - steps * count**2 / (2 * (count - 1) * total**2 * max(variance, 1e-12)), 0), _MOST_CORRELATION
     )
     variance *= (1 + correlation) / (1 - correlation)
+    pace.chaos = 1.96 * math.sqrt(2 * variance / pace.instances)
     scatter = variance * (1 / count + 1 / pace.instances)  # the instances that are replayed would have scattered too
     return math.sqrt(_student_t(max(count - 1, 3)) ** 2 * scatter + max(drift**2 - variance / count, 0) * 4)
 
@@ -146,7 +148,7 @@ def rate_per_ps(pace: Pace, sample: Sample, contention: float) -> float:
 @kernel
 def wants_sample(sim: Timeline, pattern: Pattern) -> bool:
     pace = sim.paces[pattern.pace]
-    if pace.is_pooled and pace.running:
+    if pace.is_pooled and (pace.open_samples if pace.samples else pace.running):
         return False
     if pace.samples < 1 + pattern.has_policy:
         return True

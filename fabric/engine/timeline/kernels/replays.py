@@ -3,7 +3,7 @@
 from fabric.engine.timeline.kernels.contention import catch_up, expect_finish, replay_rate, until_next_finish_ps
 from fabric.engine.timeline.kernels.instances import end, release
 from fabric.engine.timeline.kernels.paces import NEAR, draw, replay_error
-from fabric.engine.timeline.state import GATHERING, REPLAYED, Instance, Timeline
+from fabric.engine.timeline.state import PENDING, REPLAYED, Instance, Timeline
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER
 
@@ -71,4 +71,4 @@ def stop_replay(sim: Timeline, instance: Instance, share: float) -> None:
     if sim.progress.unchecked_hops > 0:
         sim.progress.unchecked_hops -= share * pattern.hops
         sim.progress.checked_ps = sim.handover.now_ps
-    instance.state, sim.progress.replaying = GATHERING, sim.progress.replaying - 1
+    instance.state, sim.progress.replaying = PENDING, sim.progress.replaying - 1

@@ -8,8 +8,8 @@ from fabric.engine.timeline.kernels.rows import append, schedule
 from fabric.engine.timeline.kernels.tallies import tally_ports
 from fabric.engine.timeline.state import (
     FINISHES,
-    GATHERING,
     MEMBER_BITS,
+    PENDING,
     PULL,
     REPLAYED,
     RETRY,
@@ -25,7 +25,6 @@ from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
 _LINGER = 2  # after a wanted sample, its neighbours stay simulated for so many times its length
-_LEAST_GROWTH = 0.25  # of a part's time over its probe's, in case that met worse contention
 _RETRY_PS = 100_000
 _UNNOTICED = 0.002  # of a sample's time, that absent neighbours may cost before its members are held back
 
@@ -44,23 +43,29 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
     """Those of its members that have entered start at once, and the others when they do."""
     instance, number = sim.instances[index], append(sim, SAMPLES, 1)
     pattern, sample = sim.patterns[instance.pattern], sim.samples[number]
-    pace, is_disturbed = sim.paces[pattern.pace], has_flows(sim) and not pattern.is_sheltered
+    pace, meets_flows = sim.paces[pattern.pace], has_flows(sim) and not pattern.is_sheltered
     catch_up(sim, instance)
     tally_ports(sim, pattern)
     sample.is_probe = share < 1 and pace.probe_share > 0 and not pace.probe_ps and 4 * pace.probe_share <= share
+    sample.is_probe &= not meets_flows
     share = pace.probe_share if sample.is_probe else share
-    sample.share, sample.opened_ps = max(round(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
+    sample.share, sample.opened_ps = max(int(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
     sample.pattern, sample.instance, sample.iteration = instance.pattern, index, instance.iteration
     sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or not pattern.has_policy
-    sample.epoch, sample.finishes_at = NONE if is_disturbed else sim.progress.epoch, NONE
+    sample.epoch, sample.finishes_at = NONE if meets_flows else sim.progress.epoch, NONE
     sample.tallies_at = NONE
-    if sample.share < 1 or not is_disturbed:
+    if sample.share < 1 or not meets_flows:
         sample.finishes_at = append(sim, FINISHES, pattern.members)
-    if not is_disturbed:
+    if not meets_flows:
         _open_tallies(sim, pattern, sample)
         sim.progress.spare_cost -= pace.cost * sample.share * (not is_within_allowance(pace))
         pace.spent += sample.share
-    instance.state, instance.sample, pattern.was_simulated, pace.running = SIMULATED, number, True, pace.running + 1
+    instance.state, instance.sample, pattern.was_simulated, pace.open_samples = (
+        SIMULATED,
+        number,
+        True,
+        pace.open_samples + 1,
+    )
     for member in range(pattern.members + pattern.reducers):
         if member >= pattern.members - pattern.is_send or is_in(sim, instance, member):
             start_member(sim, number, member)
@@ -91,7 +96,8 @@ def start_member(sim: Timeline, number: int, member: int) -> None:
     if member < pattern.members:
         state.started_ps = max(state.started_ps, vertex_of(sim, instance, 0 if pattern.is_send else member).ready_ps)
         sample.start_ps = max(sample.start_ps, state.started_ps)
-    state.phase, state.unopened, state.iteration = RUNNING, sim.roles[op.role].subchannels, number
+    state.phase, state.unopened = RUNNING, sim.roles[op.role].subchannels
+    state.iteration = number  # so that its messages meet only this sample's, and can be told as its
     state.skipped_parts = round((1 - sample.share) * OP_PARTS)
     state.free_ps, state.next, handover.last_started = now, handover.last_started, index
     window_end_ps = now - (now - handover.window_start_ps) % handover.window_ps + handover.window_ps
@@ -102,6 +108,7 @@ def start_member(sim: Timeline, number: int, member: int) -> None:
 def activate_sample(sim: Timeline, sample: Sample) -> None:
     """All its members are in. One that is wanted has its neighbours simulated too."""
     pattern = sim.patterns[sample.pattern]
+    sim.paces[pattern.pace].running += 1
     change_load(sim, pattern, 0, 1)
     if not sample.is_wanted:
         return
@@ -143,7 +150,8 @@ def finish_member(sim: Timeline, sample: Sample, member: int, time_ps: int) -> b
     sample.finished, sample.end_ps = sample.finished + 1, max(sample.end_ps, time_ps)
     is_exact = sample.contended_ps - sample.seen_ps <= _UNNOTICED * max(time_ps - sample.start_ps, 0)
     if sample.share == 1 and (is_exact or sample.finishes_at == NONE):
-        release(sim, instance, member, time_ps, 0.0)
+        chaos = sim.paces[sim.patterns[sample.pattern].pace].chaos
+        release(sim, instance, member, time_ps, chaos * max(time_ps - sample.start_ps, 0))
     return sample.finished == sim.patterns[sample.pattern].members
 
 
@@ -156,20 +164,26 @@ def close_sample(sim: Timeline, number: int) -> None:
     tally_ports(sim, pattern)
     time_ps = max(sample.end_ps - sample.start_ps, 1)
     sample.contention, sample.skew_ps = sample.seen_ps / elapsed_ps, instance.ready_ps - instance.first_ps
-    is_undisturbed = pattern.is_sheltered or sample.epoch == sim.progress.epoch
+    is_reusable = pattern.is_sheltered or sample.epoch == sim.progress.epoch
     if sample.is_probe:
-        sample.time_ps, instance.probed_ps = time_ps / sample.share, instance.probed_ps + time_ps
-        pace.probe_ps = time_ps if is_undisturbed or sample.epoch == NONE else pace.probe_ps
+        sample.time_ps, pace.probe_ps, instance.probed_ps = (
+            time_ps / sample.share,
+            time_ps * is_reusable,
+            time_ps * is_reusable,
+        )
     else:
+        if pace.probe_ps > time_ps * (1 if pattern.is_pipeline else 0.5) and 2 * sample.share > pace.share:
+            pace.probe_ps = instance.probed_ps = 0  # a timeout or a burst held it up
         sample.time_ps = _whole_ps(pace, sample.share, time_ps)
-        if is_undisturbed and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
+        if is_reusable and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
             add_sample(sim, pace, number, pattern.has_policy)
             pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
         slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
         instance.progress += (time_ps + instance.probed_ps) / sample.time_ps * slowed
         instance.probed_ps = 0
-    instance.state, instance.unaccounted = GATHERING, max(instance.unaccounted - sample.share, 0)
+    instance.state, instance.unaccounted = PENDING, max(instance.unaccounted - sample.share, 0)
     pattern.simulated, pace.running = pattern.simulated + sample.share, pace.running - 1
+    pace.open_samples -= 1
     if sample.is_wanted:
         mark_wanted(sim, pattern, -1, now + _LINGER * time_ps)
     change_load(sim, pattern, 0, -1)
@@ -178,7 +192,6 @@ def close_sample(sim: Timeline, number: int) -> None:
 @inline
 def _whole_ps(pace: Pace, share: float, time_ps: int) -> float:
     """On the line through a part's time and the probe's."""
-    if share < 4 * pace.probe_share or not pace.probe_ps:
+    if share < 4 * pace.probe_share or not 0 < pace.probe_ps < time_ps:
         return time_ps / share
-    growth_ps = max(time_ps - pace.probe_ps, _LEAST_GROWTH * time_ps)
-    return time_ps + growth_ps * (1 - share) / (share - pace.probe_share)
+    return time_ps + (time_ps - pace.probe_ps) * (1 - share) / (share - pace.probe_share)
