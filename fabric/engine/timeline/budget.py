@@ -16,7 +16,7 @@ _SPARE = 0.25  # of the budget, on top, for neighbours
 # Of a pace's instances. At 1, neighbours would be sampled for the same time; at 1/2, with the least variance.
 _ALLOWANCE_POWER = 0.75
 _FEWEST_PACKETS_IN_PART = 1024  # for each member
-_FEWEST_PIECES_IN_PART = 32  # of a pipeline
+_FEWEST_PIECES_IN_PART, _MOST_OVERSPENDING = 32, 4
 _TURNS_IN_PART = 64  # of a ring with no policy, whose turns are all alike
 
 
@@ -40,11 +40,8 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     whole = _total(cost, paces["instances"])
     hops = plan.sample_hops or min(max(min(_WHOLE_SAMPLES * cost.sum(), whole / _LEAST_GAIN), _LEAST_HOPS), _MOST_HOPS)
     allowance = _allowances(paces, most, hops)
-    least_share = _FEWEST_PACKETS_IN_PART * examples["members"] / np.maximum(examples["packets"], 1)
-    fewest_pieces = _FEWEST_PIECES_IN_PART + examples["members"] * examples["is_rooted"]  # it may be one long chain
-    least_share = np.maximum(least_share, fewest_pieces / examples["pieces"] * examples["is_pipeline"])
     is_cut = (allowance < most) & bool(plan.sample_hops or whole > MOST_AUTO_PACKET_HOPS)
-    paces["share"] = np.where(is_cut, np.maximum(allowance / 2, least_share).clip(max=1), 1)
+    paces["share"] = np.where(is_cut, _part_shares(examples, allowance / 2), 1)
     is_long_ring = ~examples["has_policy"] & (examples["turns"] >= 4 * _TURNS_IN_PART)
     paces["share"][is_long_ring] = _TURNS_IN_PART / examples["turns"][is_long_ring]
     paces["probe_share"] = np.minimum(1 / examples["pieces"], paces["share"] / 4) * (paces["share"] < 1)
@@ -54,6 +51,14 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     tables.progress["spare_cost"] = tables.progress["spare_budget"] = _SPARE * hops
     least = _total(cost, np.minimum(paces["allowance"], fewest * paces["share"]))
     return Costs(whole, _total(cost, fewest), least, min(_total(cost, paces["noisy_allowance"]) + _SPARE * hops, whole))
+
+
+def _part_shares(examples: np.ndarray, affordable: np.ndarray) -> np.ndarray:
+    """A part needs enough pieces to fill its windows, and a pipeline's to outlast its filling, whatever that costs."""
+    by_packets = _FEWEST_PACKETS_IN_PART * examples["members"] / np.maximum(examples["packets"], 1)
+    pieces = _FEWEST_PIECES_IN_PART + examples["members"] * examples["is_rooted"]  # a root's may be one long chain
+    most = np.where(examples["is_pipeline"], 1, _MOST_OVERSPENDING * affordable)
+    return np.maximum.reduce([affordable, by_packets, np.minimum(pieces / examples["pieces"], most)]).clip(max=1)
 
 
 def _allowances(paces: np.ndarray, most: np.ndarray, hops: float) -> np.ndarray:

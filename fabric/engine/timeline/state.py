@@ -143,7 +143,7 @@ class Pattern(Record):
     pieces: i64  # likewise, of those that have several
     is_pipeline: flag  # its pieces pass through several members, so it takes a while to fill
     nvlink_messages: f64
-    nvlink_bytes: f64
+    nvlink_size_bytes: f64
     bottleneck_ps: f64  # on its busiest link
     receive_ps: i64  # a late receiver's own work
 

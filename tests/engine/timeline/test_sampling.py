@@ -73,7 +73,7 @@ def test_a_model_on_servers_keeps_its_times_its_bytes_on_each_port_and_its_expos
     ("topology", "keys"),
     [
         (star(8), {"size": "400MB"}),
-        (star(8), {"size": "400MB", "collective": "alltoall"}),
+        (star(8), {"size": "800MB", "collective": "alltoall"}),
         (star(48), {"ranks": 48, "size": "120MB", "collective": "broadcast"}),
         (star(8), {"size": "300MB", "algorithm": "halving-doubling"}),
         (star(16), {"ranks": 16, "size": "150MB", "algorithm": "tree"}),
@@ -89,9 +89,10 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
         "hybrid": {"sample_hops": 400_000},
     }
     ours, theirs = (result.summary for result in both(scenario))
-    assert ours["hybrid"]["skipped_share"] > 0.6
+    assert ours["hybrid"]["skipped_share"] > 0.4
     assert theirs["makespan_s"] == pytest.approx(ours["makespan_s"], rel=ours["hybrid"]["error"])
     assert ours["hybrid"]["error"] < 0.2
+    assert ours["messages"]["latency_s"]["p99"] == pytest.approx(theirs["messages"]["latency_s"]["p99"], rel=0.25)
     for key in ("count", "bytes", "delivered_bytes"):
         assert ours["messages"][key] == theirs["messages"][key]
 

@@ -37,7 +37,7 @@ def trace(sim: Timeline, index: int) -> None:
     pattern.loads_at, pattern.receive_ps = sim.fills[LOADS].used, 0
     pattern.turns = pattern.pieces = NEVER
     pattern.messages = pattern.size_bytes = pattern.packets = pattern.hops = 0
-    pattern.nvlink_messages = pattern.nvlink_bytes = 0
+    pattern.nvlink_messages = pattern.nvlink_size_bytes = 0
     members = range(pattern.members_at, pattern.members_at + pattern.members + pattern.reducers)
     for at in members:
         connections += sim.roles[sim.ops[sim.members[at]].role].peers
@@ -82,7 +82,7 @@ def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None
             message.channel = leg.channel + turn
             pattern.messages, pattern.size_bytes = pattern.messages + count, pattern.size_bytes + size_bytes
             pattern.nvlink_messages += count * (not leaves_server)
-            pattern.nvlink_bytes += size_bytes * (not leaves_server)
+            pattern.nvlink_size_bytes += size_bytes * (not leaves_server)
             _trace_connections(sim, pattern, own_paths, size_bytes, packets)
 
 
