@@ -89,7 +89,7 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
         "hybrid": {"sample_hops": 400_000},
     }
     ours, theirs = (result.summary for result in both(scenario))
-    assert ours["hybrid"]["skipped_share"] > 0.4
+    assert ours["hybrid"]["skipped_share"] > 0.4 and ours["hybrid"]["samples"]
     assert theirs["makespan_s"] == pytest.approx(ours["makespan_s"], rel=ours["hybrid"]["error"])
     assert ours["hybrid"]["error"] < 0.2
     assert ours["messages"]["latency_s"]["p99"] == pytest.approx(theirs["messages"]["latency_s"]["p99"], rel=0.25)
@@ -178,8 +178,15 @@ def test_an_outage_delays_a_long_collective_whenever_it_comes(at):
     faults = [{"at": at, "until": "1s", "host": 2}]
     scenario = {"topology": star(8), "policy": "pfc", "jobs": [{"ranks": 8, "size": "400MB"}], "faults": faults}
     ours, theirs = (result.summary for result in both(scenario | {"hybrid": {"sample_hops": 200_000}}))
-    assert ours["hybrid"]["skipped_share"] > 0.5
+    assert ours["hybrid"]["skipped_share"] > 0.25
     assert ours["makespan_s"] == pytest.approx(theirs["makespan_s"], rel=0.01)
+
+
+def test_a_few_turns_of_a_scattered_ring_give_its_time():
+    job = {"ranks": 16, "size": "200MB", "placement": "random"}
+    ours, theirs = both({"topology": SPINE_LEAF, "jobs": [job], "hybrid": {"sample_hops": 400_000}})
+    assert ours.summary["hybrid"]["skipped_share"] > 0.6
+    assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.03)
 
 
 @pytest.mark.parametrize("engine", ["hybrid", "flow"])

@@ -71,12 +71,13 @@ class SampledMessages:
         return Repeats(self.with_iterations(messages.compress(counts > 0)), counts[counts > 0])
 
     def _add_backlog(self, messages: np.ndarray, scales: np.ndarray) -> None:
-        """With no slots to hold a sender back, its pieces pile up, and in a whole instance pile up for longer."""
+        """With no slots or ring to hold a sender back, its pieces pile up, and in a whole instance for longer."""
         samples = self._tables["samples"][messages["iteration"]]
         protocols = self._program.schedules.protocols[self._program.ops["protocol"][messages["op"]]]
-        is_open_loop = (protocols["slots"] == 0) & (protocols["most_unacknowledged"] == 0)
+        patterns = self._tables["patterns"][samples["pattern"]]
+        is_open_loop = (protocols["slots"] == 0) & (protocols["most_unacknowledged"] == 0) & (patterns["turns"] == 1)
         run_share = np.minimum(samples["share"] / scales, 1)  # of its pieces
-        pieces = run_share * self._tables["patterns"]["pieces"][samples["pattern"]]
+        pieces = run_share * patterns["pieces"]
         piece_ps = np.maximum(samples["end_ps"] - samples["start_ps"], 0) / np.maximum(pieces, 1)
         wait_ps = messages["acknowledged_ps"] - messages["posted_ps"] - messages["alone_ps"]
         more_ps = np.where(is_open_loop & (wait_ps > _PIECES_IN_FLIGHT * piece_ps), wait_ps * (1 / run_share - 1), 0)
