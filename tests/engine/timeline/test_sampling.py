@@ -72,7 +72,7 @@ def test_a_model_on_servers_keeps_its_times_its_bytes_on_each_port_and_its_expos
 @pytest.mark.parametrize(
     ("topology", "keys"),
     [
-        (star(8), {"size": "400MB"}),
+        (star(8), {"size": "800MB"}),
         (star(8), {"size": "800MB", "collective": "alltoall"}),
         (star(48), {"ranks": 48, "size": "120MB", "collective": "broadcast"}),
         (star(8), {"size": "300MB", "algorithm": "halving-doubling"}),
