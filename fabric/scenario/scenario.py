@@ -31,7 +31,7 @@ class Hybrid(Section):
     """Run a slice again at packet level and report the error, as `--check` does."""
     sample_hops: Annotated[int, whole(10**4, 10**13)] | None = None
     """About how many hops its samples may take in all. More is slower, and narrows `hybrid.error`.
-    Default: 150 to 600 million, by the size and the scatter of the collectives."""
+    Default: 100 to 600 million, by the size and the scatter of the collectives."""
     step: Annotated[str, time("1ns")] | None = None
     """The fluid's step, rounded down to 1 us times a power of two. Longer is quicker and coarser.
     Default: 24 to 48 packets, or 16 us at 100 Gb/s."""

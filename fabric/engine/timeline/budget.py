@@ -10,9 +10,9 @@ from fabric.plan.forecast import MOST_AUTO_PACKET_HOPS
 from fabric.plan.plan import Plan
 
 # The budget buys so many whole samples of each pace, but keeps such a gain, and lies between these bounds.
-_WHOLE_SAMPLES, _LEAST_GAIN, _LEAST_HOPS, _MOST_HOPS = 6, 80, 1.5e8, 6e8
+_WHOLE_SAMPLES, _LEAST_GAIN, _LEAST_HOPS, _MOST_HOPS = 6, 110, 1e8, 6e8
 _LEAST_NOISY_HOPS = 3e8  # for paces whose samples scatter
-_SPARE = 0.25  # of the budget, on top, for neighbours
+_SPARE = 0.125  # of that, on top, for neighbours
 # Of a pace's instances. At 1, neighbours would be sampled for the same time; at 1/2, with the least variance.
 _ALLOWANCE_POWER = 0.75
 _FEWEST_PACKETS_IN_PART = 1024  # for each member
@@ -48,9 +48,11 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     paces["allowance"] = np.maximum(allowance, 2 * paces["share"]).clip(max=paces["instances"])
     noisy_hops = plan.sample_hops or max(hops, _LEAST_NOISY_HOPS)
     paces["noisy_allowance"] = np.maximum(_allowances(paces, most, noisy_hops), paces["allowance"])
-    tables.progress["spare_cost"] = tables.progress["spare_budget"] = _SPARE * hops
+    tables.progress["spare_cost"] = tables.progress["spare_budget"] = _SPARE * noisy_hops
     least = _total(cost, np.minimum(paces["allowance"], fewest * paces["share"]))
-    return Costs(whole, _total(cost, fewest), least, min(_total(cost, paces["noisy_allowance"]) + _SPARE * hops, whole))
+    return Costs(
+        whole, _total(cost, fewest), least, min(_total(cost, paces["noisy_allowance"]) + _SPARE * noisy_hops, whole)
+    )
 
 
 def _part_shares(examples: np.ndarray, affordable: np.ndarray) -> np.ndarray:
