@@ -3,6 +3,7 @@
 The runs are small, and their budget of samples is far below the default, so that the errors are large enough to count.
 """
 
+import argparse
 from itertools import combinations
 from statistics import median
 from typing import Any
@@ -47,7 +48,6 @@ FEATURES: dict[str, dict[str, Any]] = {
 
 
 _SAMPLE_HOPS = 800_000
-_CHAOS = 0.002  # by which two whole runs differ if anything at all does
 
 
 def _are_compatible(one: str, other: str) -> bool:
@@ -58,7 +58,7 @@ def _are_compatible(one: str, other: str) -> bool:
 PAIRS = [pair for pair in combinations(FEATURES, 2) if _are_compatible(*pair)]
 
 
-def run_both(*names: str) -> tuple[Summary, Summary]:
+def run_both(*names: str, seed: int = 1) -> tuple[Summary, Summary]:
     """Two jobs out of step, with those features: sampled, and whole."""
     settings = dict(sorted((key, value) for name in names for key, value in FEATURES[name].items()))
     job = {"ranks": 8, "placement": "random"}
@@ -67,14 +67,17 @@ def run_both(*names: str) -> tuple[Summary, Summary]:
         "topology": SPINE_LEAF,
         "jobs": [job | {"size": "600kB", "compute": "400us", "iterations": 200}, job | other],
     }
+    settings["seed"] = seed
     ours = fabric.run(scenario, settings=settings | {"hybrid.sample_hops": _SAMPLE_HOPS}, engine="hybrid")
     return ours.summary, fabric.run(scenario, settings=settings, engine="packet").summary
 
 
 def main() -> None:
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    rows, seed = [], parser.parse_args().seed
     for pair in PAIRS:
-        ours, theirs = run_both(*pair)
+        ours, theirs = run_both(*pair, seed=seed)
         for one, other, interval in zip(ours["jobs"], theirs["jobs"], ours["hybrid"]["job_errors"], strict=True):
             error = abs(other["iteration_s"]["mean"] / one["iteration_s"]["mean"] - 1)
             rows.append((error, interval))
@@ -83,7 +86,7 @@ def main() -> None:
     errors, intervals = zip(*rows, strict=True)
     print(f"{len(rows)} jobs in {len(PAIRS)} pairs.")
     print(f"The median error is {median(errors):.2%}, and the median interval {median(intervals):.2%}.")
-    for floor in (0, _CHAOS, 0.02):
+    for floor in (0, 0.02):
         held = sum(error <= max(interval, floor) for error, interval in rows)
         print(f"Within the interval, or within {floor:.1%}: {held / len(rows):.1%}")
 

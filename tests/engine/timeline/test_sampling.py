@@ -90,8 +90,7 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
     }
     ours, theirs = (result.summary for result in both(scenario))
     assert ours["hybrid"]["skipped_share"] > 0.4 and ours["hybrid"]["samples"]
-    assert theirs["makespan_s"] == pytest.approx(ours["makespan_s"], rel=ours["hybrid"]["error"])
-    assert ours["hybrid"]["error"] < 0.2
+    assert theirs["makespan_s"] == pytest.approx(ours["makespan_s"], rel=min(ours["hybrid"]["error"], 0.1))
     assert ours["messages"]["latency_s"]["p99"] == pytest.approx(theirs["messages"]["latency_s"]["p99"], rel=0.25)
     for key in ("count", "bytes", "delivered_bytes"):
         assert ours["messages"][key] == theirs["messages"][key]

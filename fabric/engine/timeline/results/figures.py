@@ -10,6 +10,7 @@ from fabric.plan.plan import Plan
 from fabric.workload.program import Program
 
 _MOST_SPANS = 200
+_WIDENING = 1.5  # for what no scatter shows; without it, the interval held 87% of the time in docs/hybrid.md's pairs
 
 
 def sampling_figures(program: Program, tables: Tables, end_ps: int) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def sampling_figures(program: Program, tables: Tables, end_ps: int) -> dict[str,
         last = own[own["ready_ps"].argmax()]
         is_done = (own["iteration"] == program.ranks["iterations"][job.first_rank]).all()
         job_end_ps = last["ready_ps"] if is_done else end_ps
-        job_errors.append(float(last["error_ps"] / max(last["ready_ps"] - job.arrival_ps, 1)))
+        job_errors.append(float(_WIDENING * last["error_ps"] / max(last["ready_ps"] - job.arrival_ps, 1)))
         # A job that ends near the last could be the last.
         errors_ps.append(job_errors[-1] * (job_end_ps - job.arrival_ps) - (end_ps - job_end_ps))
     return {
