@@ -12,6 +12,7 @@ from fabric.cli.main import app
 from fabric.engine.protocol import EngineOptions
 from fabric.plan.prepare import prepare
 from fabric.results.result import TABLES
+from fabric.study import signals
 from fabric.study.execute import Observer, execute
 from tests.support import POLICIES, SPINE_LEAF, assert_same_results, flow, incast, run, run_tuned, star, torus, write
 
@@ -282,7 +283,7 @@ def test_a_hook_that_fails_in_the_fluid_is_reported(counting):
 def test_an_interrupted_run_accounts_for_what_it_carried():
     class Impatient(Observer):
         def on_progress(self, share, now_s):
-            if share > 0.3:
+            if share > 0.3 and not signals.is_interrupted():
                 signal.raise_signal(signal.SIGINT)
 
     model = prepare(fabric.load({"topology": star(2), "engine": "hybrid", "flows": [flow(0, 1, "5GB")]}))

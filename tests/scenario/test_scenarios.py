@@ -137,7 +137,10 @@ def test_overrides_leave_the_original_alone():
         ({"jobs.0.ranks": 9}, r"jobs\.0\.ranks: 9 ranks do not fit the fabric's 8 hosts; enlarge"),
         ({"jobs.0.hosts": [0, 1, 2]}, r"jobs\.0\.hosts: names 3 hosts for 4 ranks"),
         ({"jobs.0.hosts": [0, 1, 2, 2]}, r"jobs\.0\.hosts: host 2 is there twice"),
-        ({"jobs.0.size": "5TB", "jobs.0.iterations": 1000}, r"jobs\.0\.size: the traffic comes to 7\.3e\+12 packets"),
+        (
+            {"jobs.0.size": "5TB", "jobs.0.iterations": 1000, "engine": "packet"},
+            r"jobs\.0\.size: the traffic comes to 7\.3e\+12 packets",
+        ),
         ({"jobs.0.compute": "1d", "jobs.0.iterations": 31}, r"jobs\.0\.iterations: .*30 days"),
         ({"jobs.0.collective": "allreduse"}, r"jobs\.0\.collective: .*did you mean 'allreduce'"),
         ({"jobs.0.trace": "t.csv"}, r"jobs\.0\.size: comes from the trace"),

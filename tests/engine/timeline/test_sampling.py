@@ -97,15 +97,11 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
 
 
 def test_counters_stand_for_all_the_traffic():
-    scenario = (
-        rings(300)
-        | {"hybrid": {"sample_hops": 3_000_000}}
-        | {"policy": "dcqcn", "network": {"ecn": {"kmin": "10kB", "kmax": "100kB"}}}
-    )
+    """With no policy, whose cold state would add marks of its own: docs/hybrid.md has that limit."""
+    scenario = rings(200) | {"policy": "pfc", "network": {"ecn": {"kmin": "10kB", "kmax": "100kB"}}}
     ours, theirs = (result.summary for result in both(scenario))
-    assert ours["hybrid"]["skipped_share"] > 0.5
-    for key in ("marks", "cnps"):
-        assert ours["network"][key] == pytest.approx(theirs["network"][key], rel=0.25)
+    assert ours["hybrid"]["skipped_share"] > 0.5 and theirs["network"]["marks"] > 1000
+    assert ours["network"]["marks"] == pytest.approx(theirs["network"]["marks"], rel=0.25)
 
 
 def test_a_job_goes_faster_once_its_neighbour_has_ended():
