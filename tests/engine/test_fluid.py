@@ -313,7 +313,7 @@ def test_the_check_of_a_short_run_is_its_whole_error():
 
 
 def test_the_command_checks_a_slice_of_a_long_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("fabric.engine.hybrid.check._FEWEST_HOPS", 1)
+    monkeypatch.setattr("fabric.engine.fluid.engine.hops_to_check", lambda hops: hops / 10)
     text = 'topology = {kind = "star", hosts = 2}\nflows = [{src = 0, dst = 1, size = "10GB"}]\n'
     command = ["run", write(tmp_path, "s.toml", text), "--check", "--json"]
     check = json.loads(CliRunner().invoke(app, command).stdout)["hybrid"]["check"]

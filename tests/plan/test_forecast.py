@@ -15,21 +15,23 @@ def forecast_of(**keys):
 
 def test_a_long_run_is_foreseen_and_a_faster_engine_suggested():
     jobs = [{"ranks": 8, "size": "10GB", "iterations": 1000}]  # 3.4e10 packets, in 112,000 messages
-    assert "hours of CPU time. --engine flow would take seconds" in forecast_of(jobs=jobs)
+    assert 'hours of CPU time. With engine = "auto"' in forecast_of(jobs=jobs, engine="packet")
     assert forecast_of(jobs=jobs, engine="flow") is forecast_of(jobs=jobs, duration="1ms") is None
-    assert "--engine" not in forecast_of(jobs=[jobs[0] | {"iterations": 20}])
+    assert "engine" not in forecast_of(jobs=[jobs[0] | {"iterations": 20}], engine="packet")
     assert "minutes" in forecast_of(flows=[{"src": 0, "dst": 1}], duration="100s")
 
 
 def test_what_is_too_much_depends_on_the_engine():
     jobs = [{"ranks": 8, "size": "10GB", "iterations": 10_000}]
     with pytest.raises(InputError, match=r'packets, which would take days.* engine = "flow"'):
-        forecast_of(jobs=jobs)
-    assert forecast_of(jobs=jobs, engine="flow") is None
-    ring = {"ranks": 512, "size": 1, "iterations": 10**6}
-    with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* messages, which would take days on any engine"):
-        forecast_of(topology=star(512), jobs=[ring | {"collective": "alltoall"}], engine="flow")
-    assert "minutes" in forecast_of(topology=star(512), jobs=[ring], engine="flow")  # its time is found once
+        forecast_of(jobs=jobs, engine="packet")
+    assert forecast_of(jobs=jobs, engine="flow") is forecast_of(jobs=jobs) is None
+    with pytest.raises(InputError, match=r"flows\.0\.size: .* packets, which would take days"):
+        forecast_of(flows=[{"src": 0, "dst": 1, "size": "10TB"}] * 50)  # flows are not sampled
+    ring = {"ranks": 1024, "size": 1, "iterations": 10**6}
+    with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* operations, which would take days on any engine"):
+        forecast_of(topology=star(1024), jobs=[ring | {"iterations": 9 * 10**7}], engine="flow")
+    assert "minutes" in forecast_of(topology=star(1024), jobs=[ring], engine="flow")  # it is sampled
 
 
 ENDLESS = {"ranks": 8, "size": "1MB", "iterations": 10**7}

@@ -46,7 +46,7 @@ def test_replayed_collectives_wait_for_the_slowest_rank_too(monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)
     keys = UNEVEN | {"compute": "1us", "size": "40MB", "iterations": 30, "stragglers": 1}
     result = run(star(4), jobs=[keys], engine="flow")
-    assert "took a time that was found once" in " ".join(result.summary["assumptions"])
+    assert "replayed the rest" in " ".join(result.summary["assumptions"])
     job = result.summary["jobs"][0]
     assert job["turnaround_s"] - job["exposed_comm_s"] == pytest.approx(30 * 2e-6)
 

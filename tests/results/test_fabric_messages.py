@@ -27,12 +27,11 @@ def test_a_ring_over_two_servers_crosses_twice_in_sixteen(engine):
 
 def test_messages_that_a_short_cut_skips_are_counted_on_their_own_side(monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)
-    # With all links alike, the ranks leave together, so the collective can be replayed.
     even = SERVERS | {"server": {"gpus": 8, "nics": 8, "nic_rate": "200G", "nvlink_rate": "200G", "nvswitch": False}}
-    result = run(even, jobs=[RING | {"size": "160MB"}], engine="flow")
+    result = run(even, jobs=[RING | {"size": "160MB", "iterations": 10}], engine="flow")
     own = result.summary["fabric_messages"]
-    assert "took a time that was found once" in " ".join(result.summary["assumptions"])
-    assert (own["count"], own["bytes"], own["delivered_bytes"]) == (300, 3 * 10**9, 3 * 10**9)
+    assert "replayed the rest" in " ".join(result.summary["assumptions"])
+    assert (own["count"], own["bytes"], own["delivered_bytes"]) == (600, 6 * 10**9, 6 * 10**9)
 
 
 @pytest.mark.parametrize("engine", ["packet", "flow", "hybrid"])

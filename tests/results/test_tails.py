@@ -215,7 +215,6 @@ def test_the_tables_are_stored_only_when_asked_for(tmp_path):
         _ = run(star(3), flows=incast(2, 1)).tail_messages
 
 
-@pytest.mark.parametrize("engine", ["flow", "hybrid"])
-def test_engines_that_skip_packets_refuse(engine):
-    with pytest.raises(InputError, match=r'output.explain_tail.*engine = "packet"'):
-        explain(star(3), flows=incast(2, 1), engine=engine)
+def test_the_flow_engine_refuses():
+    with pytest.raises(InputError, match=r'output.explain_tail.*engine = "auto"'):
+        explain(star(3), flows=incast(2, 1), engine="flow")
