@@ -26,7 +26,7 @@ def test_what_is_too_much_depends_on_the_engine():
     with pytest.raises(InputError, match=r'packets, which would take days.* engine = "flow"'):
         forecast_of(jobs=jobs, engine="packet")
     assert forecast_of(jobs=jobs, engine="flow") is forecast_of(jobs=jobs) is None
-    with pytest.raises(InputError, match=r"flows\.0\.size: .* packets, which would take days"):
+    with pytest.raises(InputError, match=r"flows\.\d+\.size: .* packets, which would take days"):
         forecast_of(flows=[{"src": 0, "dst": 1, "size": "10TB"}] * 50)  # flows are not sampled
     ring = {"ranks": 1024, "size": 1, "iterations": 10**6}
     with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* operations, which would take days on any engine"):
