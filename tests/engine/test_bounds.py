@@ -1,13 +1,13 @@
 """With NUMBA_BOUNDSCHECK=1, as `make test-bounds` sets it, an index past any table fails the run."""
 
 import os
-from importlib import import_module
 
 import pytest
 
 import fabric
 from fabric.engine.core import slices
 from fabric.engine.protocol import EngineOptions
+from fabric.engine.start import start_engine
 from fabric.plan.prepare import prepare
 from tests.support import flow, star
 
@@ -34,10 +34,8 @@ def test_a_table_that_is_too_short_fails_the_run(monkeypatch, engine, table, thr
     model = prepare(
         fabric.load({"topology": star(3), "engine": engine, "policy": policy, "flows": [flow(1, 2, "1GB")]})
     )
-    simulation = getattr(import_module(f"fabric.engine.{engine}.engine"), f"{engine.title()}Engine")(
-        model.plan, EngineOptions(threads=threads), print
-    )
-    with pytest.raises(RuntimeError, match=f"the {engine} engine failed") as failure:
+    simulation = start_engine(model.plan, EngineOptions(threads=threads), print)
+    with pytest.raises(RuntimeError, match=f"the {engine.replace('hybrid', 'fluid')} engine failed") as failure:
         while not simulation.is_over:
             simulation.advance()
     assert isinstance(failure.value.__cause__, IndexError)

@@ -30,7 +30,7 @@ def test_what_is_too_much_depends_on_the_engine():
         forecast_of(flows=[{"src": 0, "dst": 1, "size": "10TB"}] * 50)  # flows are not sampled
     ring = {"ranks": 1024, "size": 1, "iterations": 10**6}
     with pytest.raises(InputError, match=r"jobs\.0\.iterations: .* operations, which would take days on any engine"):
-        forecast_of(topology=star(1024), jobs=[ring | {"iterations": 9 * 10**7}], engine="flow")
+        forecast_of(topology=star(8192), jobs=[ring | {"ranks": 8192, "iterations": 10**7}], engine="flow")
     assert "minutes" in forecast_of(topology=star(1024), jobs=[ring], engine="flow")  # it is sampled
 
 
