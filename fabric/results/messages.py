@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fabric.engine.core.collecting import is_in_fabric
+from fabric.engine.core.collecting import MESSAGE_IDENTITY, hash_messages, is_in_fabric
 from fabric.engine.core.executor.state import Message
-from fabric.engine.core.hashing import mix_all
 from fabric.engine.outcome import Outcome, Repeats, Totals
 from fabric.inputs.units import PS_PER_S
 from fabric.jit.records import NEVER, concatenate, new_table
 from fabric.results.statistics import Distribution
 from fabric.workload.program import UNBOUNDED_BYTES, Program
-
-_IDENTITY = ("op", "iteration", "target_step", "dst", "target_pass")
 
 
 class _Group:
@@ -88,7 +85,7 @@ class MessageLog:
         for tag, rows in zip(numbers, np.split(order, starts[1:]), strict=True):
             if tag >= 0:
                 groups[tag].add(messages.take(rows), self._warmup_ps, self._is_endless)
-        self._held.append(messages.compress(_hashes(messages) <= self._highest_hash))
+        self._held.append(messages.compress(hash_messages(messages) <= self._highest_hash))
         if self._max_rows is not None and sum(map(len, self._held)) > 2 * self._max_rows:
             self._thin(self._max_rows)
 
@@ -118,13 +115,13 @@ class MessageLog:
         self._thin(wanted - copies)
         chosen = np.searchsorted(ends, (np.arange(copies) + 0.5) * skipped / max(copies, 1))
         rows = concatenate([self._held[0], self._repeats.messages.take(chosen)])
-        return rows.take(np.lexsort([rows[name] for name in reversed(("posted_ps", *_IDENTITY))]))
+        return rows.take(np.lexsort([rows[name] for name in reversed(("posted_ps", *MESSAGE_IDENTITY))]))
 
     def _thin(self, count: int) -> None:
         """Keep the lowest hashes: a uniform sample that does not depend on the order of collection."""
         rows = concatenate(self._held)
         if len(rows) > count:
-            hashes = _hashes(rows)
+            hashes = hash_messages(rows)
             order = np.argpartition(hashes, count)
             rows, self._highest_hash = rows.take(order[:count]), hashes[order[count]]
         self._held = [rows]
@@ -134,10 +131,3 @@ def _with_totals(group: dict[str, Any], totals: Totals) -> dict[str, Any]:
     counts = {name: group[name] + totals.unlisted_messages for name in ("count", "completed")}
     counts["skipped"] = totals.unlisted_messages
     return group | counts | {"bytes": group["bytes"] + totals.unlisted_bytes, "delivered_bytes": totals.delivered_bytes}
-
-
-def _hashes(messages: np.ndarray) -> np.ndarray:
-    hashes = np.zeros(len(messages), np.int64)
-    for name in _IDENTITY:
-        hashes = mix_all(hashes, messages[name])
-    return hashes

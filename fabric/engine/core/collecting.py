@@ -5,10 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fabric.engine.core.executor.state import DONE, MESSAGES, OPEN, RUNNING, SPANS, UNUSED
+from fabric.engine.core.hashing import mix_all
 from fabric.engine.core.pools import Pools
 from fabric.engine.protocol import Done
 from fabric.workload.program import UNBOUNDED_BYTES
 from fabric.workload.trace import Kind
+
+MESSAGE_IDENTITY = ("op", "iteration", "target_step", "dst", "target_pass")  # the fields that tell one from all others
 
 _LEAST_UNBOUNDED_BYTES = UNBOUNDED_BYTES // 256  # what is left of one when all its parts but one have ended
 
@@ -57,6 +60,14 @@ def open_messages(arrays: dict[str, np.ndarray], sent_bytes: np.ndarray) -> np.n
         by_rank = np.bincount(arrays["senders"]["rank"], sent_bytes)
         messages["size_bytes"][is_unbounded] = np.ceil(by_rank[arrays["ops"]["rank"][messages["op"][is_unbounded]]])
     return messages
+
+
+def hash_messages(messages: np.ndarray) -> np.ndarray:
+    """By their identity, so that a choice among them does not depend on the order of collection."""
+    hashes = np.zeros(len(messages), np.int64)
+    for name in MESSAGE_IDENTITY:
+        hashes = mix_all(hashes, messages[name])
+    return hashes
 
 
 def is_in_fabric(homes: np.ndarray, messages: np.ndarray) -> np.ndarray:

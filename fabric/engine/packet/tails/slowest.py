@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fabric.engine.core.collecting import is_in_fabric
+from fabric.engine.core.collecting import MESSAGE_IDENTITY, is_in_fabric
 from fabric.engine.core.executor.state import MESSAGES, Message, Span
 from fabric.engine.packet.tails.state import Split
 from fabric.jit.records import NONE, new_table
@@ -17,7 +17,6 @@ MESSAGE_PARTS = ("wire", "nic", "policy", "window", "queueing", "pause", "retran
 _CHAIN_PARTS = (*MESSAGE_PARTS, "software", "acknowledgement")
 COLLECTIVE_PARTS = (*_CHAIN_PARTS, "late_rank")
 MOST_KEPT = 100  # of each owner
-_MESSAGE_NAMES = ("op", "iteration", "target_step", "dst", "target_pass")
 
 
 class Slowest:
@@ -31,7 +30,7 @@ class Slowest:
         self._owners = owners_of_ranks(plan.program)
         owners, no_splits = int(self._owners.max()) + 1, new_table(Split, 0)
         self._rank_messages = partial(
-            _Ranking, owners, self._message_rows(new_table(Message, 0), no_splits), _MESSAGE_NAMES
+            _Ranking, owners, self._message_rows(new_table(Message, 0), no_splits), MESSAGE_IDENTITY
         )
         self._messages, self._has_crossed = self._rank_messages(), False
         self._unfinished = self._span_rows(new_table(Span, 0), no_splits)
@@ -78,7 +77,7 @@ class Slowest:
         self._collectives.add(_taken(rows, self._collectives.admit(rows["owner"], rows["time_ps"])))
 
     def _message_rows(self, messages: np.ndarray, splits: np.ndarray) -> Columns:
-        rows = {name: messages[name] for name in (*_MESSAGE_NAMES, "size_bytes")}
+        rows = {name: messages[name] for name in (*MESSAGE_IDENTITY, "size_bytes")}
         times = {"start_ps": messages["posted_ps"], "time_ps": messages["arrived_ps"] - messages["posted_ps"]}
         return rows | times | self._parts(messages["op"], splits, MESSAGE_PARTS)
 

@@ -4,9 +4,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fabric.engine.core.collecting import is_in_fabric
+from fabric.engine.core.collecting import MESSAGE_IDENTITY, hash_messages, is_in_fabric
 from fabric.engine.core.executor.state import Message
-from fabric.engine.core.hashing import mix_all
 from fabric.engine.outcome import Repeats
 from fabric.engine.timeline.tables import Tables
 from fabric.jit.records import NONE, concatenate, new_table
@@ -16,7 +15,6 @@ Rows = TypeVar("Rows", np.ndarray, dict[str, np.ndarray])
 
 _MOST_KEPT = 500_000
 _PIECES_IN_FLIGHT = 2  # a longer wait is taken for a backlog that grows, and not for a queue in the fabric
-_IDENTITY = ("op", "iteration", "target_step", "dst", "target_pass")
 
 
 class SampledMessages:
@@ -61,7 +59,7 @@ class SampledMessages:
         patterns = self._tables["patterns"][samples["pattern"]]
         is_closed_part = (samples["share"] < 1) & (samples["finished"] == patterns["members"])
         instances = samples["late_weight"] + samples["share"] * is_closed_part * (samples["start_ps"] >= warmup_ps)
-        messages = messages.take(np.lexsort([messages[name] for name in _IDENTITY]))
+        messages = messages.take(np.lexsort([messages[name] for name in MESSAGE_IDENTITY]))
         numbers = messages["iteration"].copy()
         weights = (instances * patterns["messages"])[numbers] / np.bincount(numbers)[numbers]
         counts = np.diff(np.rint(np.cumsum(weights)), prepend=0).astype(np.int64)
@@ -85,12 +83,9 @@ class SampledMessages:
             messages[name] += more_ps.astype(np.int64)
 
     def _keys(self, messages: np.ndarray) -> np.ndarray:
-        hashes, samples = np.zeros(len(messages), np.int64), self._tables["samples"]
-        for name in _IDENTITY:
-            hashes = mix_all(hashes, messages[name])
-        numbers = messages["iteration"]
+        samples, numbers = self._tables["samples"], messages["iteration"]
         sizes = samples["share"][numbers] * self._tables["patterns"]["messages"][samples["pattern"][numbers]]
-        return hashes.view(np.uint64) * sizes
+        return hash_messages(messages).view(np.uint64) * sizes
 
     def _thin(self) -> None:
         messages = concatenate(self._held)
