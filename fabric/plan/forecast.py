@@ -104,7 +104,13 @@ def with_engine(plan: Plan) -> Plan:
         return plan
     lists_all = plan.recording.most_rows is None or plan.recording.logs_pauses
     is_long = not lists_all and sum(estimate_hops(plan)) > MOST_AUTO_PACKET_HOPS
-    return replace(plan, engine="hybrid" if is_long else "packet")
+    if is_long:
+        return replace(plan, engine="hybrid")
+    given = {"check": plan.checks_hybrid, "sample_hops": plan.sample_hops, "step": plan.hybrid_step_ps}
+    unused = [
+        f"hybrid.{key} is unused, as the engine is 'packet' for this run." for key, value in given.items() if value
+    ]
+    return replace(plan, engine="packet", warnings=[*plan.warnings, *unused])
 
 
 def forecast(plan: Plan) -> str | None:

@@ -102,13 +102,16 @@ def _unused(scenario: Scenario) -> list[str]:
     """Keys that others leave with nothing to do. They are not refused, as a variant or a sweep may use them."""
     network, output, engine = scenario.network, scenario.output, scenario.engine
     routing = ROUTINGS[str(network.routing)]
+    may_be_hybrid = engine in ("hybrid", "auto")  # the plan says if "auto" comes to packets
     has_no_window = network.window == "none" or (network.window is None and network.recovery == "go-back-n")
     reasons = {
         **{f"network.{key}": f"network.routing is {routing.name!r}" for key in ROUTING_KEYS if key not in routing.keys},
         "network.queue_pair_use": network.queue_pairs == 1 and "network.queue_pairs is 1",
         "network.reroute_delay": not scenario.faults and "there are no faults",
         "network.window_follows_rate": has_no_window and "there is no network.window",
-        **{f"hybrid.{key}": engine != "hybrid" and f"the engine is {engine!r}" for key in Hybrid.model_fields},
+        **dict.fromkeys(
+            (f"hybrid.{key}" for key in Hybrid.model_fields), not may_be_hybrid and f"the engine is {engine!r}"
+        ),
         "output.fct_format": output.fct_file is None and "there is no output.fct_file",
     }
     keys = {key: why for key, why in reasons.items() if why and _is_changed(scenario, key)}

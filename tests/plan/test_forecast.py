@@ -54,3 +54,11 @@ def test_a_run_that_is_cut_short_is_expected_to_send_about_what_it_does(keys):
         scenario["output"] = {"max_rows": "all"}
     expected_bytes = estimate_effort(prepare(fabric.load(scenario)).plan).size_bytes.sum()
     assert 0.99 <= expected_bytes / fabric.run(scenario).summary["messages"]["delivered_bytes"] < 1.5
+
+
+@pytest.mark.parametrize(("iterations", "engine", "warnings"), [(1, "packet", 1), (10_000, "hybrid", 0)])
+def test_the_hybrids_keys_are_unused_only_if_auto_comes_to_packets(iterations, engine, warnings):
+    jobs = [{"ranks": 8, "size": "100MB", "iterations": iterations}]
+    prepared = prepare(fabric.load({"topology": star(8), "jobs": jobs, "hybrid": {"sample_hops": 10**6}}))
+    assert prepared.plan.engine == engine
+    assert sum("hybrid.sample_hops is unused" in note for note in prepared.assumptions) == warnings
