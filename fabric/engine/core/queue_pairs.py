@@ -79,3 +79,9 @@ def cut_to(sim: Core, message: Message, most_bytes: int) -> None:
 @inline
 def queue_pair_of(sim: Core, message: Message, nth: int) -> int:
     return (sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)) + (nth << _GROUP_BITS)
+
+
+@inline
+def group_of(queue_pair: int) -> int:
+    """Its process group, whatever the channel."""
+    return queue_pair & (1 << _CHANNEL_SHIFT) - 1

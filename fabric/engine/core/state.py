@@ -251,6 +251,13 @@ class End(Record):
     dst: i32
 
 
+class Timer(Record):
+    """A policy's, by end and number."""
+
+    due_ps: i64
+    period_ps: i64
+
+
 class RankIndex(Record):
     buckets_at: i64  # in `Sim.buckets`: a hash table of the rank's connections
     bucket_mask: i32

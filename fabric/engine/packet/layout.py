@@ -7,7 +7,7 @@ import numpy as np
 
 from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS, HeapNode
 from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
-from fabric.engine.core.state import PacketEvent
+from fabric.engine.core.state import PacketEvent, Timer
 from fabric.engine.outcome import PauseEvent
 from fabric.engine.packet.partitions import Partitions
 from fabric.engine.packet.policies import policy_tables
@@ -30,7 +30,6 @@ from fabric.engine.packet.state import (
     Repair,
     Sample,
     Share,
-    Timer,
     Watchdog,
 )
 from fabric.engine.packet.tails.state import COUNTS_PER_PORT, Count, Gap, Split, Stall, Trip

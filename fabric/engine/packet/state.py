@@ -4,6 +4,7 @@ from fabric.engine.core.executor.state import ENGINE_POOLS, HeapNode, Status
 from fabric.engine.core.state import (
     Core,
     PacketEvent,
+    Timer,
 )
 from fabric.engine.outcome import PauseEvent
 from fabric.engine.packet.tails.state import Count, Gap, Split, Stall, Trip
@@ -118,11 +119,6 @@ class Repair(Record):
     judged_packet: i64  # all before it have arrived, or were found lost
     resent_ps: i64  # the last time that it resent
     resent_before: i64  # its `next_packet` then; 0 once that resend is answered
-
-
-class Timer(Record):
-    due_ps: i64
-    period_ps: i64
 
 
 class PolicySlot(Record):

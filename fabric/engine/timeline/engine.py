@@ -102,7 +102,7 @@ class TimelineEngine:
         self._sampler.apply_fault()
         tables.progress["next_fault_ps"] = self._sampler.next_fault_ps
         tables.progress["epoch"], self._handover["is_current"] = tables.progress["epoch"] + 1, False
-        tables["links"][:], tables["usages"][:] = new_table(state.Link, 1), 0
+        tables["links"][:], tables["usages"][:], tables["simulated_usages"][:] = new_table(state.Link, 1), 0, 0
         trace_patterns(self._plan, tables)
         self._foresee_timeouts()
         tables.run(state.RELOAD, len(tables["patterns"]) + 1)

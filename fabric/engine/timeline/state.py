@@ -7,7 +7,7 @@ samples of a pattern, or of several that are alike, and instances that are not s
 
 from fabric.engine.core.executor.state import Span, Status
 from fabric.engine.core.heap import Entry
-from fabric.engine.core.state import Core
+from fabric.engine.core.state import Core, End, Sender, Timer
 from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment, u8
 
 # Tasks.
@@ -50,7 +50,8 @@ class Progress(Record):
     epoch: i64  # counts faults, and the starts of flows
     warmup_ps: i64
     last_free_instance: link
-    replaying: i64  # instances
+    replaying_in_fabric: i64  # instances that are not sheltered
+    replayed_in_fabric_ps: i64  # when one of those last ended
 
     levels: i64  # of priority
     row_words: i64  # of a port in `Timeline.port_words`
@@ -119,8 +120,16 @@ class Job(Record):
     has_begun: flag  # to send
 
 
+class Communicator(Record):
+    """The connections that some patterns share: a process group's, or those from one rank to another."""
+
+    simulated_ps: i64  # when its latest sample ended
+    replayed_ps: i64  # and its latest replay
+
+
 class Pattern(Record):
     job: i32
+    communicator: i32
     members_at: i32  # of an example
     members: i32
     reducers: i32
@@ -167,12 +176,12 @@ class Load(Record):
     """What one instance of a pattern sends by one port."""
 
     wire_bytes: f64
+    connections: f64  # that send data by it at a time; none for ACKs alone
     share: i32  # of its time, in FULL_LOAD, if the pattern's busiest link were always busy
     port: i32
     pattern: i32
     previous: i32  # among the port's, while the pattern has an open instance
     next: i32
-    has_data: flag  # and not ACKs alone
 
 
 class Link(Record):
@@ -180,16 +189,17 @@ class Link(Record):
 
     wanted_until_ps: i64  # a pattern here has lately wanted a sample, so its neighbours are simulated too
     stamp: i64
+    offered: i64  # the shares of its active loads, whatever their duty
     wanting: i32  # such samples under way
     first_load: link
     traced: link  # the load of the pattern that is being traced
 
 
 class Usage(Record):
-    """By port and level: the loads of that priority and above."""
+    """By port and level: the loads of that priority and above. Connections are counted in FULL_LOAD too."""
 
     load: i64
-    simulated_load: i64
+    connections: i64
 
 
 class Instance(Record):
@@ -223,6 +233,7 @@ class Instance(Record):
 
 class Sample(Record):
     opened_ps: i64
+    replayed_ps: i64  # the latest time before that at which the fabric had a replay
     start_ps: i64  # when its last member began
     end_ps: i64
     skew_ps: i64  # between its first member and its last
@@ -236,6 +247,7 @@ class Sample(Record):
     epoch: i64
     pattern: i32
     instance: i32
+    exchange: i32
     iteration: i32
     finished: i32  # members
     finishes_at: link  # none if it can never be replayed
@@ -293,7 +305,10 @@ class Timeline(Core):
     """The core's connections and messages are stand-ins here: one of each, to trace paths with."""
 
     statuses: Table[Status]  # the engine's
-    port_words: Table[i64]  # and its counters
+    engine_senders: Table[Sender]
+    engine_ends: Table[End]
+    timers: Table[Timer]
+    port_words: Table[i64]  # its counters
     counters: Table[Counter]
     counted: Table[i64]  # by port and counter: what has been shared out, with the sent bytes first
 
@@ -314,11 +329,14 @@ class Timeline(Core):
     exchanges: Table[Exchange]
     exchange_at: Table[i32]  # by `members_at`
     jobs: Table[Job]
+    communicators: Table[Communicator]
+    host_stamps: Table[i64]
     patterns: Table[Pattern]
     paces: Table[Pace]
     loads: Table[Load]
     links: Table[Link]
     usages: Table[Usage]
+    simulated_usages: Table[Usage]
     instances: Table[Instance]
     samples: Table[Sample]
     finishes: Table[Finish]

@@ -6,7 +6,7 @@ from fabric.engine.core.executor.state import FrameStart, FreeList, Message, Spa
 from fabric.engine.core.heap import Entry
 from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
-from fabric.engine.core.state import End, PacketEvent, Receiver, Sender
+from fabric.engine.core.state import End, PacketEvent, Receiver, Sender, Timer
 from fabric.engine.protocol import Announce
 from fabric.engine.timeline import state
 from fabric.jit.records import NEVER, WORD_BYTES, Arrays, bind, dtype_of, new_table
@@ -57,14 +57,20 @@ class Tables:
         self.progress["task"], self.progress["items"], self.progress["cursor"] = task, items, 0
         while self.progress["cursor"] < items:
             self._make_room()
-            self._kernels.enter_here(self._engine_arrays | self.own, self.own["status"])
+            self._kernels.enter_here(self._with_the_engines(), self.own["status"])
 
     def hand_over(self) -> None:
         """Call before each of the engine's slices, in which it calls the timeline."""
         self._make_room()
-        self.progress["task"], self._bound = state.RUN, self._engine_arrays | self.own
+        self.progress["task"], self._bound = state.RUN, self._with_the_engines()
         self._engine_arrays["timeline"] = bind(state.Timeline, self._bound).ravel()[:1].view(dtype_of(FrameStart))
         self._engine_arrays["handover"]["address"] = self._kernels.address
+
+    def _with_the_engines(self) -> Arrays:
+        """Stand-ins hide its connections, which therefore go by other names. The flow engine has no timers."""
+        theirs = self._engine_arrays
+        renamed = {"engine_senders": theirs["senders"], "engine_ends": theirs["ends"]}
+        return {"timers": new_table(Timer, 0)} | theirs | renamed | self.own
 
     def _make_room(self) -> None:
         for name, fill in self._fills.items():
@@ -87,6 +93,7 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
     jobs = new_table(state.Job, len(program.jobs))
     jobs["running_ranks"] = [job.ranks for job in program.jobs]
     empty = _GROWING | {"exchanges": state.Exchange, "patterns": state.Pattern, "paces": state.Pace}
+    empty |= {"communicators": state.Communicator}
     return (
         {name: new_table(record, 0) for name, record in empty.items()}
         | {name: new_table(record, 1) for name, record in _STAND_INS.items()}
@@ -106,6 +113,8 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
             "exchange_at": np.zeros(len(program.members), np.int32),
             "links": new_table(state.Link, ports),
             "usages": new_table(state.Usage, ports * levels),
+            "simulated_usages": new_table(state.Usage, ports * levels),
+            "host_stamps": np.zeros(plan.fabric.hosts, np.int64),
         }
     )
 

@@ -11,7 +11,7 @@ from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
 _PIECE_BYTES = 2**18
-_SHORT_PIECE_BYTES = 2**14  # where process groups meet, since one's short messages wait for the other's pieces
+_SHORT_PIECE_BYTES = 2**12  # where process groups meet, since one's short messages wait for the other's pieces
 _CONTENDED_PS = 10**9  # after they last did
 
 

@@ -5,7 +5,17 @@ That is no model of the fabric. It only sorts instances by their neighbours: the
 
 from fabric.engine.timeline.kernels.paces import rate_per_ps
 from fabric.engine.timeline.kernels.rows import schedule
-from fabric.engine.timeline.state import FULL_LOAD, REPLAYED, REVIEW, SIMULATED, Instance, Pattern, Timeline
+from fabric.engine.timeline.state import (
+    FULL_LOAD,
+    REPLAYED,
+    REVIEW,
+    SIMULATED,
+    Instance,
+    Load,
+    Pattern,
+    Timeline,
+    Usage,
+)
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
@@ -41,23 +51,36 @@ def change_load(sim: Timeline, pattern: Pattern, active: int, simulated: int) ->
     pattern.active += active
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
         load = sim.loads[at]
-        for level in range(pattern.level + 1):
-            usage, share = sim.usages[load.port * sim.progress.levels + level], int(load.share * pattern.duty)
-            usage.load, usage.simulated_load = usage.load + active * share, usage.simulated_load + simulated * share
+        sim.links[load.port].offered += active * load.share
+        for place in range(load.port * sim.progress.levels, _place_of(sim, pattern, load) + 1):
+            _add(sim.usages[place], load, pattern.duty, active)
+            _add(sim.simulated_usages[place], load, pattern.duty, simulated)
     _find_contention(sim, pattern)
-    changed = list_neighbours(sim, pattern)
+    changed = list_neighbours(sim, pattern, active < 0)
     while changed != NONE:
         _find_contention(sim, sim.patterns[changed])
         changed = int(sim.patterns[changed].next_changed)
 
 
+@inline
+def _place_of(sim: Timeline, pattern: Pattern, load: Load) -> int:
+    return load.port * sim.progress.levels + pattern.level
+
+
+@inline
+def _add(usage: Usage, load: Load, duty: float, instances: int) -> None:
+    usage.load += instances * int(load.share * duty)
+    usage.connections += instances * int(load.connections * duty * FULL_LOAD)
+
+
 @kernel
-def list_neighbours(sim: Timeline, pattern: Pattern) -> int:
-    """The other patterns that are active on its links. Returns the first; `next_changed` leads on."""
+def list_neighbours(sim: Timeline, pattern: Pattern, has_left: bool) -> int:
+    """The other active patterns with which it overloads a link, or did. Returns the first; `next_changed` leads on."""
     sim.progress.stamp += 1
     pattern.stamp, first = sim.progress.stamp, NONE
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
-        other = int(sim.links[sim.loads[at].port].first_load)
+        link = sim.links[sim.loads[at].port]
+        other = int(link.first_load) if link.offered + has_left * sim.loads[at].share > FULL_LOAD else NONE
         while other != NONE:
             neighbour = sim.patterns[sim.loads[other].pattern]
             if neighbour.active and neighbour.stamp != pattern.stamp:
@@ -68,15 +91,14 @@ def list_neighbours(sim: Timeline, pattern: Pattern) -> int:
 
 @kernel
 def _find_contention(sim: Timeline, pattern: Pattern) -> None:
-    """Its own load counts in full even if latency bounds it, since others' queues then delay it."""
-    most = most_seen = FULL_LOAD
+    most = most_seen = 1.0
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads * (pattern.active > 0)):
         load = sim.loads[at]
-        if load.has_data:
-            usage, idle = sim.usages[load.port * sim.progress.levels + pattern.level], load.share
-            idle -= int(load.share * pattern.duty)
-            most, most_seen = max(most, usage.load + idle), max(most_seen, usage.simulated_load + idle)
-    contention, seen_contention = 1 - FULL_LOAD / most, 1 - FULL_LOAD / most_seen
+        if load.connections:
+            place = _place_of(sim, pattern, load)
+            most = max(most, _slowdown(sim.usages[place], load, pattern.duty))
+            most_seen = max(most_seen, _slowdown(sim.simulated_usages[place], load, pattern.duty))
+    contention, seen_contention = 1 - 1 / most, 1 - 1 / most_seen
     if contention == pattern.contention and seen_contention == pattern.seen_contention:
         return
     index = int(pattern.first_instance)
@@ -89,6 +111,17 @@ def _find_contention(sim: Timeline, pattern: Pattern) -> None:
         if sim.instances[index].state == REPLAYED:
             expect_finish(sim, index)
         index = int(sim.instances[index].next_of_pattern)
+
+
+@inline
+def _slowdown(usage: Usage, load: Load, duty: float) -> float:
+    """It gets its connections' share of the link, or all that the others leave if that is more.
+
+    Its own load counts in full even if latency bounds it, since others' queues then delay it.
+    """
+    others = max(usage.connections - int(load.connections * duty * FULL_LOAD), 0) / FULL_LOAD
+    left = FULL_LOAD - max(usage.load - int(load.share * duty), 0)
+    return load.share / max(FULL_LOAD * load.connections / (load.connections + others), left)
 
 
 @kernel

@@ -180,7 +180,7 @@ def _choose(sim: Timeline, index: int, since_ps: int) -> None:
         open_sample(sim, index, min(pace.share, instance.unaccounted), not has_flows(sim))
         return
     if pace.samples:
-        sample = draw(sim, pattern, pattern.contention, instance.ready_ps - instance.first_ps)[0]
+        sample = draw(sim, instance, pattern.contention)[0]
         start_replay(sim, index, sample, since_ps, False)
     else:
         instance.state, instance.next_awaiting, pace.last_awaiting = AWAITING_PACE, pace.last_awaiting, index
@@ -208,7 +208,7 @@ def _on_finished(sim: Timeline, entry: int) -> None:
     if _is_through(sim, instance):
         end(sim, index)
     elif instance.unaccounted <= _LEAST_SHARE:
-        start_replay(sim, index, number, sample.end_ps, True)
+        start_replay(sim, index, instance.sample, sample.end_ps, True)
     else:
         _choose(sim, index, sample.end_ps)
     while pace.last_awaiting != NONE:
@@ -273,7 +273,7 @@ def expect_flow(sim: Timeline) -> None:
 
 @kernel
 def pull_all(sim: Timeline) -> None:
-    for index in range(sim.fills[INSTANCES].used if sim.progress.replaying else 0):
+    for index in range(sim.fills[INSTANCES].used if sim.progress.replaying_in_fabric else 0):
         instance = sim.instances[index]
         if instance.state == REPLAYED and not sim.patterns[instance.pattern].is_sheltered:
             schedule(sim, sim.handover.now_ps, PULL, index)

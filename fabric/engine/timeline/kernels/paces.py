@@ -2,7 +2,8 @@
 
 import math
 
-from fabric.engine.timeline.state import LOADS, Pace, Pattern, Sample, Timeline
+from fabric.engine.core.hashing import mix
+from fabric.engine.timeline.state import LOADS, Instance, Pace, Pattern, Sample, Timeline
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
@@ -10,6 +11,7 @@ FEWEST_SAMPLES, FEWEST_SAMPLES_WITHOUT_POLICY = 12, 4
 _MOST_IN_USE = 256
 _TIGHT = 0.01
 NEAR = 0.1  # in contention, or in skew as a share of the time
+_SAME_EXCHANGE = 0.3  # nearer: at one place in its iteration, a job meets its own other traffic in the same way
 _ALLOWANCES_AT_MOST = 3  # with samples beside new neighbours, and as a neighbour
 _PRIOR_SPREAD = 0.02  # fair sharing counts as much as samples whose contention has this sum of squares
 _MOST_SENSITIVITY, _MOST_CORRELATION = 1.3, 0.8
@@ -109,29 +111,30 @@ def _student_t(freedom: int) -> float:
 
 
 @kernel
-def draw(sim: Timeline, pattern: Pattern, contention: float, skew_ps: int) -> tuple[int, float]:
-    """In turn, one of the samples that were taken in about these conditions. Also returns how near the nearest was."""
-    pace, least, count = sim.paces[pattern.pace], math.inf, 0
+def draw(sim: Timeline, instance: Instance, contention: float) -> tuple[int, bool]:
+    """In turn, one of the samples that were taken in about these conditions. Also returns whether any was near."""
+    pace, least, count = sim.paces[sim.patterns[instance.pattern].pace], math.inf, 0
     at = int(pace.last_sample)
     for _ in range(count_in_use(pace)):
-        least, at = min(least, _distance(sim.samples[at], contention, skew_ps)), int(sim.samples[at].previous)
+        least, at = min(least, _distance(sim.samples[at], instance, contention)), int(sim.samples[at].previous)
     at = int(pace.last_sample)
     for _ in range(count_in_use(pace)):
-        count += _distance(sim.samples[at], contention, skew_ps) <= least + NEAR
+        count += _distance(sim.samples[at], instance, contention) <= least + NEAR
         at = int(sim.samples[at].previous)
-    turn, at = pattern.begun % count, int(pace.last_sample)
+    turn, at = (mix(instance.exchange, 0) % count + instance.iteration) % count, int(pace.last_sample)
     while True:
-        turn -= _distance(sim.samples[at], contention, skew_ps) <= least + NEAR
+        turn -= _distance(sim.samples[at], instance, contention) <= least + NEAR
         if turn < 0:
-            return at, least
+            return at, least + _SAME_EXCHANGE * (sim.samples[at].exchange == instance.exchange) <= NEAR
         at = int(sim.samples[at].previous)
 
 
 @inline
-def _distance(sample: Sample, contention: float, skew_ps: int) -> float:
+def _distance(sample: Sample, instance: Instance, contention: float) -> float:
     """Skew matters as members that are early get part of their work done."""
+    skew_ps = instance.ready_ps - instance.first_ps
     skew = abs(sample.skew_ps - skew_ps) / (max(sample.skew_ps, skew_ps) + sample.time_ps)
-    return abs(sample.contention - contention) + skew
+    return abs(sample.contention - contention) + skew - _SAME_EXCHANGE * (sample.exchange == instance.exchange)
 
 
 @inline

@@ -12,6 +12,7 @@ from fabric.engine.timeline.kernels.rows import append
 from fabric.engine.timeline.state import FULL_LOAD, LOADS, Exchange, Pattern, Timeline
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER, NONE
+from fabric.workload.program import Op
 
 _MOST_PIECES = 1024  # that are cut, of a pass; with more, evenly spaced ones stand for the rest
 _PATHS_PER_PATTERN, _FEWEST_PATHS, _MOST_PATHS = 16384, 4, 256  # that are followed, where packets spread
@@ -45,20 +46,30 @@ def trace(sim: Timeline, index: int) -> None:
     for at in members:
         op = sim.ops[sim.members[at]]
         for first in range(sim.roles[op.role].subchannels):
-            subchannel.at, subchannel.lap = sim.first_passes[sim.roles[op.role].subchannels_at + first], 0
+            first_pass, passes = sim.first_passes[sim.roles[op.role].subchannels_at + first], 0
+            subchannel.at, subchannel.lap = first_pass, 0
             while subchannel.at != NONE:
-                leg = sim.passes[subchannel.at]
-                _trace_pass(sim, pattern, sim.members[at], paths)
-                if leg.laps_apart and leg.shift + (subchannel.lap + 1) * leg.laps_apart < op.members:
-                    subchannel.lap += 1
-                else:
-                    subchannel.at, subchannel.lap = leg.next, 0
+                passes += sim.passes[subchannel.at].targets > 0
+                _move_on(sim, op, subchannel)
+            subchannel.at = first_pass
+            while subchannel.at != NONE:
+                _trace_pass(sim, pattern, sim.members[at], paths, 1 / max(passes, 1))
+                _move_on(sim, op, subchannel)
     _close_loads(sim, index)
 
 
+@inline
+def _move_on(sim: Timeline, op: Op, subchannel: Subchannel) -> None:
+    leg = sim.passes[subchannel.at]
+    if leg.laps_apart and leg.shift + (subchannel.lap + 1) * leg.laps_apart < op.members:
+        subchannel.lap += 1
+    else:
+        subchannel.at, subchannel.lap = leg.next, 0
+
+
 @kernel
-def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None:
-    """Its pieces to each target, and its clear-to-sends to each source."""
+def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int, time_share: float) -> None:
+    """Its pieces to each target, and its clear-to-sends to each source. It has that share of its subchannel's time."""
     op, subchannel, message = sim.ops[index], sim.subchannels[0], sim.messages[0]
     leg, protocol = sim.passes[subchannel.at], sim.protocols[op.protocol]
     subchannel.pieces, message.op, slots = count_pieces(sim, op, subchannel), index, slots_of(leg, protocol)
@@ -75,7 +86,7 @@ def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None
             continue
         if nth >= leg.targets:
             message.channel = clear_to_send_channel(leg)
-            _trace_connections(sim, pattern, own_paths, 0, 1 + max(subchannel.pieces - slots, 0))
+            _trace_connections(sim, pattern, own_paths, 0, 1 + max(subchannel.pieces - slots, 0), 0)
             continue
         for turn in range(min(turns, subchannel.pieces)):
             count, size_bytes, packets = _sum_pieces(sim, index, nth, turn, turns)
@@ -83,7 +94,7 @@ def _trace_pass(sim: Timeline, pattern: Pattern, index: int, paths: int) -> None
             pattern.messages, pattern.size_bytes = pattern.messages + count, pattern.size_bytes + size_bytes
             pattern.nvlink_messages += count * (not leaves_server)
             pattern.nvlink_size_bytes += size_bytes * (not leaves_server)
-            _trace_connections(sim, pattern, own_paths, size_bytes, packets)
+            _trace_connections(sim, pattern, own_paths, size_bytes, packets, time_share)
 
 
 @inline
@@ -112,7 +123,9 @@ def _receive_ps(sim: Timeline, index: int, subchannel: Subchannel) -> int:
 
 
 @kernel
-def _trace_connections(sim: Timeline, pattern: Pattern, paths: int, size_bytes: float, packets: float) -> None:
+def _trace_connections(
+    sim: Timeline, pattern: Pattern, paths: int, size_bytes: float, packets: float, time_share: float
+) -> None:
     """Of the stand-in message. Each queue pair and each path has an even part."""
     settings, sender, receiver, message = sim.settings, sim.senders[0], sim.receivers[0], sim.messages[0]
     queue_pairs, nth, pattern.packets = 1, 0, pattern.packets + packets
@@ -127,15 +140,15 @@ def _trace_connections(sim: Timeline, pattern: Pattern, paths: int, size_bytes: 
         for path in range(paths * (not sender.is_cut_off)):
             if path:
                 start_flowlet(sim, 0)
-            pattern.hops += (
-                packets / parts * _follow(sim, sender.port, sender.target, sender.path, data_bytes, size_bytes > 0)
-            )
+            connections = time_share / paths * (size_bytes > 0)
+            hops = _follow(sim, sender.port, sender.target, sender.path, data_bytes, connections)
+            pattern.hops += packets / parts * hops
             back = receiver.path if settings.routing == TOFU else sender.path
-            _follow(sim, receiver.port, receiver.target, back, ack_bytes, False)
+            _follow(sim, receiver.port, receiver.target, back, ack_bytes, 0.0)
 
 
 @kernel
-def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float, is_data: bool) -> int:
+def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float, connections: float) -> int:
     """Add so much to each port of a path. Returns how many those are."""
     tracer, hops = new_packet(sim, 0, 0, target, path, NONE), 0
     while port != NONE:
@@ -143,9 +156,9 @@ def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float,
         if link.traced == NONE:
             link.traced = append(sim, LOADS, 1)
             load = sim.loads[link.traced]
-            load.port, load.wire_bytes, load.has_data = port, 0, False
+            load.port, load.wire_bytes, load.connections = port, 0, 0
         load = sim.loads[link.traced]
-        load.wire_bytes, load.has_data = load.wire_bytes + wire_bytes, load.has_data or is_data
+        load.wire_bytes, load.connections = load.wire_bytes + wire_bytes, load.connections + connections
         tracer.node, hops = sim.ports[port].peer_node, hops + 1
         port = next_port(sim, tracer)
     return hops
@@ -162,3 +175,5 @@ def _close_loads(sim: Timeline, index: int) -> None:
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
         load = sim.loads[at]
         load.share = round(FULL_LOAD * load.wire_bytes * sim.ports[load.port].ps_per_byte / pattern.bottleneck_ps)
+        if load.connections:  # none can send faster than the link
+            load.connections = max(load.connections, load.share / FULL_LOAD)

@@ -2,7 +2,7 @@
 
 from fabric.engine.timeline.kernels.contention import catch_up, expect_finish, replay_rate, until_next_finish_ps
 from fabric.engine.timeline.kernels.instances import end, release
-from fabric.engine.timeline.kernels.paces import NEAR, draw, replay_error
+from fabric.engine.timeline.kernels.paces import draw, replay_error
 from fabric.engine.timeline.state import PENDING, REPLAYED, Instance, Timeline
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER
@@ -15,9 +15,10 @@ def start_replay(sim: Timeline, index: int, sample: int, since_ps: int, is_settl
     catch_up(sim, instance)
     instance.state, instance.sample, instance.next_finish, instance.is_settled = REPLAYED, sample, 0, is_settled
     instance.progress_before, instance.review_ps, contended_ps = instance.progress, NEVER, instance.contended_ps
-    instance.updated_ps, sim.progress.replaying = since_ps, sim.progress.replaying + 1
+    instance.updated_ps = since_ps
     catch_up(sim, instance)
     instance.contended_ps = contended_ps
+    sim.progress.replaying_in_fabric += not sim.patterns[instance.pattern].is_sheltered
     expect_finish(sim, index)
 
 
@@ -50,8 +51,8 @@ def _settle(sim: Timeline, instance: Instance, contention: float) -> None:
     pattern, instance.is_settled = sim.patterns[instance.pattern], True
     if sim.paces[pattern.pace].samples:
         rate_before = replay_rate(sim, instance)
-        instance.sample, distance = draw(sim, pattern, contention, instance.ready_ps - instance.first_ps)
-        pattern.is_novel |= distance > NEAR
+        instance.sample, is_near = draw(sim, instance, contention)
+        pattern.is_novel |= not is_near
         gain = replay_rate(sim, instance) / rate_before
         instance.progress = instance.progress_before + (instance.progress - instance.progress_before) * gain
 
@@ -71,4 +72,7 @@ def stop_replay(sim: Timeline, instance: Instance, share: float) -> None:
     if sim.progress.unchecked_hops > 0:
         sim.progress.unchecked_hops -= share * pattern.hops
         sim.progress.checked_ps = sim.handover.now_ps
-    instance.state, sim.progress.replaying = PENDING, sim.progress.replaying - 1
+    instance.state, sim.communicators[pattern.communicator].replayed_ps = PENDING, sim.handover.now_ps
+    if not pattern.is_sheltered:
+        sim.progress.replaying_in_fabric -= 1
+        sim.progress.replayed_in_fabric_ps = sim.handover.now_ps

@@ -1,9 +1,17 @@
 """Has the engine simulate an instance, or a share of one, and learns from it."""
 
 from fabric.engine.core.executor.state import OP_PARTS, RUNNING
+from fabric.engine.timeline.kernels.clocks import leave_out_replays
 from fabric.engine.timeline.kernels.contention import catch_up, change_load, list_neighbours
 from fabric.engine.timeline.kernels.instances import is_in, op_of, release, vertex_of
-from fabric.engine.timeline.kernels.paces import add_sample, is_within_allowance, speed
+from fabric.engine.timeline.kernels.paces import (
+    FEWEST_SAMPLES,
+    NEAR,
+    add_sample,
+    draw,
+    is_within_allowance,
+    rate_per_ps,
+)
 from fabric.engine.timeline.kernels.rows import append, schedule
 from fabric.engine.timeline.kernels.tallies import tally_ports
 from fabric.engine.timeline.state import (
@@ -46,11 +54,14 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
     pace, meets_flows = sim.paces[pattern.pace], has_flows(sim) and not pattern.is_sheltered
     catch_up(sim, instance)
     tally_ports(sim, pattern)
+    leave_out_replays(sim, pattern)
+    sample.replayed_ps = sim.handover.now_ps if sim.progress.replaying_in_fabric else sim.progress.replayed_in_fabric_ps
     sample.is_probe = share < 1 and pace.probe_share > 0 and not pace.probe_ps and 4 * pace.probe_share <= share
     sample.is_probe &= not meets_flows
     share = pace.probe_share if sample.is_probe else share
     sample.share, sample.opened_ps = max(int(share * OP_PARTS), 1) / OP_PARTS, sim.handover.now_ps
     sample.pattern, sample.instance, sample.iteration = instance.pattern, index, instance.iteration
+    sample.exchange = instance.exchange
     sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or not pattern.has_policy
     sample.epoch, sample.finishes_at = NONE if meets_flows else sim.progress.epoch, NONE
     sample.tallies_at = NONE
@@ -113,7 +124,7 @@ def activate_sample(sim: Timeline, sample: Sample) -> None:
     if not sample.is_wanted:
         return
     mark_wanted(sim, pattern, 1, 0)
-    neighbour = list_neighbours(sim, pattern)
+    neighbour = list_neighbours(sim, pattern, False)
     while neighbour != NONE:
         index = int(sim.patterns[neighbour].first_instance)
         while index != NONE:
@@ -175,15 +186,21 @@ def close_sample(sim: Timeline, number: int) -> None:
         if pace.probe_ps > time_ps * (1 if pattern.is_pipeline else 0.5) and 2 * sample.share > pace.share:
             pace.probe_ps = instance.probed_ps = 0  # a timeout or a burst held it up
         sample.time_ps = _whole_ps(pace, sample.share, time_ps)
-        if is_reusable and 2 * sample.share > pace.share and (sample.is_warm or not pace.samples):
+        contention = sample.contended_ps / elapsed_ps
+        # Once there are enough, one that missed its neighbours would only crowd out better ones.
+        is_poor = pace.samples >= FEWEST_SAMPLES and contention - sample.contention > NEAR
+        if is_reusable and 2 * sample.share > pace.share and not is_poor and (sample.is_warm or not pace.samples):
             add_sample(sim, pace, number, pattern.has_policy)
             pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
-        slowed = speed(pace, sample.contended_ps / elapsed_ps) / speed(pace, sample.contention)
-        instance.progress += (time_ps + instance.probed_ps) / sample.time_ps * slowed
+        if is_poor:
+            instance.sample = draw(sim, instance, contention)[0]
+        instance.progress += (time_ps + instance.probed_ps) * rate_per_ps(
+            pace, sim.samples[instance.sample], contention
+        )
         instance.probed_ps = 0
     instance.state, instance.unaccounted = PENDING, max(instance.unaccounted - sample.share, 0)
     pattern.simulated, pace.running = pattern.simulated + sample.share, pace.running - 1
-    pace.open_samples -= 1
+    pace.open_samples, sim.communicators[pattern.communicator].simulated_ps = pace.open_samples - 1, now
     if sample.is_wanted:
         mark_wanted(sim, pattern, -1, now + _LINGER * time_ps)
     change_load(sim, pattern, 0, -1)

@@ -43,13 +43,14 @@ def describe(plan: Plan, figures: dict[str, Any]) -> str:
 
 
 def _measured_spans_s(tables: Tables, end_ps: int) -> list[list[float]]:
-    """When the fabric was simulated, with the shortest gaps closed if there are many."""
+    """When the fabric was simulated or idle, with the shortest gaps closed if there are many."""
     samples = tables["samples"]
     patterns = tables["patterns"][samples["pattern"]]
     ends_ps = np.where(samples["finished"] == patterns["members"], samples["end_ps"], end_ps)
     is_shown = ~patterns["is_sheltered"] | patterns["is_sheltered"].all()
     starts_ps, ends_ps = samples["opened_ps"][is_shown], np.maximum.accumulate(ends_ps[is_shown])
-    gaps_ps = starts_ps[1:] - ends_ps[:-1]
+    has_replay = (samples["replayed_ps"] + end_ps * patterns["is_sheltered"])[is_shown][1:] > ends_ps[:-1]
+    gaps_ps = (starts_ps[1:] - ends_ps[:-1]) * has_replay
     cuts = np.sort(np.argsort(-gaps_ps, kind="stable")[: min(_MOST_SPANS - 1, np.count_nonzero(gaps_ps > 0))])
     spans_ps = np.append(starts_ps[:1], starts_ps[cuts + 1]), np.append(ends_ps[cuts], ends_ps[-1:])
     return (np.stack(spans_ps, axis=1) / PS_PER_S).tolist()
