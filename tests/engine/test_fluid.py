@@ -162,8 +162,9 @@ def test_a_fault_slows_a_transfer_on_nvlink_that_has_begun():
 def test_short_messages_share_nvlink_with_a_long_one():
     job = {"hosts": [0, 1], "size": "2MB", "algorithm": "ring", "compute": "50us", "iterations": 20, "arrival": "2ms"}
     ours, theirs = both(H100, flows=[flow(0, 1, "2GB")], jobs=[job], network=ROCE)
-    assert skipped(ours) > 0.5
+    assert skipped(ours) > 0.25  # before the job arrives
     assert ours.collectives["time_s"].max() == pytest.approx(theirs.collectives["time_s"].max(), rel=0.1)
+    assert ours.collectives["time_s"].mean() == pytest.approx(theirs.collectives["time_s"].mean(), rel=0.02)
 
 
 def test_packets_stay_while_acks_could_fill_a_slow_link():

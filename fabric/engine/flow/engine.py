@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fabric.engine.core.bundles import find_bundles
 from fabric.engine.core.collecting import Collector, open_collectives, open_messages
 from fabric.engine.core.diagnosis import OUT_OF_TIME, can_never_finish, explain_stalls
 from fabric.engine.core.faults import Faults
@@ -12,7 +13,6 @@ from fabric.engine.core.pools import Pools, grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.core.slots import RESERVE_SLOTS
 from fabric.engine.flow.assumptions import blind_spots, note_on_fold
-from fabric.engine.flow.bundles import find_bundles
 from fabric.engine.flow.layout import FlowBins, first_slots, lay_out, rows_per_slot
 from fabric.engine.flow.maxmin.state import Sharing
 from fabric.engine.flow.state import ARRIVAL, KIND_BITS, Flows
@@ -35,7 +35,7 @@ class FlowEngine:
     def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None:
         self._plan, self._options = plan, options
         self._kernels = Kernels("flow", "fabric.engine.flow.kernels.events", [Flows, Sharing], announce)
-        self._bundles = find_bundles(plan)
+        self._bundles = find_bundles(plan, plan.splits_paths)
         self.arrays = arrays = lay_out(plan, self._bundles)
         self._run = arrays["run"][0]
         self._copies, self._total_bytes = count_copies(plan), plan.volume.size_bytes

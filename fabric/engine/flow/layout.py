@@ -5,12 +5,12 @@ from typing import get_args
 import numpy as np
 
 from fabric.engine.core.bins import Bins
+from fabric.engine.core.bundles import Bundles
 from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS, Status
 from fabric.engine.core.heap import Entry
 from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
 from fabric.engine.core.slots import RESERVE_SLOTS
 from fabric.engine.core.state import PacketEvent
-from fabric.engine.flow.bundles import Bundles
 from fabric.engine.flow.maxmin.state import Crossing, Flow, Link, Progress
 from fabric.engine.flow.state import Flows, Run, Stream, Visit, Wire
 from fabric.inputs.units import PS_PER_S

@@ -74,7 +74,6 @@ class Link(Record):
 
     # On NVLink.
     group: i64  # the job and process group of its latest piece
-    contended_ps: f64  # until when its pieces are short
 
     kmin_bytes: f64
     marked_share: f64  # of what leaves in this step

@@ -17,7 +17,7 @@ _SPARE = 0.125  # of that, on top, for neighbours
 _ALLOWANCE_POWER = 0.75
 _FEWEST_PACKETS_IN_PART = 1024  # for each member
 _FEWEST_PIECES_IN_PART, _MOST_OVERSPENDING = 32, 4
-_TURNS_IN_PART = 64  # of a ring with no policy, whose turns are all alike
+_TURNS_IN_PART = 32  # of a ring with no policy, whose turns are all alike
 
 
 class Costs(NamedTuple):
@@ -42,7 +42,7 @@ def share_budget(plan: Plan, tables: Tables) -> Costs:
     allowance = _allowances(paces, most, hops)
     is_cut = (allowance < most) & bool(plan.sample_hops or whole > MOST_AUTO_PACKET_HOPS)
     paces["share"] = np.where(is_cut, _part_shares(examples, allowance / 2), 1)
-    is_long_ring = ~examples["has_policy"] & (examples["turns"] >= 4 * _TURNS_IN_PART)
+    is_long_ring = ~examples["has_policy"] & (examples["turns"] >= 3 * _TURNS_IN_PART)
     paces["share"][is_long_ring] = _TURNS_IN_PART / examples["turns"][is_long_ring]
     paces["probe_share"] = np.minimum(1 / examples["pieces"], paces["share"] / 4) * (paces["share"] < 1)
     paces["allowance"] = np.maximum(allowance, 2 * paces["share"]).clip(max=paces["instances"])

@@ -172,8 +172,16 @@ class Pattern(Record):
     next_changed: link
 
 
+class Bundle(Record):
+    """By port. Where all traffic spreads evenly, the first of some ports that are alike takes the loads of them all."""
+
+    first: i32
+    next: link
+    ports: i32
+
+
 class Load(Record):
-    """What one instance of a pattern sends by one port."""
+    """What one instance of a pattern sends by one port, or bundle."""
 
     wire_bytes: f64
     connections: f64  # that send data by it at a time; none for ACKs alone
@@ -333,6 +341,7 @@ class Timeline(Core):
     host_stamps: Table[i64]
     patterns: Table[Pattern]
     paces: Table[Pace]
+    bundles: Table[Bundle]
     loads: Table[Load]
     links: Table[Link]
     usages: Table[Usage]

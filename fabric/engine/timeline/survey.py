@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fabric.engine.core.bundles import find_bundles
 from fabric.engine.timeline import state
 from fabric.engine.timeline.tables import Tables
 from fabric.jit.records import new_table
@@ -38,8 +39,18 @@ def find_patterns(plan: Plan, tables: Tables) -> None:
     pairs = (np.where(patterns["is_send"], ranks, -1) for ranks in (examples["rank"], receivers))
     communicators, patterns["communicator"] = distinct_rows(jobs, examples["queue_pair"], *pairs)
     tables.own |= {"patterns": patterns, "communicators": new_table(state.Communicator, len(communicators))}
+    tables.own["bundles"] = _bundles(plan, bool(patterns["spreads"].all()))
     trace_patterns(plan, tables)
     _pool_paces(plan, tables, examples)
+
+
+def _bundles(plan: Plan, spreads: bool) -> np.ndarray:
+    rows, found = new_table(state.Bundle, len(plan.fabric.ports)), find_bundles(plan, spreads)
+    rows["first"], rows["ports"] = (found.links, found.sizes) if found else (np.arange(len(rows)), 1)
+    order = np.argsort(rows["first"], kind="stable")
+    is_followed = np.diff(rows["first"][order]) == 0
+    rows["next"][order[:-1][is_followed]] = order[1:][is_followed]
+    return rows
 
 
 def trace_patterns(plan: Plan, tables: Tables) -> None:

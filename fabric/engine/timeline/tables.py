@@ -93,7 +93,7 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
     jobs = new_table(state.Job, len(program.jobs))
     jobs["running_ranks"] = [job.ranks for job in program.jobs]
     empty = _GROWING | {"exchanges": state.Exchange, "patterns": state.Pattern, "paces": state.Pace}
-    empty |= {"communicators": state.Communicator}
+    empty |= {"communicators": state.Communicator, "bundles": state.Bundle}
     return (
         {name: new_table(record, 0) for name, record in empty.items()}
         | {name: new_table(record, 1) for name, record in _STAND_INS.items()}

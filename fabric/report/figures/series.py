@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from fabric.inputs.errors import InputError
 from fabric.report.figures.lettering import settles_its_text
-from fabric.report.figures.measured import NOTE, shade_replayed
+from fabric.report.figures.measured import NOTE, shade_replayed, without_replayed
 from fabric.report.figures.panels import (
     Places,
     Runs,
@@ -67,7 +67,7 @@ def plot_series(
             else:
                 style = line.style(*[name] if name is not None else [], *notes)
             style |= {"linewidth": 1.2} | ({"linestyle": "-"} if len(lines) == len(names) == 1 else {})
-            line.ax.step(*_steps(result, what, name), where="post", **style)
+            line.ax.step(*without_replayed(result, *_steps(result, what, name)), where="post", **style)
     points = np.concatenate([np.reshape(drawn.get_xydata(), (-1, 2)) for each in axes for drawn in each.lines])
     end_s, top = np.nanmax(np.vstack([points, [0, 0]]), axis=0)
     for each in {line.ax for line in lines if shade_replayed(line.ax, line.seeds[0])}:

@@ -60,7 +60,7 @@ def uneven_scenario(seed, routing):
 @pytest.mark.parametrize("seed", range(8))
 def test_bundles_change_no_even_split(seed, monkeypatch):
     bundled = run_tuned(uneven_scenario(seed, "spray"))
-    monkeypatch.setattr("fabric.engine.flow.bundles._first_alike", lambda colours: np.arange(len(colours)))
+    monkeypatch.setattr("fabric.engine.core.bundles._first_alike", lambda colours: np.arange(len(colours)))
     single = run_tuned(uneven_scenario(seed, "spray"))
     assert bundled.messages["fct_s"].to_list() == pytest.approx(single.messages["fct_s"].to_list(), rel=1e-5)
     assert bundled.ports["sent_bytes"].to_list() == pytest.approx(single.ports["sent_bytes"].to_list(), abs=5)

@@ -3,6 +3,7 @@
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fabric
@@ -96,9 +97,9 @@ def test_parts_of_one_long_collective_stand_for_all_of_it(topology, keys):
         assert ours["messages"][key] == theirs["messages"][key]
 
 
-def test_counters_stand_for_all_the_traffic():
-    """With no policy, whose cold state would add marks of its own: docs/hybrid.md has that limit."""
-    scenario = rings(200) | {"policy": "pfc", "network": {"ecn": {"kmin": "10kB", "kmax": "100kB"}}}
+@pytest.mark.parametrize("policy", ["pfc", "dcqcn"])
+def test_counters_stand_for_all_the_traffic(policy):
+    scenario = rings(200) | {"policy": policy, "network": {"ecn": {"kmin": "10kB", "kmax": "100kB"}}}
     ours, theirs = (result.summary for result in both(scenario))
     assert ours["hybrid"]["skipped_share"] > 0.5 and theirs["network"]["marks"] > 1000
     assert ours["network"]["marks"] == pytest.approx(theirs["network"]["marks"], rel=0.25)
@@ -212,6 +213,29 @@ def test_a_users_own_policy_sets_the_pace(tmp_path):
     assert summary["makespan_s"] == pytest.approx(500 * 4096 * 2000 * 2 * WIRE_S_PER_BYTE, rel=0.01)
 
 
+IDLE_WATCH = """
+class State:
+    last_s: float
+
+def on_start(conn):
+    conn.state.last_s = conn.now_s
+
+def on_ack(conn, ack):
+    if not 0 <= conn.now_s - conn.state.last_s < 1.5e-3:
+        raise ValueError("it was idle for longer than the job computes")
+    conn.state.last_s = conn.now_s
+"""
+
+
+def test_a_policy_does_not_take_a_replay_for_idleness(tmp_path):
+    job = {"ranks": 4, "size": "4MB", "compute": "1ms", "iterations": 400}
+    faults = [{"at": "300ms", "host": 5, "rate": "50Gbps"}]  # which asks for samples after a long replay
+    scenario = {"topology": star(6), "policy": write(tmp_path, "watch.py", IDLE_WATCH), "jobs": [job], "faults": faults}
+    summary = fabric.run(scenario, engine="hybrid").summary
+    (_, first_end_s), (second_start_s, _) = summary["hybrid"]["measured_spans_s"]
+    assert summary["status"] == "completed" and second_start_s - first_end_s > 0.2
+
+
 def test_the_tail_the_plots_and_the_check_work_on_what_was_measured(tmp_path):
     result = fabric.run(rings(), settings={"output.explain_tail": True, "hybrid.check": True}, out=tmp_path / "run")
     hybrid = result.summary["hybrid"]
@@ -222,6 +246,10 @@ def test_the_tail_the_plots_and_the_check_work_on_what_was_measured(tmp_path):
     assert abs(hybrid["check"]["collective_time_error"]) < 0.1
     ax = fabric.plot_series(fabric.load(tmp_path / "run"), "queue").axes[0]
     assert len(ax.patches) == len(hybrid["measured_spans_s"])
+    widest = max(ax.patches, key=lambda patch: patch.get_width())
+    times_s, queues = ax.lines[0].get_data()
+    drawn_s = times_s[~np.isnan(queues)]
+    assert not (abs(drawn_s - widest.get_center()[0]) < widest.get_width() / 4).any()
 
 
 def test_a_comparison_gives_no_verdict_on_less_than_its_samples_can_show():

@@ -5,14 +5,12 @@ from fabric.engine.core.executor.state import Message
 from fabric.engine.fluid.kernels.delivery import count_delivered, latency_ps, schedule_arrival
 from fabric.engine.fluid.kernels.routes import end_position, give_up
 from fabric.engine.fluid.kernels.sources import finish_sending, stop_flow
-from fabric.engine.fluid.state import AT_LIMIT, ROUTE_ROWS, Fluid
+from fabric.engine.fluid.state import AT_LIMIT, ROUTE_ROWS, UNSETTLED, Fluid
 from fabric.engine.packet.kernels.connections import alarm_of
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
 _PIECE_BYTES = 2**18
-_SHORT_PIECE_BYTES = 2**12  # where process groups meet, since one's short messages wait for the other's pieces
-_CONTENDED_PS = 10**9  # after they last did
 
 
 @kernel
@@ -33,7 +31,7 @@ def _send_piece(sim: Fluid, connection: int, now: int) -> bool:
         stop_flow(sim, sender, stream)
     message = sim.messages[sender.next_message]
     left_packets = message.end_packet - sim.receivers[connection].expected_packet
-    packets = min(left_packets, max(_piece_bytes(sim, connection, message, now) // settings.mtu_bytes, 1))
+    packets = min(left_packets, max(_PIECE_BYTES // settings.mtu_bytes, 1))
     size_bytes = float(packets * settings.full_packet_bytes)
     if packets == left_packets:
         size_bytes = end_position(sim, message) - stream.sent_position
@@ -43,6 +41,7 @@ def _send_piece(sim: Fluid, connection: int, now: int) -> bool:
         end_ps = max(end_ps, max(link.free_ps, now) + size_bytes * link.ps_per_byte)
     if end_ps > sim.stepper.limit_ps:
         return False
+    _check_sharing(sim, connection, message, now)
     count_delivered(sim, connection, message, packets)
     for row in range(first, first + stream.hops):
         _book(sim, sim.hops[row].link, size_bytes, now)
@@ -58,15 +57,15 @@ def _send_piece(sim: Fluid, connection: int, now: int) -> bool:
 
 
 @inline
-def _piece_bytes(sim: Fluid, connection: int, message: Message, now: int) -> int:
-    op, first, is_contended = sim.ops[message.op], connection * ROUTE_ROWS, False
+def _check_sharing(sim: Fluid, connection: int, message: Message, now: int) -> None:
+    """Where process groups meet, one's short messages queue behind the other's, which only packets show."""
+    op, first = sim.ops[message.op], connection * ROUTE_ROWS
     group = sim.ranks[op.rank].job * 2**32 + op.queue_pair
     for row in range(first, first + sim.streams[connection].hops):
         link = sim.links[sim.hops[row].link]
         if link.group != group and link.free_ps > now:
-            link.contended_ps = now + _CONTENDED_PS
-        link.group, is_contended = group, is_contended or link.contended_ps > now
-    return _SHORT_PIECE_BYTES if is_contended else _PIECE_BYTES
+            give_up(sim, UNSETTLED)
+        link.group = group
 
 
 @inline

@@ -9,7 +9,7 @@ from fabric.engine.core.paths import new_packet, start_flowlet
 from fabric.engine.core.queue_pairs import count_packets, queue_pair_of
 from fabric.engine.core.routing import TOFU, next_port
 from fabric.engine.timeline.kernels.rows import append
-from fabric.engine.timeline.state import FULL_LOAD, LOADS, Exchange, Pattern, Timeline
+from fabric.engine.timeline.state import FULL_LOAD, LOADS, Exchange, Load, Pattern, Timeline
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NEVER, NONE
 from fabric.workload.program import Op
@@ -152,11 +152,12 @@ def _follow(sim: Timeline, port: int, target: int, path: int, wire_bytes: float,
     """Add so much to each port of a path. Returns how many those are."""
     tracer, hops = new_packet(sim, 0, 0, target, path, NONE), 0
     while port != NONE:
-        link = sim.links[port]
+        first = sim.bundles[port].first
+        link = sim.links[first]
         if link.traced == NONE:
             link.traced = append(sim, LOADS, 1)
             load = sim.loads[link.traced]
-            load.port, load.wire_bytes, load.connections = port, 0, 0
+            load.port, load.wire_bytes, load.connections = first, 0, 0
         load = sim.loads[link.traced]
         load.wire_bytes, load.connections = load.wire_bytes + wire_bytes, load.connections + connections
         tracer.node, hops = sim.ports[port].peer_node, hops + 1
@@ -171,9 +172,14 @@ def _close_loads(sim: Timeline, index: int) -> None:
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
         load = sim.loads[at]
         load.pattern, sim.links[load.port].traced = index, NONE
-        pattern.bottleneck_ps = max(pattern.bottleneck_ps, load.wire_bytes * sim.ports[load.port].ps_per_byte)
+        pattern.bottleneck_ps = max(pattern.bottleneck_ps, _busy_ps(sim, load))
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
         load = sim.loads[at]
-        load.share = round(FULL_LOAD * load.wire_bytes * sim.ports[load.port].ps_per_byte / pattern.bottleneck_ps)
+        load.share = round(FULL_LOAD * _busy_ps(sim, load) / pattern.bottleneck_ps)
         if load.connections:  # none can send faster than the link
             load.connections = max(load.connections, load.share / FULL_LOAD)
+
+
+@inline
+def _busy_ps(sim: Timeline, load: Load) -> float:
+    return load.wire_bytes * sim.ports[load.port].ps_per_byte / sim.bundles[load.port].ports

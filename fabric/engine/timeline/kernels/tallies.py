@@ -21,10 +21,16 @@ def tally_ports(sim: Timeline, pattern: Pattern) -> None:
 
 @inline
 def _read(sim: Timeline, port: int, counter: int) -> int:
-    if not counter:
-        return sim.ports[port].sent_bytes
-    row = sim.ports[port].peer if sim.counters[counter - 1].is_at_peer else port
-    return sim.port_words[row * sim.progress.row_words + sim.counters[counter - 1].word]
+    """Of its whole bundle."""
+    total = 0
+    while port != NONE:
+        if counter:
+            row = sim.ports[port].peer if sim.counters[counter - 1].is_at_peer else port
+            total += sim.port_words[row * sim.progress.row_words + sim.counters[counter - 1].word]
+        else:
+            total += sim.ports[port].sent_bytes
+        port = int(sim.bundles[port].next)
+    return total
 
 
 @kernel

@@ -57,10 +57,12 @@ def _port_totals(own: Outcome, traffic: ReplayedTraffic, span_ps: int) -> dict[s
     more = traffic.counters()
     if more:
         more["drops"] += more.pop("corrupted")
-    room_ps = np.maximum(span_ps - own.ports["busy_ps"], 0)
-    is_overfull = (traffic.busy_ps > room_ps) & (traffic.busy_ps - room_ps < _MOST_OVERFILL * span_ps)
-    fitting = np.divide(room_ps, traffic.busy_ps, out=np.ones(len(room_ps)), where=is_overfull)
-    more |= {"sent_bytes": traffic.sent_bytes * fitting, "busy_ps": traffic.busy_ps * fitting}
+    more |= {"sent_bytes": traffic.sent_bytes, "busy_ps": traffic.busy_ps}
+    more = {name: traffic.shared_out(counts, own.ports[name]) for name, counts in more.items()}
+    room_ps, busy_ps = np.maximum(span_ps - own.ports["busy_ps"], 0), more["busy_ps"]
+    is_overfull = (busy_ps > room_ps) & (busy_ps - room_ps < _MOST_OVERFILL * span_ps)
+    fitting = np.divide(room_ps, busy_ps, out=np.ones(len(room_ps)), where=is_overfull)
+    more |= {"sent_bytes": more["sent_bytes"] * fitting, "busy_ps": busy_ps * fitting}
     ports = own.ports | {name: own.ports[name] + _rounded(counts) for name, counts in more.items()}
     return ports | {"paused_ps": np.minimum(ports["paused_ps"], np.maximum(own.ports["paused_ps"], span_ps))}
 

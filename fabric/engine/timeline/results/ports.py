@@ -7,7 +7,7 @@ from fabric.jit.records import NONE
 
 
 class ReplayedTraffic:
-    """What replays would have sent by each port. Routes and rates hold only between faults, so it adds up by spans."""
+    """What replays would have sent, by bundle. Routes and rates hold only between faults, so it adds up by spans."""
 
     def __init__(self, tables: Tables, ports: np.ndarray) -> None:
         self._tables, self._ports = tables, ports
@@ -32,13 +32,22 @@ class ReplayedTraffic:
         names = (COUNTERS + PEER_COUNTERS)[: len(self._tables["counters"])]
         return dict(zip(names, self._tallied(self._tables["samples"]["weight"])[1:], strict=True))
 
+    def shared_out(self, counts: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+        """Each bundle's count among its ports, in the proportions that were simulated, or else evenly."""
+        bundles = self._tables["bundles"]
+        totals = self._by_bundle(simulated)[bundles["first"]]
+        return counts[bundles["first"]] * np.divide(simulated, totals, out=1 / bundles["ports"], where=totals > 0)
+
+    def _by_bundle(self, counts: np.ndarray) -> np.ndarray:
+        return np.bincount(self._tables["bundles"]["first"], counts, len(counts))
+
     def _corrections(self, sampled_bytes: np.ndarray | None) -> np.ndarray:
         samples, patterns = self._tables["samples"], self._tables["patterns"]
         counts = (samples["tallies"] > 0) & (samples["finished"] == patterns["members"][samples["pattern"]])
         counts[: self._first_sample] = False
         shares = np.bincount(samples["pattern"], samples["share"] * counts, len(patterns))
         traced_bytes = self._by_port(self._tables["loads"], shares)
-        sampled_bytes = self._tallied(counts)[0] if sampled_bytes is None else sampled_bytes
+        sampled_bytes = self._tallied(counts)[0] if sampled_bytes is None else self._by_bundle(sampled_bytes)
         return np.divide(sampled_bytes, traced_bytes, out=np.ones(len(traced_bytes)), where=traced_bytes > 0)
 
     def _by_port(self, loads: np.ndarray, instances: np.ndarray) -> np.ndarray:

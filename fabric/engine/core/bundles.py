@@ -25,15 +25,15 @@ class Bundles:
         return each + (self.places < left_over)
 
 
-def find_bundles(plan: Plan) -> Bundles | None:
-    """None where connections take single paths, or a torus's."""
+def find_bundles(plan: Plan, spreads: bool) -> Bundles | None:
+    """None unless every connection spreads its packets, and over switches."""
     fabric, ports = plan.fabric, plan.fabric.ports
-    if not plan.splits_paths or fabric.hosts_forward:
+    if not spreads or fabric.hosts_forward:
         return None
     is_unique = (ports.node < fabric.hosts) | plan.wires.is_own_ethernet | bool(plan.paths.pins_at.any())
     is_unique[[port for change in plan.paths.timeline.values() for port in change.conditions]] = True
     kinds = mix_all(mix_all(ports.rate_bps.view(np.int64), ports.medium), (1 + np.arange(len(ports))) * is_unique)
-    kinds = mix_all(mix_all(kinds, np.zeros_like(kinds)), kinds[ports.peer] >> 1)
+    kinds = mix_all(mix_all(kinds, plan.wires.loss_rate.view(np.int64)), kinds[ports.peer] >> 1)
     nodes = np.minimum(np.arange(fabric.nodes), fabric.hosts)
     while True:
         colours = mix_all(nodes, nodes)
