@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from statistics import median
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from fabric.workload.collectives.machine import Machine
 
 _MOST_SIZES = 12
 _TRIAL_PACKETS = 100_000
+_MOST_RANKS_IN_PACKET_TRIALS = 32
 _OUTLIER = 1.3
 _LOOSE = 0.25  # a relative standard error
 _POOR = 0.25  # a residual
@@ -53,7 +55,7 @@ class _Knob(NamedTuple):
 
 def calibrate(request: Request, measured: Measured, observer: Observer) -> dict[str, Any]:
     request = _with_server(request, measured)
-    knobs, trials = _knobs(request), 0
+    knobs, trials, quick = _knobs(request), 0, _for_trials(request, observer)
     measured_s = {size_bytes: median(times_s) for size_bytes, times_s in measured.times_s.items()}
     outliers = find_outliers(measured_s)
     sizes = _spread([size_bytes for size_bytes in measured_s if size_bytes not in outliers])
@@ -66,7 +68,7 @@ def calibrate(request: Request, measured: Measured, observer: Observer) -> dict[
         nonlocal trials
         trials += 1
         observer.on_run(f"Trial {trials}, of {len(sizes)} sizes")
-        rows = _changed(request, settings_at(costs)).rows(sizes, observer, _TRIAL_PACKETS)
+        rows = _changed(quick, settings_at(costs)).rows(sizes, observer, _TRIAL_PACKETS)
         return np.array([row.time_s for row in rows])
 
     warn_of_many_ranks(request, observer)
@@ -74,7 +76,7 @@ def calibrate(request: Request, measured: Measured, observer: Observer) -> dict[
     before = request.rows(list(measured_s), observer)
     start = np.array([knob.cost(knob.start) for knob in knobs])
     least, most = np.transpose([knob.bounds for knob in knobs])
-    # Trials run fewer packets than the tables do, so what that changes at the start is divided out.
+    # Trials run fewer packets than the tables do, or none, so what that changes at the start is divided out.
     correction = np.array([row.time_s for row in before if row.size_bytes in sizes]) / try_out(*start)
     wanted_s = np.array([measured_s[size_bytes] for size_bytes in sizes])
     costs, errors = fit(lambda costs: correction * try_out(*costs), wanted_s, start, least, most)
@@ -115,6 +117,16 @@ def _spread(sizes: list[int]) -> list[int]:
 
 def _changed(request: Request, settings: Mapping[str, Any]) -> Request:
     return request._replace(scenario=load_scenario(request.scenario, settings))
+
+
+def _for_trials(request: Request, observer: Observer) -> Request:
+    """Many ranks go as flows, unless the scenario has losses or classes, which only packets can show."""
+    if request.ranks > _MOST_RANKS_IN_PACKET_TRIALS:
+        with suppress(InputError):
+            flows = _changed(request, {"engine": "flow"})
+            flows.rows([0], observer)
+            return flows
+    return request
 
 
 def _with_server(request: Request, measured: Measured) -> Request:
