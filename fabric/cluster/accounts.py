@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabric.cluster.iteration_times import Pace
+from fabric.cluster.paces.measured import Measured
 from fabric.cluster.submissions import Submission
 
 
-class Work(NamedTuple):
+class Progress(NamedTuple):
     """What a failure takes back to the last checkpoint."""
 
     iterations: float = 0.0
@@ -30,41 +30,40 @@ class Allocation(NamedTuple):
 class Account:
     submission: Submission
     iterations: int
-    iteration_s: float  # alone, well placed and with no queues
-    work: Work = field(default_factory=Work)
-    saved: Work = field(default_factory=Work)
+    iteration_s: float  # on the reference or, for a listed job, on its own machine when that is healthy
+    operations: int  # in an iteration
+    progress: Progress = field(default_factory=Progress)
+    saved: Progress = field(default_factory=Progress)
     allocations: list[Allocation] = field(default_factory=list)
     exposed_s: float = 0.0
     checkpoint_s: float = 0.0
     checkpoints: int = 0
     error_s: float = 0.0
-    modelled_s: float = 0.0
+    training_s: float = 0.0
     delays_s: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # by the job at fault
-    paces: list[tuple[Pace, float]] = field(default_factory=list)  # with the iterations that it did at each
+    paces: dict[Measured, float] = field(default_factory=lambda: defaultdict(float))  # the iterations done at each
 
     @property
     def estimate_s(self) -> float:
         """Of its whole run, for backfilling."""
         return self.submission.estimate_s or self.iterations * self.iteration_s
 
-    def charge(self, pace: Pace, time_s: float) -> None:
-        """Any time on the fabric. Errors add up as if they all leaned the same way."""
-        amount = time_s / pace.mean_s
-        self.error_s += amount * pace.error_s
-        self.modelled_s += time_s * pace.is_modelled
-        for job, share in pace.blame.items():
-            self.delays_s[job] += amount * (pace.mean_s - pace.alone_s) * share
+    def charge(self, error_s: float, delay_s: float, blame: dict[int, float]) -> None:
+        """For any time on the fabric. Errors add up as if they all leaned the same way."""
+        self.error_s += error_s
+        for job, share in blame.items():
+            self.delays_s[job] += delay_s * share
 
-    def train(self, pace: Pace, time_s: float) -> None:
-        amount, (iterations, run_s, alone_s, compute_s) = time_s / pace.mean_s, self.work
-        idle_s = min(amount * pace.idle_s, time_s)
-        self.work = Work(
-            iterations + amount, run_s + time_s, alone_s + amount * pace.alone_s, compute_s + time_s - idle_s
-        )
-        self.exposed_s += amount * pace.exposed_s
-        self.paces.append((pace, amount))
+    def train(self, pace: Measured, iterations: float, time_s: float, alone_s: float) -> None:
+        more = iterations, time_s, alone_s, iterations * pace.busy_s
+        self.progress = Progress(*map(sum, zip(self.progress, more, strict=True)))
+        self.exposed_s += time_s - iterations * pace.ideal_s
+        self.training_s += time_s
+        self.paces[pace] += iterations
 
-    def write(self, pace: Pace, time_s: float) -> None:
-        alone_s = self.work.alone_s + time_s / pace.mean_s * pace.alone_s
-        self.work = self.work._replace(run_s=self.work.run_s + time_s, alone_s=alone_s)
+    def write(self, time_s: float, alone_s: float) -> None:
+        """In the background, that is no part of its run."""
         self.checkpoint_s += time_s
+        if not (checkpoint := self.submission.job.checkpoint) or not checkpoint.background:
+            progress = self.progress
+            self.progress = progress._replace(run_s=progress.run_s + time_s, alone_s=progress.alone_s + alone_s)

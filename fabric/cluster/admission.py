@@ -5,19 +5,29 @@ from collections.abc import Hashable
 import numpy as np
 
 from fabric.cluster.accounts import Account
-from fabric.cluster.footprints import Footprints
-from fabric.cluster.runner import Placed
+from fabric.cluster.reference import HealthyMachine
+from fabric.cluster.runner import Runner
 from fabric.cluster.submissions import Submission
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.limits import CHECKPOINT_BYTES, MAX_CHECKPOINTS, MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS, check_items
+from fabric.inputs.limits import (
+    CHECKPOINT_BYTES,
+    MAX_CHECKPOINTS,
+    MAX_CLUSTER_JOBS,
+    MAX_CLUSTER_TIME_S,
+    MAX_CLUSTER_YEARS,
+    check_items,
+)
 from fabric.scenario.scheduled import PLACEMENTS, long_time_s
+from fabric.scenario.scheduler import Reference
+from fabric.scenario.traffic import Job
 from fabric.topology.fabric import Fabric
 from fabric.workload.placement import Placer
+from fabric.workload.storage import no_storage
 
 
 def place(placer: Placer, job: Submission, is_free: np.ndarray) -> np.ndarray | None:
     try:
-        return placer.place(job.job, job.index, job.name, job.ranks, is_free)
+        return placer.place(job.job, job.stream, job.name, job.ranks, is_free)
     except InputError as error:
         raise InputError(f"job {job.name}: {job.source}: {error}") from None
 
@@ -42,25 +52,37 @@ def check_fit(jobs: list[Submission], placer: Placer, fabric: Fabric) -> None:
                 "empty machine; change the placement, or the job"
             )
         fitting.add(kind)
-        if not fabric.storage_hosts and (keys.data_rate or (keys.checkpoint and keys.checkpoint.size_bytes)):
-            raise InputError(
-                f"{job.source}: job {job.name} has a {'data_rate' if keys.data_rate else 'checkpoint'}, and the fabric "
-                "has no storage; add some, as in topology.storage.targets = 4"
-            )
+        if keys.needs_storage and not fabric.storage_hosts:
+            raise no_storage(f"{job.source}: job {job.name}", keys)
 
 
-def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints, hosts: int) -> list[Account]:
-    """A duration is that of the job alone, well placed and with no queues, so that the work is the same in any run."""
-    best_s: dict[tuple[str, bool], float] = {}
-    accounts, is_free = [], np.ones(hosts, bool)
+def on_hosts(job: Submission, hosts: np.ndarray) -> Job:
+    """A listed job takes the paths that it would with no scheduler. For the others, the hosts decide."""
+    placed = job.job.model_copy(update={"name": job.name, "hosts": hosts.tolist(), "arrival": "0s", "iterations": 1})
+    placed._key = f"job {job.name}: {job.traffic_source}"
+    placed._number = job.index if job.rule is None else MAX_CLUSTER_JOBS + int(hosts.min())
+    return placed
+
+
+def open_accounts(
+    jobs: list[Submission], reference: Reference, machine: HealthyMachine, runner: Runner, notes: dict[str, None]
+) -> list[Account]:
+    """Each kind of traffic is built once, which finds its faults and what it assumes."""
+    times_s = {(row.rule, row.ranks): long_time_s(row.time) for row in reference.iterations}
+    placer, is_free = Placer(runner.fabric, 1), np.ones(runner.fabric.compute_hosts, bool)
+    kinds: dict[Hashable, tuple[float, int]] = {}
+    accounts = []
     for job in jobs:
-        if (kind := (job.traffic, bool(job.job.hosts))) not in best_s:
-            best = placer.place(
-                job.job.model_copy(update={"placement": "compact"}), job.index, job.name, job.ranks, is_free
-            )
-            assert best is not None
-            best_s[kind] = footprints.of_iteration(Placed(job, best, 0)).time_s
-        iteration_s = best_s[kind]
+        # A listed job's checkpoints, data and estimate go by its time on the hosts that it names.
+        if (kind := (job.traffic, job.rule, tuple(job.job.hosts or ()))) not in kinds:
+            hosts = placer.place(job.job.model_copy(update={"placement": "compact"}), 0, job.name, job.ranks, is_free)
+            assert hosts is not None
+            program = runner.plan([placed := on_hosts(job, hosts)]).program
+            prefixes = f"Job {job.name}:", f"{job.traffic_source}:"
+            notes |= dict.fromkeys(note.replace(*prefixes, 1) for note in program.assumptions)
+            time_s = None if job.rule is None else times_s.get((job.rule, job.ranks))
+            kinds[kind] = time_s or machine.iteration_s(placed, job.ranks), len(program.ops)
+        iteration_s, operations = kinds[kind]
         length_s = job.job.iterations * iteration_s if job.duration_s is None else job.duration_s
         if job.arrival_s + length_s > MAX_CLUSTER_TIME_S:
             raise InputError(
@@ -68,7 +90,7 @@ def open_accounts(jobs: list[Submission], placer: Placer, footprints: Footprints
                 "check the units of its arrival and its length"
             )
         iterations = job.job.iterations if job.duration_s is None else max(round(job.duration_s / iteration_s), 1)
-        accounts.append(Account(job, iterations, iteration_s))
+        accounts.append(Account(job, iterations, iteration_s, operations))
     return accounts
 
 

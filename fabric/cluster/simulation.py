@@ -5,105 +5,110 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fabric.cluster import admission
-from fabric.cluster.bottlenecks import Bottlenecks
-from fabric.cluster.episodes import Episodes
-from fabric.cluster.footprints import Footprints
-from fabric.cluster.groups import Budget, Groups
-from fabric.cluster.iteration_times import IterationTimes
-from fabric.cluster.ledger import Ledger
-from fabric.cluster.runner import Runner, Simulate, StandstillError
-from fabric.cluster.submissions import submissions_of
+from fabric.cluster.events import Events
+from fabric.cluster.forecast import forecast
+from fabric.cluster.paces.ledger import Ledger
+from fabric.cluster.paces.pacer import Pacer
+from fabric.cluster.paces.sampler import Sampler
+from fabric.cluster.reference import HealthyMachine
+from fabric.cluster.runner import Context, Runner, StandstillError
+from fabric.cluster.submissions import rules_of, submissions_of
 from fabric.cluster.summary import Figures
-from fabric.cluster.timeline import Timeline
 from fabric.results import tables
 from fabric.results.record import RunRecord
 from fabric.results.result import Result
+from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.scheduled import long_time_s
+from fabric.scenario.scheduler import Reference
 from fabric.workload.placement import Placer
 
 _MOST_TRAFFIC_NOTES = 20
 
 
 class Simulation:
-    def __init__(self, scenario: Scenario, blank: RunRecord, simulate: Simulate) -> None:
-        """Refuses whatever could not run. `blank` is a run of the scenario's fabric and policies, with no traffic."""
+    def __init__(self, scenario: Scenario, context: Context) -> None:
+        """Refuses whatever could not run. The scenario's reference has been measured."""
         assert scenario.scheduler
-        self._scenario, self._keys, self._blank, self._notes = scenario, scenario.scheduler, blank, list[str]()
-        fabric, keys, rows = blank.fabric, scenario.scheduler, scenario.output.max_rows
-        placer, self._runner = Placer(fabric, scenario.seed), Runner(scenario, simulate)
-        servers = placer.domains.servers
-        jobs = submissions_of(scenario, keys, fabric, int(np.bincount(servers).max()), self._notes)
-        admission.check_fit(jobs, placer, fabric)
-        self._footprints = Footprints(self._runner, fabric, servers)
-        self._ledger = Ledger(blank, None if rows == "all" else rows, scenario.seed)
-        budget = Budget(keys.sample_hops, len(jobs))
-        self._iteration_times = IterationTimes(
-            Groups(self._runner, self._ledger, keys.precision, budget),
-            Episodes(self._runner, self._ledger, budget),
-            Bottlenecks(self._runner, self._ledger, servers, keys.precision),
-            len(fabric.ports),
+        self._keys = keys = scenario.scheduler
+        scenario, self._context = apply_preset(scenario), context
+        self._notes, self._traffic_notes = list[str](), dict[str, None]()
+        rules = rules_of(keys.traffic) if scenario._has_arrivals else []
+        kinds = [*scenario.jobs, *(rule.job(rule.min_ranks) for rule in rules)]
+        self._runner = runner = Runner(scenario, kinds, context)
+        for warning in runner.idle.plan.warnings:
+            context.announce(f"Warning: {warning}")
+        self._scenario = scenario.model_copy(
+            update={key: getattr(runner.idle.scenario, key) for key in ("network", "policy")}
         )
-        self._place = partial(admission.place, placer)
-        self._accounts = admission.open_accounts(jobs, placer, self._footprints, fabric.compute_hosts)
+        self._placer = Placer(runner.fabric, scenario.seed)
+        jobs = submissions_of(scenario, keys, runner.fabric, self._notes)
+        admission.check_fit(jobs, self._placer, runner.fabric)
+        machine, reference = HealthyMachine(scenario, context), keys.reference or Reference()
+        self._accounts = admission.open_accounts(jobs, reference, machine, runner, self._traffic_notes)
         self._until_s = long_time_s(scenario.duration) if scenario.duration else math.inf
         admission.check_checkpoints(self._accounts, self._until_s)
+        self._blank = runner.run(runner.idle.plan)  # with no traffic, it has every key and column
 
     def run(self, on_progress: Callable[[float, float], None]) -> Result:
-        scenario, accounts, hosts = self._scenario, self._accounts, self._blank.fabric.compute_hosts
-        timeline = Timeline(
-            self._keys, accounts, self._footprints, self._iteration_times, self._place, hosts, scenario.seed
-        )
+        keys, accounts, fabric, rows = self._keys, self._accounts, self._runner.fabric, self._scenario.output.max_rows
+        servers, ledger = self._placer.domains.servers, Ledger(self._blank, None if rows == "all" else rows)
+        pacer = Pacer(Sampler(self._runner, keys, ledger, servers), ledger, keys.precision, len(fabric.ports))
+        place = partial(admission.place, self._placer)
+        events = Events(keys, accounts, pacer, place, fabric.compute_hosts, self._scenario.seed)
+        if notice := forecast(accounts, self._until_s, servers):
+            self._context.announce(notice)
 
         def on_change() -> None:
-            on_progress(max(1 - timeline.unfinished / len(accounts), timeline.now_s / self._until_s), timeline.now_s)
+            on_progress(max(1 - events.unfinished / len(accounts), events.now_s / self._until_s), events.now_s)
 
+        status, waiting = "completed", list[str]()
         try:
-            timeline.run(self._until_s, on_change)
+            events.run(self._until_s, on_change)
         except StandstillError as error:
-            return self._result(timeline, error.status, error.waiting)
+            status, waiting = error.status, error.waiting
         except KeyboardInterrupt:
-            return self._result(timeline, "interrupted", [])
-        return self._result(timeline, "completed", [])
+            status = "interrupted"
+        return self._result(
+            Figures(accounts, events.now_s), ledger, pacer.changes, {"status": status, "waiting": waiting}
+        )
 
-    def _result(self, timeline: Timeline, status: str, waiting: list[str]) -> Result:
-        keys, ledger, figures = self._keys, self._ledger, Figures(self._accounts, timeline.now_s)
-        hosts, warmup_s = self._blank.fabric.compute_hosts, long_time_s(self._scenario.warmup)
-        own = figures.summary(hosts, warmup_s, ledger.samples, timeline.changes)
-        summary = self._blank.summary | ledger.summary()
-        summary |= {
-            "status": status,
-            "waiting": waiting,
-            "assumptions": [*self._assumptions(own), *summary["assumptions"], *self._traffic_notes()],
-            "makespan_s": figures.makespan_s,
-            "jobs": figures.jobs,
-            "scheduler": {"queue": keys.queue, "placement": keys.placement} | own,
-        }
+    def _result(self, figures: Figures, ledger: Ledger, changes: int, ending: dict[str, Any]) -> Result:
+        keys, scenario = self._keys, self._scenario
+        own = figures.summary(self._runner.fabric.compute_hosts, long_time_s(scenario.warmup), ledger, changes)
+        own |= {"queue": keys.queue, "placement": keys.placement, "reference": keys.reference and keys.reference.name}
+        summary: dict[str, Any] = self._blank.summary | ledger.summary() | ending
+        summary |= {"name": scenario.name, "scheduler": own}
+        summary |= {"assumptions": self._assumptions(), "makespan_s": figures.makespan_s, "jobs": figures.jobs}
+        if scenario.engine != "flow":
+            share = ledger.simulated_hops / max(summary["network"]["data_packet_hops"], 1)
+            summary |= {"engine": "hybrid", "hybrid": {"skipped_share": max(1 - share, 0.0), "check": None}}
         made = figures.tables(ledger.samples) | {name: ledger.table(name) for name in ("messages", "collectives")}
-        return Result(summary, self._scenario, partial(_table, made, self._blank), dict[str, bytes]().__getitem__)
+        return Result(summary, scenario, partial(_table, made, self._blank), dict[str, bytes]().__getitem__)
 
-    def _assumptions(self, own: dict[str, Any]) -> list[str]:
-        share = own["sampling"]["modelled_share"]
-        rows, messages = len(self._ledger.table("messages")), self._ledger.summary()["messages"]["count"]
-        has_durations = self._keys.log or self._keys.arrivals
+    def _assumptions(self) -> list[str]:
+        """Those of the idle run, but for what it says of its jobs."""
+        scenario, idle, reference = self._scenario, self._runner.idle, self._keys.reference
+        of_idlers, traffic = {*idle.plan.program.assumptions, idle.plan.mix.describe()}, list(self._traffic_notes)
         sentences = {
-            f"{share:.1%} of the jobs' running time rests on the link model, as its jobs were too costly to sample "
-            "whole, or met storage traffic. The confidence interval leaves out that model's own error.": share,
-            "A logged or generated duration is the job's time alone on this fabric, well placed and with no queues. On "
-            "another fabric or algorithm it would do other work, so compare iteration times.": has_durations,
-            "Messages, collectives and the network's counters are those of the samples, not of the whole run.": True,
-            f"Their percentiles are of a sample of {rows:,} of those {messages:,} messages.": rows < messages,
+            "Each logged or generated job has the iterations that would fill its duration, alone, well placed and with "
+            f"no queues, on the reference: {reference and reference.name}.": reference,
+            "Percentiles and the network's counters are those of samples, weighted to stand for the run.": True,
+            "hybrid.step is unused, as the scheduler's samples use no fluid.": scenario.hybrid.step,
+            "output.series_interval is unused, as the scheduler keeps no series.": scenario.output.series_interval,
         }
-        return [*(sentence for sentence, applies in sentences.items() if applies), *self._notes]
-
-    def _traffic_notes(self) -> list[str]:
-        notes = list(self._runner.notes)
-        more = len(notes) - _MOST_TRAFFIC_NOTES
-        return notes[:_MOST_TRAFFIC_NOTES] + [f"{more:,} more notes on the jobs' traffic are left out."] * (more > 0)
+        more = len(traffic) - _MOST_TRAFFIC_NOTES
+        return [
+            *(sentence for sentence, applies in sentences.items() if applies),
+            *self._notes,
+            *(note for note in idle.assumptions if note not in of_idlers),
+            *self._blank.outcome.notes * (scenario.engine == "flow"),
+            *traffic[:_MOST_TRAFFIC_NOTES],
+            *[f"{more:,} more notes on the jobs' traffic are left out."] * (more > 0),
+        ]
 
 
 def _table(made: dict[str, pl.DataFrame], blank: RunRecord, name: str) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -18,6 +18,7 @@ from fabric.scenario.scheduled import long_time_s
 from fabric.scenario.scheduler import Arrivals, JobLog, Scheduler, Traffic
 from fabric.scenario.traffic import Job
 from fabric.topology.fabric import Fabric
+from fabric.workload.domains import Domains
 from fabric.workload.placement import count_ranks
 from fabric.workload.sources import own_trace
 
@@ -29,6 +30,7 @@ _ARRIVALS_STREAM, _TRAFFIC_STREAM = 2**34, 2**34 + 1  # apart from the placement
 @dataclass(frozen=True, eq=False, slots=True)
 class Submission:
     index: int
+    stream: int  # seeds its placement and its failures, whatever other jobs are listed
     name: str
     job: Job  # with the scheduler's keys where it had none. Those of one rule and size share it
     traffic: str  # equal for jobs whose iterations are
@@ -37,7 +39,11 @@ class Submission:
     duration_s: float | None  # of a logged or generated job, which gives no iterations
     estimate_s: float | None
     source: str  # the table that made it, for errors
-    traffic_source: str
+    rule: int | None  # of a logged or generated job
+
+    @property
+    def traffic_source(self) -> str:
+        return self.source if self.rule is None else f"scheduler.traffic.{self.rule}"
 
     @property
     def host_count(self) -> int:
@@ -50,15 +56,14 @@ class _Arrival(NamedTuple):
     arrival_s: float
     duration_s: float
     source: str
+    stream: int
     estimate_s: float | None = None
     label: str = ""
 
 
-def submissions_of(
-    scenario: Scenario, scheduler: Scheduler, fabric: Fabric, server_hosts: int, notes: list[str]
-) -> list[Submission]:
+def submissions_of(scenario: Scenario, scheduler: Scheduler, fabric: Fabric, notes: list[str]) -> list[Submission]:
     found = [_listed(index, name, scenario, scheduler, fabric) for index, name in enumerate(scenario.job_names)]
-    arrivals = _logged(scheduler.log, server_hosts, notes) if scheduler.log else []
+    arrivals = _logged(scheduler.log, fabric, notes) if scheduler.log else []
     generated = scheduler.arrivals.jobs if scheduler.arrivals else 0
     with located("scheduler.arrivals.jobs" if generated > len(arrivals) else "scheduler.log.jobs"):
         check_items(len(found) + len(arrivals) + generated, MAX_CLUSTER_JOBS, CLUSTER_JOB_BYTES, "jobs", "give fewer")
@@ -66,6 +71,17 @@ def submissions_of(
     if arrivals and not scheduler.traffic:
         notes.append("With no [[scheduler.traffic]], each job computes for 200 ms and then allreduces 100 MB.")
     return [*found, *_with_traffic(arrivals, scenario, scheduler)]
+
+
+def rules_of(traffic: list[Traffic]) -> list[Traffic]:
+    return traffic or [Traffic.model_validate(_USUAL_TRAFFIC)]
+
+
+def sizes_by_rule(scheduler: Scheduler, fabric: Callable[[], Fabric]) -> set[tuple[int, int]]:
+    """The number of a rule and a count of ranks, for each logged or generated job that any seed could bring."""
+    jobs = {(each.ranks, each.label) for each in _logged(scheduler.log, fabric(), [])} if scheduler.log else set()
+    jobs |= {(ranks, "") for ranks in scheduler.arrivals.ranks} if scheduler.arrivals else set()
+    return {(rule, ranks) for ranks, label in jobs for rule in _suited(ranks, label, rules_of(scheduler.traffic))}
 
 
 def _listed(index: int, name: str, scenario: Scenario, scheduler: Scheduler, fabric: Fabric) -> Submission:
@@ -76,6 +92,7 @@ def _listed(index: int, name: str, scenario: Scenario, scheduler: Scheduler, fab
         job = job.model_copy(update={"ranks": ranks})
     return Submission(
         index,
+        index,
         name,
         *_completed(job, ranks, scheduler),
         ranks=ranks,
@@ -83,12 +100,12 @@ def _listed(index: int, name: str, scenario: Scenario, scheduler: Scheduler, fab
         duration_s=None,
         estimate_s=long_time_s(job.estimate) if job.estimate else None,
         source=key,
-        traffic_source=key,
+        rule=None,
     )
 
 
 def _with_traffic(arrivals: list[_Arrival], scenario: Scenario, scheduler: Scheduler) -> Iterator[Submission]:
-    rules, taken = scheduler.traffic or [Traffic.model_validate(_USUAL_TRAFFIC)], Counter(scenario.job_names)
+    rules, taken = rules_of(scheduler.traffic), Counter(scenario.job_names)
     draws = np.random.default_rng([scenario.seed, _TRAFFIC_STREAM]).random(len(arrivals))
     job_of = cache(lambda number, ranks: _completed(rules[number].job(ranks), ranks, scheduler))
     suited: dict[tuple[int, str], tuple[list[int], list[float]]] = {}
@@ -99,6 +116,7 @@ def _with_traffic(arrivals: list[_Arrival], scenario: Scenario, scheduler: Sched
         number = numbers[bisect_left(ends, draw * ends[-1])]
         yield Submission(
             index,
+            each.stream,
             _free_name(each.name, taken),
             *job_of(number, each.ranks),
             ranks=each.ranks,
@@ -106,7 +124,7 @@ def _with_traffic(arrivals: list[_Arrival], scenario: Scenario, scheduler: Sched
             duration_s=each.duration_s,
             estimate_s=each.estimate_s,
             source=each.source,
-            traffic_source=f"scheduler.traffic.{number}",
+            rule=number,
         )
 
 
@@ -128,21 +146,25 @@ def _free_name(stem: str, taken: Counter[str]) -> str:
 
 
 def _rules_for(arrival: _Arrival, rules: list[Traffic]) -> tuple[list[int], list[float]]:
-    """Those that suit it, and their running weights. One that matches its label comes before any that does not ask."""
-    suited = [
-        number
-        for number, rule in enumerate(rules)
-        if rule.min_ranks <= arrival.ranks <= (rule.max_ranks or arrival.ranks)
-        and fnmatchcase(arrival.label.lower(), (rule.match or "*").lower())
-    ]
-    if not suited:
+    """Those that suit it, and their running weights."""
+    if not (suited := _suited(arrival.ranks, arrival.label, rules)):
         label = f" and the label {arrival.label!r}" if arrival.label else ""
         raise InputError(
             f"scheduler.traffic: no rule suits job {arrival.name}, with {arrival.ranks:,} ranks{label}; "
             "add one, or widen min_ranks, max_ranks or match"
         )
-    suited = [number for number in suited if rules[number].match] or suited
     return suited, np.cumsum([rules[number].weight for number in suited]).tolist()
+
+
+def _suited(ranks: int, label: str, rules: list[Traffic]) -> list[int]:
+    """A rule that matches the label comes before any that does not ask."""
+    suited = [
+        number
+        for number, rule in enumerate(rules)
+        if rule.min_ranks <= ranks <= (rule.max_ranks or ranks)
+        and fnmatchcase(label.lower(), (rule.match or "*").lower())
+    ]
+    return [number for number in suited if rules[number].match] or suited
 
 
 def _generated(keys: Arrivals, seed: int, first_number: int) -> list[_Arrival]:
@@ -154,18 +176,21 @@ def _generated(keys: Arrivals, seed: int, first_number: int) -> list[_Arrival]:
         np.sort(times.uniform(0, long_time_s(keys.over), keys.jobs)),
         long_time_s(keys.duration) * lengths.lognormal(-(keys.spread**2) / 2, keys.spread, keys.jobs),
     )
-    rows = enumerate(zip(*(column.tolist() for column in columns), strict=True), start=first_number)
-    return [_Arrival(f"job{n}", ranks, at_s, length_s, "scheduler.arrivals") for n, (ranks, at_s, length_s) in rows]
+    rows = enumerate(zip(*(column.tolist() for column in columns), strict=True))
+    return [
+        _Arrival(f"job{first_number + n}", ranks, at_s, length_s, "scheduler.arrivals", 2 * MAX_CLUSTER_JOBS + n)
+        for n, (ranks, at_s, length_s) in rows
+    ]
 
 
-def _logged(keys: JobLog, server_hosts: int, notes: list[str]) -> list[_Arrival]:
+def _logged(keys: JobLog, fabric: Fabric, notes: list[str]) -> list[_Arrival]:
     with located("scheduler.log.path"):
         log = read_log(keys.path, keys.columns)
-    per_node = keys.ranks_per_node or server_hosts
+    per_node = keys.ranks_per_node or int(np.bincount(Domains(fabric).servers).max())
     ran = [entry for entry in log.entries if entry.has_run]
     found = [
         _Arrival(
-            name, count * (per_node if unit == "nodes" else 1), at_s or 0, length_s, "scheduler.log", estimate_s, label
+            name, count * per_node ** (unit == "nodes"), at_s or 0, length_s, "scheduler.log", 0, estimate_s, label
         )
         for name, at_s, length_s, count, unit, estimate_s, label in ran
     ]
@@ -182,4 +207,7 @@ def _logged(keys: JobLog, server_hosts: int, notes: list[str]) -> list[_Arrival]
     }
     notes += [*log.notes, *(sentence for sentence, applies in sentences.items() if applies)]
     kept = sorted(fitting, key=lambda each: each.arrival_s)[: keys.jobs]
-    return [each._replace(arrival_s=(each.arrival_s - kept[0].arrival_s) / keys.speedup) for each in kept]
+    return [
+        each._replace(arrival_s=(each.arrival_s - kept[0].arrival_s) / keys.speedup, stream=MAX_CLUSTER_JOBS + n)
+        for n, each in enumerate(kept)
+    ]

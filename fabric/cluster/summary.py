@@ -1,18 +1,21 @@
 """The accounts as a summary and as tables."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fabric.cluster.accounts import Account
-from fabric.cluster.ledger import CONFIDENCE
+from fabric.cluster.paces.ledger import Ledger
+from fabric.cluster.paces.measured import CONFIDENCE
 from fabric.results.statistics import PERCENTILES, Distribution
 
 _MOST_PAIRS = 100  # in the summary
 _LEAST_DELAY = 1e-6  # of the victim's run
 _OF_EACH_JOB = ("wait_s", "run_s", "turnaround_s", "slowdown", "exposed_comm_s")
+_BY_SIZE = ("wait_s", "run_s", "turnaround_s", "iteration_s", "slowdown")
 _COUNTS = ("ranks", "iterations", "checkpoints", "failures")
 
 
@@ -34,27 +37,28 @@ class Figures:
     def makespan_s(self) -> float:
         return self._end_s - self._start_s
 
-    def summary(self, hosts: int, warmup_s: float, samples: list[dict[str, Any]], changes: int) -> dict[str, Any]:
-        completed = [job for job in self.jobs if job["end_s"] is not None]
-        counted = [job for job in completed if job["arrival_s"] >= warmup_s]
-        sizes = np.array([account.submission.host_count for account in self._accounts])
-        held_s, compute_s, modelled_s = np.array(
-            [(_held_s(account), account.work.compute_s, account.modelled_s) for account in self._accounts]
-        ).T
+    def summary(self, hosts: int, warmup_s: float, ledger: Ledger, changes: int) -> dict[str, Any]:
+        """A job that is waiting or running at the end counts with the times that it has had so far."""
+        counted = [job for job in self.jobs if warmup_s <= job["arrival_s"] <= self._end_s]
+        sizes, samples = np.array([account.submission.host_count for account in self._accounts]), ledger.samples
+        held_s, compute_s = np.array([(_held_s(account), account.progress.compute_s) for account in self._accounts]).T
         return {
             "jobs": len(self.jobs),
-            "completed": len(completed),
+            "completed": sum(job["end_s"] is not None for job in self.jobs),
+            "unfinished": sum(job["end_s"] is None for job in counted),
             "failures": sum(job["failures"] for job in self.jobs),
-            **{key: Distribution().add(np.array([job[key] for job in counted], float)).stats() for key in _OF_EACH_JOB},
+            **{key: Distribution().add(_values(counted, key)).stats() for key in _OF_EACH_JOB},
+            "by_size": _by_size(counted),
             "allocation": _share(sizes @ held_s, hosts * self.makespan_s),
             "gpu_utilization": _share(sizes @ compute_s, hosts * self.makespan_s),
             "interference": self._pairs[:_MOST_PAIRS],
             "sampling": {
                 "changes": changes,
                 "samples": len(samples),
-                "reuses": sum(max(sample["uses"] - 1, 0) for sample in samples),
+                "reuses": sum(sample["uses"] - 1 for sample in samples),
                 "simulated_s": sum(sample["simulated_s"] for sample in samples),
-                "modelled_share": _share(modelled_s.sum(), held_s.sum()),
+                "simulated_hops": ledger.simulated_hops,
+                "modelled_share": 0.0,  # format version 1 has it
                 "confidence": CONFIDENCE,
                 "run_error_s": _share(sum(job["run_error_s"] for job in counted), len(counted)),
             },
@@ -82,8 +86,29 @@ class Figures:
         }
 
 
+def _values(jobs: list[dict[str, Any]], key: str) -> np.ndarray:
+    """Of those that have one."""
+    if key == "turnaround_s":
+        return np.array([job[key] or job["wait_s"] + job["run_s"] for job in jobs], float)
+    values = (job[key]["mean"] if key == "iteration_s" else job[key] for job in jobs)
+    return np.array([value for value in values if value is not None], float)
+
+
+def _by_size(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Means, for the jobs of up to each power of two in ranks."""
+    sizes = defaultdict(list)
+    for job in jobs:
+        sizes[(job["ranks"] - 1).bit_length()].append(job)
+    return [
+        {"min_ranks": min(job["ranks"] for job in own), "max_ranks": max(job["ranks"] for job in own), "jobs": len(own)}
+        | {"unfinished": sum(job["end_s"] is None for job in own)}
+        | {key: float(values.mean()) if len(values := _values(own, key)) else None for key in _BY_SIZE}
+        for _, own in sorted(sizes.items())
+    ]
+
+
 def _job(account: Account, end_s: float) -> dict[str, Any]:
-    job, allocations, work, held_s = account.submission, account.allocations, account.work, _held_s(account)
+    job, allocations, work, held_s = account.submission, account.allocations, account.progress, _held_s(account)
     is_done = bool(allocations) and allocations[-1].outcome == "completed"
     end_s = allocations[-1].end_s if is_done else end_s
     queued_s = [job.arrival_s, *(each.end_s for each in allocations)]
@@ -103,8 +128,8 @@ def _job(account: Account, end_s: float) -> dict[str, Any]:
         "slowdown": (held_s / work.alone_s if work.alone_s else 1.0) if is_done else None,
         "iterations": account.iterations,
         "iteration_s": _iteration_stats(account),
-        "exposed_comm_s": float(account.exposed_s),
-        "gpu_utilization": _share(work.compute_s, held_s),
+        "exposed_comm_s": max(account.exposed_s, 0.0),
+        "gpu_utilization": min(_share(work.compute_s, held_s), 1.0),
         "checkpoints": account.checkpoints,
         "checkpoint_s": account.checkpoint_s,
         "failures": failures,
@@ -116,15 +141,17 @@ def _job(account: Account, end_s: float) -> dict[str, Any]:
 
 def _iteration_stats(account: Account) -> dict[str, Any]:
     """Each measured time stands for as many iterations as it was carried forward over."""
-    if not (count := round(sum(amount for _, amount in account.paces))):
+    if not (count := round(sum(account.paces.values()))):
         return Distribution().stats()
-    times_s = np.concatenate([pace.times_s for pace, _ in account.paces])
-    weights = np.concatenate([pace.chances * amount for pace, amount in account.paces])
+    times_s = np.concatenate([pace.times_s for pace in account.paces])
+    weights = np.concatenate(
+        [np.full(len(pace.times_s), amount / len(pace.times_s)) for pace, amount in account.paces.items()]
+    )
     order = np.argsort(times_s, kind="stable")
     below = np.cumsum(weights[order]) * count / weights.sum()
     ranks = {name: math.ceil(share * count) for name, share in PERCENTILES.items()} | {"max": count}
     values = {name: float(times_s[order[np.searchsorted(below, rank - 0.5)]]) for name, rank in ranks.items()}
-    return {"count": count, "mean": float(weights @ times_s / weights.sum())} | values
+    return {"count": count, "mean": account.training_s / float(weights.sum())} | values
 
 
 def _held_s(account: Account) -> float:

@@ -16,3 +16,16 @@ def start_engine(plan: Plan, options: EngineOptions, announce: Announce) -> Engi
     from fabric.engine.hybrid.engine import start_hybrid
 
     return start_hybrid(plan, options, announce)
+
+
+def start_sampling(plan: Plan, options: EngineOptions, announce: Announce) -> Engine:
+    """On the timeline, however little that saves, and with the figures of a hybrid run."""
+    from fabric.engine.flow.engine import FlowEngine
+    from fabric.engine.hybrid.engine import HybridEngine
+    from fabric.engine.packet.engine import PacketEngine
+    from fabric.engine.timeline.engine import TimelineEngine
+
+    sampler = (FlowEngine if plan.engine == "flow" else PacketEngine)(plan, options, announce)
+    if (plan.program.ops["members"] < 2).all():
+        return sampler
+    return HybridEngine(plan, options, TimelineEngine(plan, sampler, announce).start(), announce)

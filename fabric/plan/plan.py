@@ -47,6 +47,7 @@ class Plan:
     transport: Transport
     recording: Recording
     warnings: list[str]
+    sample_precision: float = 0.01
 
     @property
     def stop_ps(self) -> int:

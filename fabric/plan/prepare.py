@@ -31,6 +31,8 @@ def prepare(scenario: Scenario) -> Prepared:
     with located(scenario._source), collector_paused():
         if scenario.scheduler:
             raise InputError("scheduler: only run, compare and sweep can queue jobs; remove it, and list some [[jobs]]")
+        if scenario._lacks_storage_work:
+            raise InputError("jobs: only run, compare and sweep take a checkpoint or a data_rate; remove them")
         scenario, budget = apply_preset(scenario), memory_budget()
         policies = Policies(scenario)
         scenario = with_defaults(scenario, policies.needs)

@@ -114,3 +114,16 @@ def _describe_processor(name: str | None) -> str:
 
 def _distinct(words: Iterable[str | None]) -> list[str]:
     return list(dict.fromkeys(filter(None, words)))
+
+
+SIZE_HEADINGS = ("iteration", "wait", "turnaround")
+
+
+def size_text(size: Mapping[str, Any]) -> str:
+    """Of a row of a scheduler's `by_size`."""
+    return " to ".join(dict.fromkeys(f"{size[key]:,}" for key in ("min_ranks", "max_ranks")))
+
+
+def size_cells(size: Mapping[str, Any]) -> list[str]:
+    bound = ">" * bool(size["unfinished"])
+    return [time_text(size["iteration_s"]), *(bound + time_text(size[key]) for key in ("wait_s", "turnaround_s"))]

@@ -6,7 +6,16 @@ from statistics import fmean
 
 from fabric.inputs.units import format_size, time_text
 from fabric.inputs.words import counted, listed
-from fabric.report.cells import ENDLESS_HEADINGS, FEW_SAMPLES, assumptions_of, describe_in_force, endless_cells
+from fabric.report.cells import (
+    ENDLESS_HEADINGS,
+    FEW_SAMPLES,
+    SIZE_HEADINGS,
+    assumptions_of,
+    describe_in_force,
+    endless_cells,
+    size_cells,
+    size_text,
+)
 from fabric.report.comparison_findings import failures_of, findings_of, shortfalls_of, waits_of, warnings_of
 from fabric.report.page import Page, Section, Table
 from fabric.results.shown import has_only_endless_flows
@@ -31,7 +40,9 @@ def comparison_page(summary: Summary) -> Page:
         warnings=list(warnings_of(summary, setups)),
         findings=[*shortfalls_of(setups), *findings_of(summary, setups)],
         sections={
-            RESULTS: Section(tables=[_times(setups), _goodputs(setups)], notes=list(_notes(summary, setups))),
+            RESULTS: Section(
+                tables=[_times(setups), _by_size(setups), _goodputs(setups)], notes=list(_notes(summary, setups))
+            ),
             TAILS: Section(),
             DIFFERENCES: Section(),
             "What failed": Section(list(failures_of(setups))),
@@ -62,8 +73,18 @@ def _times(setups: list[Setup]) -> Table:
         *(f"{prefix.replace('_', ' ')}latency {name}" for name in PERCENTILES.values()),
         counter,
     ]
-    shown = 2 if all(setup.is_scheduled for setup in setups) else len(headings)
-    return _table(setups, headings[:shown], [_figures(setup, has_jobs, prefix, counter)[:shown] for setup in setups])
+    return _table(setups, headings, [_figures(setup, has_jobs, prefix, counter) for setup in setups])
+
+
+def _by_size(setups: list[Setup]) -> Table:
+    """Small jobs are many, and hide what happens to the large ones."""
+    rows = [
+        [title, name, size_text(size), *size_cells(size)]
+        for setup, (title, name) in zip(setups, _layout(setups)[1], strict=True)
+        if len(sizes := setup.by_size()) > 1
+        for size in sizes
+    ]
+    return Table(["Setup", _layout(setups)[0], "ranks", *SIZE_HEADINGS], rows, text_columns=3, is_grouped=True)
 
 
 def _goodputs(setups: list[Setup]) -> Table:
@@ -107,7 +128,7 @@ def _figures(setup: Setup, shows_iteration: bool, prefix: str, counter: str) -> 
         _time(setup, "iteration_s") if shows_iteration else format_size(fmean(setup.values("delivered_bytes"))),
         _time(setup, ending) if setup.can_compare(ending) else "unfinished" if setup.is_cut_short else "-",
     ]
-    if setup.is_scheduled:
+    if setup.has_only_samples:
         return [*work, *"-" * (len(PERCENTILES) + 1)]
     return [*work, *(_time(setup, f"{prefix}latency_{name}_s") for name in PERCENTILES), _count(setup, counter)]
 
@@ -128,7 +149,7 @@ def _notes(summary: Summary, setups: list[Setup]) -> Iterator[str]:
     if not whole:
         return
     jobs, seeds = {len(setup.runs[0]["jobs"]) for setup in whole}, max(len(setup.runs) for setup in whole)
-    with_latencies = [setup for setup in whole if not setup.is_scheduled and _has_times(setup)]
+    with_latencies = [setup for setup in whole if not setup.has_only_samples and _has_times(setup)]
     if with_latencies:
         yield "Latency is a message's, from its posting to the arrival of its last byte."
     if with_latencies and prefix:

@@ -11,7 +11,7 @@ from fabric.results.shown import has_stalled
 from fabric.study.estimates import POLICY, SCENARIO, Setup, tail_prefix
 from fabric.study.intervals import FEWEST_SEEDS, HIGHER, LOWER, NOISE
 from fabric.study.labels import Summary, point_of, scenario_titles
-from fabric.study.measures import HEADLINES, MEASURES, OF_ENDLESS_FLOWS, SHORTFALLS, TAILS
+from fabric.study.measures import HEADLINES, MEASURES, OF_ENDLESS_FLOWS, OF_LARGEST_JOBS, SHORTFALLS, TAILS
 
 Difference = dict[str, Any]
 
@@ -90,10 +90,11 @@ def worth_telling(summary: Summary, setups: list[Setup]) -> list[Difference]:
         has_flows = any((side.runs[0].get("flows") or {}).get("count") for side in sides)
         measures += ["makespan_s"] * (has_flows and "makespan_s" in found)
         measures += [each for each in OF_ENDLESS_FLOWS if each in found]
-        if not any(side.is_scheduled for side in sides):  # whose tail is only that of its samples
+        measures += [each for each in OF_LARGEST_JOBS if each in found]
+        if not any(side.has_only_samples for side in sides):
             measures += [each for each in tails if each in found and all(s.has_samples_for(each) for s in sides)][:1]
         told += [found[measure] for measure in dict.fromkeys(measures)]
-    order = [*SHORTFALLS, *HEADLINES, *OF_ENDLESS_FLOWS, *tails]
+    order = [*SHORTFALLS, *HEADLINES, *OF_LARGEST_JOBS, *OF_ENDLESS_FLOWS, *tails]
     return sorted(told, key=lambda each: order.index(each["measure"]))
 
 

@@ -7,12 +7,15 @@ from fabric.inputs.units import format_size, time_text
 from fabric.inputs.words import counted
 from fabric.report.cells import (
     ENDLESS_HEADINGS,
+    SIZE_HEADINGS,
     STATS_HEADINGS,
     assumptions_of,
     describe_in_force,
     endless_cells,
     goodput_cells,
     ratio_text,
+    size_cells,
+    size_text,
     stats_cells,
     with_footnote,
 )
@@ -128,13 +131,27 @@ def _scheduled_sections(run: Summary) -> dict[str, Section]:
         [f"{pair['culprit']} delayed {pair['victim']}", time_text(pair["delay_s"]), f"{pair['share_of_run']:.1%}"]
         for pair in own["interference"]
     ]
+    counts = "All jobs" if "unfinished" in own else "Completed jobs"
     samples = {"simulated": time_text(sampling["simulated_s"])}
     samples |= {key: f"{sampling[key]:,}" for key in ("samples", "reuses", "changes")}
     return {
-        JOBS: with_footnote(Table(["Completed jobs", *STATS_HEADINGS], times), _scheduled_jobs(run["jobs"])),
+        JOBS: with_footnote(Table([counts, *STATS_HEADINGS], times), _by_size(own), _scheduled_jobs(run["jobs"])),
         "Interference": Section(tables=[Table(["Who delayed whom", "by", "of its run"], pairs)]),
         "Sampling": Section(tables=[Table(list(samples), [list(samples.values())], text_columns=0)]),
     }
+
+
+def _by_size(own: dict[str, Any]) -> Table:
+    rows = [
+        [
+            size_text(size),
+            f"{size['jobs']:,}",
+            *size_cells(size),
+            _fine_ratio(size["slowdown"]) if size["slowdown"] else "-",
+        ]
+        for size in own.get("by_size", [])
+    ]
+    return Table(["Ranks", "jobs", *SIZE_HEADINGS, "slowdown"], rows * (len(rows) > 1))
 
 
 def _scheduled_jobs(jobs: list[dict[str, Any]]) -> Table:

@@ -26,7 +26,12 @@ def warnings_of(run: Summary) -> Iterator[str]:
             "so the real tail may be longer."
         )
     yield from [stall_of(job) for job in run["jobs"] if has_stalled(job)][:_MOST_JOBS]
-    hybrid = run.get("hybrid", {})
+    if cut_short := run.get("scheduler", {}).get("unfinished"):
+        yield (
+            f"{counted(cut_short, 'job')} had not finished. Each counts with the time that it had taken, "
+            "so the real waits, runs and turnarounds are longer."
+        )
+    hybrid = {} if "scheduler" in run else run.get("hybrid", {})
     if hybrid.get("samples") and hybrid["skipped_share"]:
         yield (
             f"{1 - hybrid['skipped_share']:.2%} of the packets were simulated, and stand for the rest. "
@@ -54,6 +59,8 @@ def _work(run: Summary) -> Iterator[str]:
         yield (
             f"Job {job['name']} took {time_text(job['turnaround_s'])}{each}. "
             f"Exposed communication, which a perfect network would save, is {share:.0%} of that."
+            + f" It wrote {counted(job.get('checkpoints', 0), 'checkpoint')}."
+            * bool(job.get("checkpoints"))
         )
 
 
@@ -112,7 +119,9 @@ def cluster_findings_of(run: Summary) -> Iterator[str]:
     yield f"{own['completed']:,} of {counted(own['jobs'], 'job')} completed in {makespan}{failures}."
     if own["turnaround_s"]["count"]:
         wait, running, turnaround = (time_text(own[key]["mean"]) for key in ("wait_s", "run_s", "turnaround_s"))
-        yield f"The mean turnaround was {turnaround}: {wait} in the queue, and {running} running."
+        bound = "at least " * bool(own.get("unfinished"))
+        yield f"The mean turnaround was {bound}{turnaround}: {wait} in the queue, and {running} running."
+    if own["slowdown"]["count"]:
         yield (
             f"On average a job ran {ratio_text(own['slowdown']['mean'])} as long as it would have alone, and the "
             f"worst {ratio_text(own['slowdown']['max'])}{', failures included' * bool(own['failures'])}."
@@ -127,8 +136,10 @@ def cluster_findings_of(run: Summary) -> Iterator[str]:
         )
     else:
         yield f"No job delayed another{beyond}."
-    if share := sampling["modelled_share"]:
+    if share := sampling["modelled_share"]:  # in a result of an earlier version
         yield f"{share:.0%} of the running time rests on the link model, whose own error is not known for this run."
     elif own["run_s"]["count"]:
         error, confidence = time_text(sampling["run_error_s"]), sampling["confidence"]
         yield f"Sampling leaves the mean run uncertain by {error}, at {confidence:.0%} confidence."
+    if reference := own.get("reference"):
+        yield f"The jobs' work was fixed on {reference}."

@@ -68,6 +68,7 @@ class JobLog:
 
     def add(self, spans: np.ndarray) -> None:
         passes, collectives = spans.compress(spans["op"] == NONE), spans.compress(spans["op"] != NONE)
+        passes = passes.compress(~self._program.ranks["is_helper"][passes["rank"]])
         jobs = self._program.ranks["job"][passes["rank"]]
         self._iterations.add(jobs, passes, self._job_ranks[jobs])
         which = self._collective_of(collectives["op"])
@@ -136,6 +137,7 @@ class JobLog:
                     "iteration_s": iteration_s,
                     "open_iteration_s": open_ps / PS_PER_S if end_ps is None and open_ps >= 0 else None,
                     "exposed_comm_s": int(columns["exposed_ps"][rows].sum()) / PS_PER_S,
+                    "checkpoints": max(len(rows) - 1, 0) // job.checkpoint_period if job.checkpoint_period else 0,
                     "recorded_step_s": job.recorded_step_s,
                     "replayed_step_s": iteration_s["mean"] / job.steps
                     if job.op_names and iteration_s["count"]

@@ -21,6 +21,7 @@ class RunRecord:
     messages: np.ndarray
     collectives: Columns
     iterations: Columns
+    every_iteration: Columns  # of which those may be a sample
     goodput: Goodput
 
     @property

@@ -63,7 +63,17 @@ class Recorder:
             summary["tail"] = tail_section(plan, outcome, outcome.tail_data, summary)
         messages = self._unrolled.messages(self._messages.rows())
         collectives, iterations = map(self._sample, tables.values())
-        return RunRecord(plan.fabric, plan.program, outcome, summary, messages, collectives, iterations, goodput)
+        return RunRecord(
+            plan.fabric,
+            plan.program,
+            outcome,
+            summary,
+            messages,
+            collectives,
+            iterations,
+            tables["iterations"],
+            goodput,
+        )
 
     def _sample(self, columns: Columns) -> Columns:
         count = len(columns["job"])

@@ -10,7 +10,7 @@ from fabric.scenario.section import Section
 from fabric.scenario.spelling import name_among, parts_of, respelled
 from fabric.scenario.topologies import KINDS, bundled_presets, is_graph, keys_of_graph
 
-_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel", "log", "match", "traffic_class")
+_TEXT_KEYS = ("name", "tag", "trace", "path", "cdf", "data_parallel", "log", "reference", "match", "traffic_class")
 _LISTS_OF_TABLES = {("jobs",), ("flows",), ("background",), ("faults",), ("scheduler", "traffic")}
 # Tables for which a value alone will do, by the scenario's table that they are in; and the key that it stands for.
 _SHORT_KEYS = {
@@ -19,6 +19,7 @@ _SHORT_KEYS = {
     ("jobs", "model"): "name",
     ("scheduler", "model"): "name",
     ("scheduler", "log"): "path",
+    ("scheduler", "reference"): "path",
     ("network", "ecn"): "enabled",
 }
 _KEYS_OF_ANY_KIND = {"link_rate", "link_delay", "shape", "server", "servers", "oversubscription", "storage", "sites"}

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from fabric.inputs.files import on_disk
 from fabric.scenario.scenario import Scenario
 
-_FILE_KEYS = ("trace", "path", "cdf", "log")
+_FILE_KEYS = ("trace", "path", "cdf", "log", "reference")
 _NAME_OR_PYTHON_KEYS = ("policy", "policy.name", "algorithm", "placement")
 # They hold no path of this scenario's, and some are very long.
 _PASSED_OVER = ("variants", "hosts", "links", "cells", "faults")

@@ -97,6 +97,7 @@ class Scenario(Section):
     _source: str = PrivateAttr("")  # the file that errors should name
     _notes: tuple[str, ...] = PrivateAttr(())  # what reading it assumed or ignored, for the summary
     _ns3: Ns3Origin | None = PrivateAttr(None)
+    _has_storage_work: bool = PrivateAttr(False)  # its jobs' checkpoints and data have been worked out
 
     @classmethod
     def _prepared(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -149,11 +150,8 @@ class Scenario(Section):
     def _check_scheduling(self) -> Self:
         if self.scheduler is None:
             for index, job in enumerate(self.jobs):
-                for key in ("checkpoint", "data_rate", "estimate"):
-                    if getattr(job, key):
-                        raise BadKey(
-                            f"jobs.{index}.{key}", "needs the scheduler; add a [scheduler] table, or remove it"
-                        )
+                if job.estimate:
+                    raise BadKey(f"jobs.{index}.estimate", "needs the scheduler; add a [scheduler] table, or remove it")
             return self
         for key in ("flows", "background"):
             if getattr(self, key):
@@ -161,6 +159,8 @@ class Scenario(Section):
         for key in ("fct_file", "pfc_file", "record", "explain_tail"):
             if getattr(self.output, key):
                 raise BadKey(f"output.{key}", "the scheduler simulates only samples, so cannot write this; remove it")
+        if self.hybrid.sample_hops:
+            raise BadKey("hybrid.sample_hops", "is for one whole run; give scheduler.sample_hops instead")
         if self.hybrid.check:
             raise BadKey("hybrid.check", "checks one whole run, and the scheduler has many samples; leave it out")
         for index, fault in enumerate(self.faults):
@@ -172,6 +172,10 @@ class Scenario(Section):
     @property
     def _has_arrivals(self) -> bool:
         return bool(self.scheduler and (self.scheduler.arrivals or self.scheduler.log))
+
+    @property
+    def _lacks_storage_work(self) -> bool:
+        return not self._has_storage_work and any(job.checkpoint or job.data_rate for job in self.jobs)
 
     @property
     def job_names(self) -> list[str]:

@@ -8,7 +8,7 @@ from fabric.scenario.errors import BadKey
 from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys, long_time
 from fabric.scenario.section import Section, checked, refuse_unknown
 from fabric.scenario.traffic import Job
-from fabric.scenario.values import Choice, Count, Entries, File, Text, Time, number, plain
+from fabric.scenario.values import Choice, Count, Entries, File, Text, Time, number, plain, whole
 
 LogColumn = Literal["name", "submit", "duration", "start", "end", "gpus", "nodes", "processors", "estimate", "label"]
 _LongSpan = Annotated[str, long_time("1ps")]
@@ -103,6 +103,30 @@ class Failures(Section):
     """How long the host is out."""
 
 
+class ReferenceIteration(Section):
+    """How long an iteration takes on the reference."""
+
+    rule: Annotated[int, whole(0, _MAX_CHOICES)]
+    """The number of its rule in `scheduler.traffic`, from 0."""
+    ranks: Count
+    """The job's size."""
+    time: _LongSpan
+    """A logged or generated job has as many iterations as fill its duration."""
+
+
+class Reference(Section):
+    """The healthy machine on which logged and generated durations hold, which fixes each job's work."""
+
+    _short_key = "path"
+
+    path: File | None = None
+    """A scenario, whose topology, network and rules are used. Default: this one as written, without its faults."""
+    name: Text | None = None
+    """What the report calls it."""
+    iterations: list[ReferenceIteration] = Field(default_factory=list)
+    """Written by fabricsim, in a scenario that it stores. Any that are given here are not measured again."""
+
+
 class Scheduler(ScheduledKeys):
     """Makes jobs queue for hosts. Its `placement`, `checkpoint` and `data_rate` are for jobs that have none."""
 
@@ -118,13 +142,16 @@ class Scheduler(ScheduledKeys):
     """Rules for what those jobs do. Default: 200 ms of compute and an allreduce of 100 MB."""
     failures: Failures | None = None
     """Of hosts."""
-    precision: Annotated[float, number(1e-12, 1)] = 0.01
-    """A sample is lengthened until its 95% confidence interval is within this share of its mean."""
-    sample_hops: Annotated[float, number(0, 1e18)] = 5e8
-    """The packet hops that samples of whole jobs may take in all. The default is about three CPU minutes."""
+    reference: Reference | None = None
+    """Where the durations of generated and logged jobs hold."""
+    precision: Annotated[float, number(1e-12, 1)] = 0.02
+    """A sample is lengthened until each job's pace is known within this share. Coarser is quicker."""
+    sample_hops: Annotated[float, number(0, 1e18)] = 3e8
+    """About how many packet hops one sample may be lengthened to. With 0, each is as short as it can be."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.traffic and not (self.arrivals or self.log):
-            raise BadKey("traffic", "is for generated or logged jobs; add [scheduler.arrivals] or a log, or remove it")
+        for key in ("traffic", "reference") if not (self.arrivals or self.log) else ():
+            if getattr(self, key):
+                raise BadKey(key, "is for generated or logged jobs; add [scheduler.arrivals] or a log, or remove it")
         return self

@@ -9,7 +9,7 @@ from fabric.scenario.collectives import CollectiveKeys
 from fabric.scenario.errors import BadKey
 from fabric.scenario.models import Model
 from fabric.scenario.policy import PolicyName
-from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys
+from fabric.scenario.scheduled import NO_STORAGE_WORK, LongTime, Placement, ScheduledKeys, StorageWork
 from fabric.scenario.section import Section, time_ps
 from fabric.scenario.values import (
     INDEX,
@@ -138,6 +138,9 @@ class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
     """How many times as long they compute. Default: 2."""
 
     _key: str = PrivateAttr("")  # if the scheduler made it, from keys that stand elsewhere
+    _number: int | None = PrivateAttr(None)  # likewise: its number in the cluster
+    _is_idle: bool = PrivateAttr(False)  # likewise: it only reads or writes a checkpoint
+    _storage: StorageWork = PrivateAttr(NO_STORAGE_WORK)
 
     @model_validator(mode="after")
     def _count_ranks(self) -> Self:
@@ -176,3 +179,8 @@ class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
 def job_key(job: Job, index: int) -> str:
     """Where errors say that it is in the scenario."""
     return job._key or f"jobs.{index}"
+
+
+def job_number(job: Job, index: int) -> int:
+    """What seeds its paths and its jitter."""
+    return index if job._number is None else job._number

@@ -16,7 +16,7 @@ from fabric.scenario.paths import from_here
 from fabric.scenario.presets import apply_preset
 from fabric.scenario.scenario import MAX_SEED, Scenario
 from fabric.scenario.technologies import policy_name
-from fabric.study.run import overrides
+from fabric.study.run import as_written, overrides
 from fabric.study.unseen import unseen_settings
 from fabric.study.vary import POLICY, SEED, VARIANT, Choice, as_json, choices_of
 
@@ -32,6 +32,7 @@ class Case:
     variant: str | None
     settings: dict[str, Any]  # what sets it apart from the scenario as written
     scenario: Scenario
+    written: Scenario  # the comparison's first, before any overrides: the reference, unless the scenario names another
     varied: dict[str, Any] = field(default_factory=dict)  # a sweep's values, as they are shown
     setup: int = 0  # the same for cases that differ by seed alone
 
@@ -76,36 +77,25 @@ def plan_cases(
     if isinstance(seeds, bool) or not isinstance(seeds, int) or not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds: {seeds!r} will not do; give how many to run, from 1 to {MAX_SEEDS:,}")
     edits = from_here(dict(flattened(overrides(settings))))
-    loaded = [load_scenario(given, edits) for given in _listed(scenarios)]
+    givens = _listed(scenarios)
+    loaded = [load_scenario(given, edits) for given in givens]
     if not loaded:
         raise InputError("there is nothing to compare; give at least one scenario")
     policy_names = list(dict.fromkeys(map(_policy_name, [] if policies is None else _listed(policies))))
     axes = {} if vary is None else choices_of(vary)
     _check_axes(axes, policy_names, seeds, len(loaded))
     policy_names = policy_names or [_policy_name(choice.value) for choice in axes.get(POLICY, [])]
+    first = next((at for at, scenario in enumerate(loaded) if scenario._has_arrivals), 0)
+    written = as_written(givens[first], loaded[first])
     setups = [
         case
         for name, scenario in zip(_distinct_names(loaded), loaded, strict=True)
-        for variant in _variants(Case(name, None, edits, scenario), axes)
+        for variant in _variants(Case(name, None, edits, scenario, written), axes)
         for point in _points(variant, axes)
         for case in _policies(point, policy_names)
     ]
     cases = [case for number, setup in enumerate(setups) for case in _seeds(replace(setup, setup=number), seeds, axes)]
     return [_with_all_values(case, axes) for case in cases]
-
-
-def unlike_work(cases: Iterable[Case]) -> str | None:
-    """A warning, if cases that are set side by side would give one job different amounts of work."""
-    machines = {
-        repr((scenario.topology, scenario.network.technology, scenario.network.mtu, scenario.faults, keys.traffic))
-        for case in cases
-        if (keys := (scenario := case.scenario).scheduler) and (keys.log or keys.arrivals)
-    }
-    warning = (
-        "Warning: a logged or generated job gets as many iterations as fill its duration on each fabric, so a slower "
-        "fabric does less work in the same time. Compare iteration times, not turnarounds or makespans."
-    )
-    return warning if len(machines) > 1 else None
 
 
 def _check_axes(axes: dict[str, list[Choice]], policies: list[str], seeds: int, scenarios: int) -> None:

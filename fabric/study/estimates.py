@@ -11,7 +11,7 @@ from fabric.results.shown import censored_latency, has_fabric_tail, has_stalled
 from fabric.results.statistics import PERCENTILES, has_enough_samples
 from fabric.study.intervals import CONFIDENCE, NOISE, TOO_FEW, intervals_of, verdict_on
 from fabric.study.labels import Summary, panels, point_of, scenario_titles
-from fabric.study.measures import FABRIC, HEADLINES, MEASURES, SHORTFALLS, TAILS
+from fabric.study.measures import FABRIC, HEADLINES, MEASURES, OF_LARGEST_JOBS, SHORTFALLS, TAILS
 from fabric.study.table import GOODPUTS, mean_of_all, table_rows
 from fabric.study.unseen import unseen_differences
 
@@ -37,8 +37,20 @@ class Setup:
 
     @property
     def is_scheduled(self) -> bool:
-        """If so, its messages and counters are only those of its samples."""
         return any("scheduler" in run for run in self.runs)
+
+    @property
+    def has_only_samples(self) -> bool:
+        """Earlier versions gave a scheduler's messages and counters no weights."""
+        return any("scheduler" in run and "by_size" not in run["scheduler"] for run in self.runs)
+
+    def by_size(self) -> list[dict[str, Any]]:
+        """As in a scheduler's summary, over the jobs of all its seeds."""
+        sizes = defaultdict(list)
+        for run in [] if self.troubles else self.runs:
+            for size in run.get("scheduler", {}).get("by_size", []):
+                sizes[(size["max_ranks"] - 1).bit_length()].append(size)
+        return [_pooled(own) for _, own in sorted(sizes.items())]
 
     @property
     def has_packets(self) -> bool:
@@ -70,7 +82,12 @@ class Setup:
             max([hybrid.get("error", 0), *hybrid.get("job_errors", ())])
             for hybrid in (run.get("hybrid", {}) for run in self.runs)
         ]
-        return fmean(errors) * (measure in HEADLINES or measure == "collective_mean_s" or bool(MEASURES[measure].tail))
+        for at, own in enumerate(run.get("scheduler") for run in self.runs):
+            if own and own["run_s"]["mean"]:
+                errors[at] = own["sampling"]["run_error_s"] / own["run_s"]["mean"]
+        return fmean(errors) * (
+            measure in (*HEADLINES, *OF_LARGEST_JOBS) or measure == "collective_mean_s" or bool(MEASURES[measure].tail)
+        )
 
     def has_samples_for(self, measure: str) -> bool:
         tail = MEASURES[measure].tail
@@ -82,7 +99,8 @@ class Setup:
         """A stalled iteration counts with the time that it had taken, and so does a message in `shown`."""
         if measure == "iteration_s":
             return any(has_stalled(job) for run in self.runs for job in run["jobs"])
-        return self.is_cut_short and (measure == "makespan_s" or "latency" in measure)
+        is_of_time = measure == "makespan_s" or ("turnaround" if self.is_scheduled else "latency") in measure
+        return self.is_cut_short and is_of_time
 
     def is_flattered_by(self, measure: str) -> bool:
         return self.is_lower_bound(measure) or (self.is_cut_short and MEASURES[measure].leaves_out_unfinished)
@@ -115,6 +133,16 @@ class Setup:
         return any(
             run["endless_flows"]["completed"] > beyond * run[tail.messages][tail.stats]["count"] for run in self.runs
         )
+
+
+def _pooled(sizes: list[dict[str, Any]]) -> dict[str, Any]:
+    def mean(key: str) -> float | None:
+        known = [size for size in sizes if size[key] is not None]
+        return fmean([size[key] for size in known], [size["jobs"] for size in known]) if known else None
+
+    ranks = [size[key] for size in sizes for key in ("min_ranks", "max_ranks")]
+    counts = {"min_ranks": min(ranks), "max_ranks": max(ranks), "unfinished": sum(size["unfinished"] for size in sizes)}
+    return counts | {key: mean(key) for key in ("iteration_s", "wait_s", "turnaround_s")}
 
 
 def setups_of(runs: Sequence[Summary]) -> list[Setup]:
@@ -243,7 +271,7 @@ def tail_prefix(setups: list[Setup]) -> str:
 def tail_measure(setups: list[Setup]) -> str | None:
     """The furthest percentile of latency that every setup supports."""
     whole = [setup for setup in setups if not setup.troubles]
-    if not whole or any(setup.is_scheduled for setup in whole):
+    if not whole or any(setup.has_only_samples for setup in whole):
         return None
     tails = [tail_prefix(setups) + tail for tail in TAILS]
     return next((it for it in tails if all(each.can_compare(it) and each.has_samples_for(it) for each in whole)), None)

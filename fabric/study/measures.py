@@ -46,6 +46,8 @@ MEASURES = {
     "makespan_s": Measure("makespan", "Makespan", "s", True),
     "iteration_s": Measure("iteration time", "Mean iteration time", "s"),
     "turnaround_s": Measure("turnaround", "Mean turnaround", "s"),
+    "largest_iteration_s": Measure("largest jobs' iteration time", "Mean iteration time of the largest jobs", "s"),
+    "largest_turnaround_s": Measure("largest jobs' turnaround", "Mean turnaround of the largest jobs", "s"),
     "delivered_bytes": Measure("volume delivered", "Delivered", "B"),
     **_tails(FABRIC),
     **_tails(""),
@@ -60,4 +62,5 @@ MEASURES = {
 HEADLINES = ("turnaround_s", "iteration_s", "makespan_s", "goodput_bps", "delivered_bytes")  # the best first
 TAILS = ("latency_p999_s", "latency_p99_s")  # likewise
 SHORTFALLS = ("unfinished_jobs", "unfinished_flows", "iterations")
+OF_LARGEST_JOBS = ("largest_turnaround_s", "largest_iteration_s")
 OF_ENDLESS_FLOWS = ("goodput_bps", "least_goodput_bps", "jain_index")

@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from fabric.engine.protocol import EngineOptions
 from fabric.inputs.errors import InputError
-from fabric.plan.prepare import prepare
+from fabric.plan.prepare import Prepared, prepare
 from fabric.policy.compiled import hooks_address
 from fabric.results.disk import PathLike, output_path
 from fabric.results.folders import check_folder
@@ -56,15 +57,31 @@ def overrides(
     return from_here(dict(settings or {}) | {key: value for key, value in named.items() if value is not None})
 
 
+def as_written(given: ScenarioLike, loaded: Scenario) -> Scenario:
+    """Without its overrides, if it has jobs whose work that fixes. One that is not valid so stays as it is."""
+    with suppress(InputError):
+        return load_scenario(given) if loaded._has_arrivals else loaded
+    return loaded
+
+
+def _prepare(scenario: Scenario, options: EngineOptions, observer: Observer) -> Prepared:
+    if scenario._lacks_storage_work:
+        from fabric.cluster.reference import with_storage_work
+        from fabric.study.cluster import context_for
+
+        scenario = with_storage_work(scenario, context_for(options, observer))
+    return prepare(scenario)
+
+
 def check(scenario: Scenario, observer: Observer) -> None:
     """Refuse now what a run would, and compile its policies."""
     if scenario.scheduler is None:
-        for policy in prepare(scenario).plan.mix.policies:
+        for policy in _prepare(scenario, options_for(1), observer).plan.mix.policies:
             hooks_address(policy, observer.announce)
     else:
         from fabric.study.cluster import ClusterRun
 
-        ClusterRun(scenario, options_for(1), observer)
+        ClusterRun(scenario, scenario, options_for(1), observer)
 
 
 def load_run_and_save(
@@ -75,21 +92,28 @@ def load_run_and_save(
         options, loaded = options_for(threads), load_scenario(scenario, settings)
         if out is not None:
             check_folder(output_path(out), [loaded._source])
-    result = run_loaded(loaded, options, observer, time.process_time() - started_cpu_s)
+        written = as_written(scenario, loaded) if settings else loaded
+    result = run_loaded(loaded, options, observer, time.process_time() - started_cpu_s, written)
     if out is not None:
         with keeping(result):
             result.save(out)
     return result
 
 
-def run_loaded(scenario: Scenario, options: EngineOptions, observer: Observer, loading_cpu_s: float = 0.0) -> Result:
+def run_loaded(
+    scenario: Scenario,
+    options: EngineOptions,
+    observer: Observer,
+    loading_cpu_s: float = 0.0,
+    written: Scenario | None = None,
+) -> Result:
     started_cpu_s = time.process_time()
     if scenario.scheduler:
         from fabric.study.cluster import ClusterRun
 
         with signals.prompt():
-            cluster = ClusterRun(scenario, options, observer)
+            cluster = ClusterRun(scenario, written or scenario, options, observer)
         return cluster.run()
     with signals.prompt():
-        prepared = prepare(scenario)
+        prepared = _prepare(scenario, options, observer)
     return execute(prepared, options, observer, loading_cpu_s + time.process_time() - started_cpu_s)

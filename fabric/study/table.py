@@ -63,11 +63,18 @@ def _measures(run: Summary) -> dict[str, Any]:
             found = found and found.get(key)
         return found
 
-    jobs, flows = at("jobs") or [], at("flows")
+    jobs, flows, sizes = at("jobs") or [], at("flows"), at("scheduler", "by_size") or []
+    largest = sizes[-1] if len(sizes) > 1 else {}
+    # A scheduler's mean has its unfinished jobs, as lower bounds. One that never ran has no iteration to count.
+    turnaround_s = (
+        at("scheduler", "turnaround_s", "mean") if sizes else mean_of_all([job["turnaround_s"] for job in jobs])
+    )
+    iterations_s = [_iteration_s(job) for job in jobs if job["iteration_s"]["count"] or not sizes]
     return {
         "makespan_s": at("makespan_s"),
-        "iteration_s": mean_of_all([_iteration_s(job) for job in jobs]),
-        "turnaround_s": mean_of_all([job["turnaround_s"] for job in jobs]),
+        "iteration_s": mean_of_all(iterations_s),
+        "turnaround_s": turnaround_s,
+        **{f"largest_{key}": largest.get(key) for key in ("iteration_s", "turnaround_s")},
         "iterations": sum(job["iteration_s"]["count"] for job in jobs) if jobs else None,
         "unfinished_jobs": sum(job["end_s"] is None for job in jobs) if jobs else None,
         "unfinished_flows": flows["count"] - flows["completed"] if flows and flows["count"] else None,

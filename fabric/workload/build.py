@@ -12,7 +12,7 @@ from fabric.inputs.units import MAX_TIME_PS
 from fabric.jit.records import NONE, concatenate, new_table
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import time_ps
-from fabric.scenario.traffic import Job, job_key
+from fabric.scenario.traffic import Job, job_key, job_number
 from fabric.topology.fabric import Fabric
 from fabric.workload.collectives.machine import Machine
 from fabric.workload.collectives.planning import JobPlanner
@@ -25,6 +25,7 @@ from fabric.workload.placement import check_ranks, count_ranks, on_spare_hosts, 
 from fabric.workload.program import Program, ProgramJob, Rank
 from fabric.workload.schedule import Schedules
 from fabric.workload.sources import own_trace, trace_of
+from fabric.workload.storage import with_storage
 from fabric.workload.trace import Trace
 
 
@@ -39,7 +40,7 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     for index, (job, name, trace, hosts) in enumerate(
         zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)
     ):
-        graphs = _graphs_of(index, job, trace, len(hosts), scenario.seed)
+        graphs, helper_hosts = _graphs_of(index, job, trace, hosts, fabric, scenario.seed)
         with located(f"{job_key(job, index)}.algorithm"):
             planner = JobPlanner(job, hosts, machine, tables, folder)
             graphs = planner.plan(graphs)
@@ -53,12 +54,13 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
             planner.library_name,
             is_unrolled=is_unrolled(job),
             is_plain_allreduce=job.collective in (None, "allreduce", "barrier")
-            and not (trace or job.shape or job.jitter or job.stragglers),
+            and not (trace or job.shape or job.jitter or job.stragglers or len(helper_hosts)),
+            checkpoint_period=job._storage.write_period,
             picks=tuple(planner.picks),
             methods=tuple(method for _, method in planner.methods()),
             notes=tuple(planner.notes()),
         )
-        parts.append((_job_ranks(index, job, hosts, planner.reducer_hosts), graphs))
+        parts.append((_job_ranks(index, job, hosts, helper_hosts, planner.reducer_hosts), graphs))
         first_rank += len(parts[-1][0])
         if trace:
             entry = replace(entry, op_names=graphs.op_names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
@@ -105,17 +107,21 @@ def _with_traces(scenario: Scenario, fabric: Fabric) -> tuple[Scenario, list[Tra
     return scenario, [trace or counted(index, trace_of(index, scenario, fabric)) for index, trace in enumerate(own)]
 
 
-def _graphs_of(index: int, job: Job, trace: Trace | None, ranks: int, seed: int) -> Graphs:
+def _graphs_of(
+    index: int, job: Job, trace: Trace | None, hosts: np.ndarray, fabric: Fabric, seed: int
+) -> tuple[Graphs, np.ndarray]:
+    """And the hosts of its helpers."""
     with located(f"{job_key(job, index)}.trace"), collector_paused():
-        graphs = match_trace(trace) if trace else repeated_collective(job, ranks)
+        graphs = match_trace(trace) if trace else repeated_collective(job, len(hosts))
+    graphs, helper_hosts = with_storage(graphs, job._storage, hosts, fabric)
     if job.jitter or job.stragglers:
-        graphs = with_jitter(graphs, index, job, seed)
+        graphs = with_jitter(graphs, index, job, len(hosts), seed)
     longest_ps = np.bincount(graphs.ops["rank"], graphs.ops["duration_ps"]).max()
     if time_ps(job.arrival) + _count_repeats(job) * longest_ps > MAX_TIME_PS:
         raise InputError(
             f"{job_key(job, index)}.iterations: the job would compute past the limit of 30 days; give fewer"
         )
-    return graphs
+    return graphs, helper_hosts
 
 
 def _count_repeats(job: Job) -> int:
@@ -123,11 +129,14 @@ def _count_repeats(job: Job) -> int:
     return 1 if is_unrolled(job) else job.iterations
 
 
-def _job_ranks(index: int, job: Job, hosts: np.ndarray, reducer_hosts: list[int]) -> np.ndarray:
+def _job_ranks(
+    index: int, job: Job, hosts: np.ndarray, helper_hosts: np.ndarray, reducer_hosts: list[int]
+) -> np.ndarray:
+    hosts, own = np.append(hosts, helper_hosts), len(hosts)
     ranks = new_table(Rank, len(hosts) + len(reducer_hosts))
-    ranks["host"], ranks["job"] = np.append(hosts, reducer_hosts), index
+    ranks["host"], ranks["job"], ranks["number"] = np.append(hosts, reducer_hosts), index, job_number(job, index)
     ranks["start_ps"], ranks["iterations"] = time_ps(job.arrival), _count_repeats(job)
-    ranks["is_reducer"][len(hosts) :] = True
+    ranks["is_helper"][own : len(hosts)], ranks["is_reducer"][len(hosts) :] = True, True
     order = np.argsort(hosts, kind="stable")
     ranks["place_on_host"][order] = np.arange(len(hosts)) - np.searchsorted(hosts[order], hosts[order])
     return ranks

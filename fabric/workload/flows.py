@@ -24,6 +24,7 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ranks["start_ps"] = [flow.start_ps for flow in flows]
     ranks["stop_ps"] = [time_ps(flow.stop) if flow.stop else 0 for flow in flows]
     ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
+    ranks["number"] = ranks["job"]
     sizes = [flow.size for flow in flows]
     parsed = {size: UNBOUNDED_BYTES if size is None else size_bytes(size) for size in set(sizes)}
     ops["size_bytes"] = [parsed[size] for size in sizes]

@@ -26,7 +26,11 @@ class Graphs:
 
 
 def repeated_collective(job: Job, ranks: int) -> Graphs:
-    """Each rank computes, then joins the collective."""
+    """Each rank computes, then joins the collective. One that is idle has only its storage traffic."""
+    if job._is_idle:
+        ops = new_table(Op, ranks)
+        ops["rank"], ops["kind"] = np.arange(ranks), Kind.GAP
+        return Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
     kind = Kind[(job.collective or "allreduce").upper()]
     ops = new_table(Op, 2 * ranks)
     compute, collective = ops[0::2], ops[1::2]

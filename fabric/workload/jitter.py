@@ -12,9 +12,9 @@ from fabric.inputs.errors import InputError, located
 from fabric.inputs.limits import check_operations
 from fabric.inputs.units import MAX_TIME_PS
 from fabric.jit.records import NONE, concatenate, new_table
-from fabric.scenario.traffic import Job, job_key
+from fabric.scenario.traffic import Job, job_key, job_number
 from fabric.workload.graphs import Graphs
-from fabric.workload.program import Op
+from fabric.workload.program import NO_ITERATION, Op
 from fabric.workload.trace import Kind
 
 _USUAL_SLOWDOWN = 2
@@ -25,19 +25,14 @@ def is_unrolled(job: Job) -> bool:
     return job.iterations > 1 and bool(job.jitter or (isinstance(job.stragglers, int) and job.stragglers))
 
 
-def with_jitter(graphs: Graphs, index: int, job: Job, seed: int) -> Graphs:
-    """Unrolled if need be, and with its durations stretched."""
-    ranks = int(graphs.ops["rank"][-1]) + 1
+def with_jitter(graphs: Graphs, index: int, job: Job, ranks: int, seed: int) -> Graphs:
+    """Unrolled if need be, and with its durations stretched. Any helpers follow so many ranks."""
     if is_unrolled(job):
-        if ranks == 1:
-            raise InputError(
-                f"{job_key(job, index)}.ranks: a single rank keeps no other waiting; "
-                "give more, or no jitter or stragglers"
-            )
         with located(f"{job_key(job, index)}.iterations"):
             check_operations(job.iterations * (len(graphs.ops) + ranks), "give fewer, or leave jitter out")
         graphs = _unrolled(graphs, job.iterations)
     ops, factors = graphs.ops, _factors(index, job, ranks, seed)
+    factors = np.pad(factors, [(0, 0), (0, ops["rank"][-1] + 1 - ranks)])
     lengths = np.repeat(np.bincount(ops["rank"]) // len(factors), len(factors))
     ops["duration_ps"] = np.rint(np.minimum(ops["duration_ps"] * np.repeat(factors.T, lengths), 2 * MAX_TIME_PS))
     return graphs
@@ -55,6 +50,8 @@ def _unrolled(graphs: Graphs, iterations: int) -> Graphs:
     originals[numbers] = np.arange(len(rank))
     ops, meeting = closed.ops.take(originals), closed.ops["members_at"] != NONE
     ops["members_at"][numbers[:, meeting]] += turns * len(closed.members)
+    periodic = np.flatnonzero(closed.ops["period"])
+    ops["period"][numbers[:, periodic]] = NO_ITERATION * ((turns % closed.ops["period"][periodic] > 0) | (turns == 0))
     openers = np.setdiff1d(own, graphs.edges[:, 1])
     onward = np.stack([numbers[:-1, ends[rank[openers]]], numbers[1:, openers]], axis=-1)
     edges = np.concatenate([numbers[:, closed.edges].reshape(-1, 2), onward.reshape(-1, 2)])
@@ -78,7 +75,7 @@ def _closed(graphs: Graphs, ranks: int) -> Graphs:
 
 def _factors(index: int, job: Job, ranks: int, seed: int) -> np.ndarray:
     """By iteration and rank; one row if all iterations are alike. Jitter is log-normal, with a mean of one."""
-    jitter, choice = np.random.default_rng([seed, _STREAM + index]).spawn(2)
+    jitter, choice = np.random.default_rng([seed, _STREAM + job_number(job, index)]).spawn(2)
     variance = np.log1p((job.jitter or 0) ** 2)
     factors = jitter.lognormal(-variance / 2, np.sqrt(variance), (job.iterations if is_unrolled(job) else 1, ranks))
     given = job.stragglers or 0

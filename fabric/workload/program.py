@@ -9,6 +9,8 @@ from fabric.workload.schedule import Schedules
 from fabric.workload.trace import Kind
 
 UNBOUNDED_BYTES = 2**60  # the size of a flow that only its stop ends
+STORAGE_QUEUE_PAIR = 2**17 - 1  # past any process group's
+NO_ITERATION = 2**31 - 1  # as a period
 
 
 class Op(Record):
@@ -28,6 +30,7 @@ class Op(Record):
     queue_pair: i32  # each process group has connections of its own
     role: i32  # in `Schedules`, like the next
     protocol: i32
+    period: i32  # unless 0, it runs only in iterations that follow so many, or twice as many, and so on
     kind: u8
 
 
@@ -39,12 +42,14 @@ class Rank(Record):
     iterations: i64
     host: i32
     job: i32  # or -1 - n for the n-th flow
+    number: i32  # seeds its paths, and is what a policy sees: its job, or that job's number in a cluster
     first_op: i32
     ops: i32
     flow_dst: link
     peers: i32  # about how many connections it will open
     place_on_host: i32  # among its job's ranks
-    is_reducer: flag  # it does the job's sums in a switch, and follows the job's own ranks
+    is_helper: flag  # it reads or writes for one of the job's own ranks, and follows them
+    is_reducer: flag  # it does the job's sums in a switch, and follows those
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class ProgramJob:
     library: str | None  # that `"auto"` stands for
     is_unrolled: bool  # its iterations are all in one graph, as they differ
     is_plain_allreduce: bool  # or barrier, and the same on every rank
+    checkpoint_period: int = 0  # in iterations
     op_names: list[list[str]] | None = None  # by rank, from a trace
     steps: int = 1  # training steps in an iteration
     recorded_step_s: float | None = None
@@ -96,9 +102,17 @@ class Program:
         job = self.jobs[rank["job"]]
         if rank["is_reducer"]:
             return f"{label} in a switch for job {job.name}"
+        if rank["is_helper"]:
+            return f"{label} for the storage traffic of job {job.name}"
         number = op["rank"] - job.first_rank
         name = job.op_names[number][index - rank["first_op"]] if job.op_names else ""
         return f"{label}{f' ({name})' if name else ''} on rank {number} of job {job.name}"
+
+
+def count_runs(ops: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """By op: in how many iterations it runs."""
+    iterations = ranks["iterations"][ops["rank"]]
+    return np.where(ops["period"], (iterations - 1) // np.maximum(ops["period"], 1), iterations)
 
 
 def tags_of(program: Program) -> list[str | None]:

@@ -7,8 +7,7 @@ import numpy as np
 from fabric.inputs.units import PS_PER_S
 from fabric.jit.records import NONE
 from fabric.topology.fabric import Fabric
-from fabric.workload.program import UNBOUNDED_BYTES, Program
-from fabric.workload.schedule import Schedules
+from fabric.workload.program import UNBOUNDED_BYTES, Program, count_runs
 from fabric.workload.trace import Kind
 
 _OPS_IN_CACHE = 2**14
@@ -28,7 +27,7 @@ def estimate_volume(program: Program, fabric: Fabric, counted: np.ndarray | None
     ranks = program.ranks
     volume = Volume(np.zeros(len(ranks)), np.zeros(len(ranks)), np.zeros(len(ranks)), np.ones(len(ranks)))
     for first in range(0, len(program.ops), _OPS_IN_CACHE):
-        _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program.schedules, counted)
+        _add_pass(volume, program.ops[first : first + _OPS_IN_CACHE], program, counted)
     size_bytes, messages, collectives = (each * ranks["iterations"] for each in volume[:3])
     line_bps = total_rates_bps(fabric)[ranks["host"]]
     until_stop_bytes = np.where(
@@ -43,14 +42,18 @@ def total_rates_bps(fabric: Fabric) -> np.ndarray:
     return np.bincount(fabric.ports.node, fabric.ports.rate_bps, fabric.nodes)
 
 
-def _add_pass(volume: Volume, ops: np.ndarray, schedules: Schedules, counted: np.ndarray | None) -> None:
-    """One iteration of these ops."""
+def _add_pass(volume: Volume, ops: np.ndarray, program: Program, counted: np.ndarray | None) -> None:
+    """One iteration of these ops, on average."""
+    schedules = program.schedules
     roles, protocols, ops = schedules.roles, schedules.protocols, ops.compress(ops["kind"] >= Kind.SEND)
     rank, role, protocol = (ops[name].astype(np.int64) for name in ("rank", "role", "protocol"))
     size_bytes, whole = roles["sent_share"][role] * ops["size_bytes"], roles["messages"][role]
     piece_bytes = np.minimum(protocols["piece_bytes"], protocols["chunk_bytes"] / protocols["slices"])[protocol]
     pieces = roles["cut_share"][role] * ops["size_bytes"] / piece_bytes
     messages = np.clip(pieces, whole, whole * protocols["most_pieces"][protocol])
+    if ops["period"].any():
+        shares = count_runs(ops, program.ranks) / program.ranks["iterations"][rank]
+        size_bytes, messages = size_bytes * shares, messages * shares
     if counted is not None:
         messages *= np.where(ops["members_at"] == NONE, 1, counted[ops["members_at"]])
     collectives, first = (ops["kind"] >= Kind.ALLREDUCE) / ops["members"], rank.min(initial=len(volume.fan_out))

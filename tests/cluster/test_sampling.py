@@ -9,7 +9,7 @@ from fabric.report.run import run_page
 from fabric.report.terminal import rendered
 from fabric.study.execute import Observer
 from fabric.study.run import load_run_and_save
-from tests.support import assert_same_results
+from tests.support import assert_same_results, star, write
 
 ONE_UPLINK = {"kind": "spine-leaf", "leaves": 2, "hosts_per_leaf": 4, "spines": 1}
 LINK_BYTES_PER_S = 100e9 / 8 * 4096 / (4178 + 86)  # with the ACKs of the other direction
@@ -28,17 +28,17 @@ def turnarounds_s(result):
 def test_turnaround_is_within_two_percent_of_a_full_simulation(policy):
     jobs = [pair(0, "30us", "1MB", 700), pair(1, "110us", "1500kB", 400, arrival="7ms")]
     scenario = {"topology": ONE_UPLINK, "policy": policy, "jobs": jobs, "output": {"max_rows": 0}}
-    full, sampled = fabric.run(scenario), fabric.run(scenario | {"scheduler": {"precision": 0.02}})
+    full, sampled = fabric.run(scenario), fabric.run(scenario | {"scheduler": {}})
     assert turnarounds_s(sampled) == pytest.approx(turnarounds_s(full), rel=0.02)
     assert min(sampled.jobs["slowdown"]) > 1.15
-    assert sampled.summary["network"]["data_packet_hops"] < full.summary["network"]["data_packet_hops"]
+    assert sampled.summary["messages"]["count"] == full.summary["messages"]["count"]
 
 
 def test_short_jobs_are_simulated_in_full():
     jobs = [pair(0, "200us", "1MB", 9), pair(1, "50us", "3MB", 2, arrival="300us")]
     jobs += [pair(2, "0us", "500kB", 1, arrival="0.5ms"), pair(3, "90us", "2MB", 4, arrival="1.9ms")]
     full = fabric.run({"topology": ONE_UPLINK, "jobs": jobs})
-    sampled = fabric.run({"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {"precision": 0.5}})
+    sampled = fabric.run({"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {}})
     assert turnarounds_s(sampled) == pytest.approx(turnarounds_s(full), rel=1e-6)
     assert sampled.jobs["exposed_comm_s"].to_list() == pytest.approx(full.jobs["exposed_comm_s"].to_list(), rel=0.01)
     delays_s = sampled.jobs["run_s"] - sampled.jobs["alone_s"]
@@ -69,9 +69,9 @@ def test_jobs_of_one_period_keep_their_offset():
     assert full[1] > 1.1 * full[2]
 
 
-def test_the_link_model_follows_the_arithmetic_of_two_jobs():
+def test_two_jobs_out_of_step_follow_arithmetic():
     jobs = [pair(0, "30ms", "100MB", 10**5), pair(1, "50ms", "400MB", 10**6), {"hosts": [2, 3], "size": "1MB"}]
-    result = fabric.run({"topology": ONE_UPLINK, "engine": "flow", "jobs": jobs, "scheduler": {"sample_hops": 0}})
+    result = fabric.run({"topology": ONE_UPLINK, "engine": "flow", "jobs": jobs, "scheduler": {}})
     own_s, other_s = 100e6 / LINK_BYTES_PER_S, 400e6 / LINK_BYTES_PER_S
     delay_s, found = own_s * other_s / (0.05 + other_s), result.summary["jobs"][0]
     assert found["iteration_s"] == pytest.approx(
@@ -81,16 +81,63 @@ def test_the_link_model_follows_the_arithmetic_of_two_jobs():
     )
     assert found["exposed_comm_s"] == pytest.approx(10**5 * (own_s + delay_s), rel=0.01)
     assert result.interference.filter(victim="job0").select("culprit", "delay_s").rows() == [
-        ("job1", pytest.approx(10**5 * delay_s, rel=0.01))
+        ("job1", pytest.approx(10**5 * delay_s, abs=found["run_error_s"]))
     ]
+    assert found["run_error_s"] < 0.01 * found["run_s"]
     assert "job2" not in result.interference["culprit"]
 
 
-def test_the_link_model_takes_the_policys_efficiency_from_packets():
-    jobs = [pair(host, "0us", "8MB", 1000) for host in range(2)]
-    scenario = {"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {"sample_hops": 0, "precision": 0.5}}
-    lossless, cautious = (fabric.run(scenario, policy=policy).jobs["slowdown"][0] for policy in ("pfc", "dcqcn"))
-    assert lossless == pytest.approx(2, rel=0.03) and cautious > 1.1 * lossless
+def alone_and_scheduled(scenario):
+    return [turnarounds_s(fabric.run(scenario | more)) for more in ({}, {"scheduler": {}})]
+
+
+@pytest.mark.parametrize("lossy", [1, 5])
+def test_a_sample_does_not_stand_for_hosts_with_another_fault(lossy):
+    jobs = [{"hosts": list(range(at, at + 4)), "iterations": 50, "compute": "100us", "size": "1MB"} for at in (0, 4)]
+    full, sampled = alone_and_scheduled(
+        {"topology": ONE_UPLINK, "jobs": jobs, "faults": [{"host": lossy, "loss_rate": 0.01}]}
+    )
+    assert max(full) > 1.5 * min(full) and sampled == pytest.approx(full, rel=0.02)
+
+
+def test_a_priority_holds_for_all_of_a_long_job():
+    jobs = [pair(0, "0us", "1MB", 10**7, traffic_class="urgent"), pair(1, "0us", "1MB", 10**7)]
+    scenario = {"topology": ONE_UPLINK, "policy": "pfc", "jobs": jobs, "scheduler": {}, "duration": "10min"}
+    plain = fabric.run(scenario, settings={"network.classes.urgent.priority": 0}).jobs["mean_iteration_s"]
+    urgent = fabric.run(scenario, settings={"network.classes.urgent.priority": 1}).jobs["mean_iteration_s"]
+    assert plain[0] == pytest.approx(2e6 / LINK_BYTES_PER_S + 12e-6, rel=0.02) and urgent[0] < 0.65 * plain[0]
+
+
+LONG = {"topology": star(8), "scheduler": {"arrivals": {"jobs": 3, "over": "1h", "ranks": [2], "duration": "1h"}}}
+
+
+def test_the_policy_sets_the_pace_of_a_job_that_is_alone(tmp_path):
+    policy = write(tmp_path, "tenth.py", "def on_start(conn):\n    conn.rate_bps = conn.line_rate_bps / 10\n")
+    found = fabric.run(LONG, policy=policy).jobs["mean_iteration_s"].to_list()
+    assert found == pytest.approx([0.2 + 10 * 100e6 / (100e9 / 8 * 4096 / 4178)] * 3, rel=0.01)
+
+
+def test_a_pause_storm_leaves_the_cluster_stuck():
+    summary = fabric.run(LONG | {"faults": [{"host": 0, "pause_storm": True}]}).summary
+    assert summary["status"] == "stuck" and "pause storm" in " ".join(summary["waiting"])
+
+
+def test_jobs_that_come_later_or_share_nothing_change_no_earlier_job():
+    jobs = [pair(0, "30us", "200kB", 10**5), pair(1, "70us", "300kB", 10**4, arrival="1s")]
+    others = [{"hosts": [2, 3], "size": "1MB", "iterations": 10**5}]
+    others += [{"ranks": 1, "compute": "1s", "size": 0, "arrival": "1d"}] * 200
+    few, many = (fabric.run({"topology": ONE_UPLINK, "jobs": each, "scheduler": {}}) for each in (jobs, jobs + others))
+    assert few.jobs["slowdown"][1] > 1.02 and many.jobs.head(2).equals(few.jobs)
+
+
+def test_queued_jobs_cost_in_proportion_and_each_message_counts_once():
+    def summary(count):
+        jobs = [pair(at % 4, "10us", "100kB", 3 + at % 5) for at in range(count)]
+        return fabric.run({"topology": ONE_UPLINK, "jobs": jobs, "scheduler": {}}).summary
+
+    few, many = summary(20), summary(80)
+    assert many["messages"]["count"] == 4 * sum(3 + at % 5 for at in range(80))  # two steps from each of two ranks
+    assert many["scheduler"]["sampling"]["simulated_hops"] < 5 * few["scheduler"]["sampling"]["simulated_hops"]
 
 
 def visits(count):
@@ -104,12 +151,10 @@ def visited():
     return fabric.run(visits(5))
 
 
-def test_a_pattern_that_returns_is_not_simulated_again(visited):
-    assert visited.samples.filter(kind="jobs").select("subject", "uses").rows()[1:] in [
-        [("job1", 5), (subject, 5)] for subject in ("job1, $host$ [b]", "$host$ [b], job1")
-    ]
-    sampling = visited.summary["scheduler"]["sampling"]
-    assert sampling["simulated_s"] < visited.summary["makespan_s"] / 100 and sampling["run_error_s"] > 0
+def test_the_same_work_on_the_same_hosts_is_not_simulated_again():
+    result = fabric.run(LONG, settings={"scheduler.arrivals.over": "1000d"})
+    assert result.samples["uses"].to_list() == [3]
+    assert result.summary["scheduler"]["sampling"]["simulated_s"] < sum(result.jobs["run_s"]) / 10
 
 
 def test_threads_change_nothing_and_a_stored_result_loads_back(visited, tmp_path):

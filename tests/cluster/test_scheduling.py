@@ -16,7 +16,7 @@ def job(ranks, seconds, arrival_s=0, **keys):
 
 
 def run(topology, jobs, top=None, **keys):
-    scenario = {"topology": topology, "engine": "flow", "jobs": jobs, "scheduler": {"sample_hops": 0} | keys}
+    scenario = {"topology": topology, "engine": "flow", "jobs": jobs, "scheduler": keys}
     return fabric.run(scenario | (top or {}))
 
 
@@ -85,8 +85,19 @@ def test_the_clock_outlasts_the_engines():
 def test_a_duration_ends_the_run_and_a_warmup_is_left_out():
     result = run(star(4), QUEUED, {"duration": "160s", "warmup": "5s"})
     assert [job["end_s"] is None for job in result.summary["jobs"]] == [False, False, True, True]
-    assert result.summary["scheduler"]["turnaround_s"]["mean"] == pytest.approx(140, rel=1e-3)
+    own = result.summary["scheduler"]
+    assert own["turnaround_s"]["mean"] == pytest.approx((140 + 140 + 130) / 3, rel=1e-3) and own["unfinished"] == 2
     assert result.allocations["outcome"].to_list() == ["completed"] * 2 + ["unfinished"] * 2
+
+
+def test_jobs_that_still_wait_count_with_what_they_have_waited_and_by_their_size():
+    own = run(star(4), QUEUED, {"duration": "120s"}).summary["scheduler"]
+    assert own["wait_s"]["mean"] == pytest.approx((0 + 90 + 100 + 90) / 4, rel=1e-3)
+    keys = "min_ranks", "max_ranks", "jobs", "unfinished", "turnaround_s"
+    assert [[size[key] for key in keys] for size in own["by_size"]] == [
+        [1, 1, 2, 2, pytest.approx((100 + 90) / 2)],
+        [3, 4, 2, 1, pytest.approx((100 + 110) / 2, rel=1e-3)],
+    ]
 
 
 def test_checkpoints_share_the_storage():
@@ -95,6 +106,12 @@ def test_checkpoints_share_the_storage():
     assert column(alone, "checkpoints") == [3] and column(alone, "run_s") == [100 + 3 * write_s]
     assert column(both, "checkpoint_s") == [2 * 3 * write_s] * 2
     assert both.interference["delay_s"].to_list() == pytest.approx([3 * write_s] * 2, rel=0.01)
+
+
+def test_training_goes_on_beside_a_checkpoint_in_the_background():
+    write_s = 2 * 10e9 / LINK_BYTES_PER_S
+    result = run(STORAGE, [job(2, 100)], checkpoint={"every": "30s", "size": "10GB", "background": True})
+    assert column(result, "run_s") == [100] and column(result, "checkpoint_s") == [3 * write_s]
 
 
 def test_jobs_starve_when_the_storage_cannot_feed_them():
@@ -161,7 +178,10 @@ ARRIVALS = {"jobs": 1, "over": "1s", "ranks": [2], "duration": "1s"}
         ({"jobs": [job(2, 1, name="a", hosts=[1, 7])]}, "job a: jobs.0: hosts: there is no host 7"),
         ({"jobs": [job(2, 1), job(2, 1, name="b", stragglers=[5])]}, "job b: jobs.1.stragglers"),
         ({"scheduler": {"data_rate": "1GB/s"}}, "has no storage"),
-        ({"scheduler": None, "jobs": [job(2, 1, data_rate="1GB/s")]}, "jobs.0.data_rate: needs the scheduler"),
+        ({"scheduler": None, "jobs": [job(2, 1, data_rate="1GB/s")]}, "jobs.0: job job0 has a data_rate, and"),
+        ({"scheduler": None, "jobs": [job(2, 1, estimate="1s")]}, "jobs.0.estimate: needs the scheduler"),
+        ({"hybrid": {"sample_hops": 10**6}}, "give scheduler.sample_hops instead"),
+        ({"scheduler": {"reference": "other.toml"}}, "scheduler.reference: is for generated or logged jobs"),
         ({"flows": [{"src": 0, "dst": 1, "size": 1}]}, "flows: the scheduler runs only jobs"),
         ({"faults": [{"at": "1s", "host": 0}]}, "faults.0: under the scheduler"),
         ({"scheduler": {"arrivals": ARRIVALS, "traffic": [{"sise": 1}]}}, "traffic.0.sise: .* did you mean 'size'"),

@@ -6,7 +6,6 @@ import pytest
 
 import fabric
 from fabric.study.batch import tasks
-from fabric.study.cases import plan_cases, unlike_work
 
 FLOW = {"src": 0, "dst": 1, "size": 4096}
 STAR = {"topology": {"kind": "star", "hosts": 4}, "flows": [FLOW], "policy": "pfc"}
@@ -100,14 +99,6 @@ def test_nothing_runs_until_everything_is_checked(tmp_path, monkeypatch, scenari
     monkeypatch.setattr(tasks, "run_loaded", lambda *_: pytest.fail("a run began"))
     with pytest.raises(fabric.InputError, match=message):
         fabric.compare(scenarios, **options)
-
-
-def test_generated_jobs_on_different_fabrics_get_a_warning():
-    scenario = {"topology": STAR["topology"], "scheduler": {"log": "jobs.csv"}}
-    same, other = ({"variants": {"b": changes}} for changes in ({"scheduler.placement": "random"}, SLOW))
-    assert unlike_work(plan_cases(scenario | same, ["pfc", "dcqcn"], 2, None)) is None
-    assert unlike_work(plan_cases(STAR | other, None, 1, None)) is None
-    assert "Compare iteration times" in unlike_work(plan_cases(scenario | other, None, 1, None))
 
 
 def test_a_stuck_run_does_not_stop_the_rest():

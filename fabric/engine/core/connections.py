@@ -33,7 +33,7 @@ def find_connection(sim: Core, message: Message, queue_pair: int, now: int) -> i
 def _choose_key(sim: Core, message: Message, queue_pair: int) -> int:
     op, src, dst = sim.ops[message.op], message.src, message.dst
     rank, nics = sim.ranks[op.rank], sim.protocols[op.protocol].nics
-    key = mix(mix(mix(mix(mix(sim.settings.seed, 0), rank.job), src), dst), queue_pair)
+    key = mix(mix(mix(mix(mix(sim.settings.seed, 0), rank.number), src), dst), queue_pair)
     if rank.host != src or rank.place_on_host:  # other ranks send from there too
         key = mix(mix(key, rank.host), rank.place_on_host)
     # A channel keeps to one of a host's NICs: draw again until the path picks that one at both ends.

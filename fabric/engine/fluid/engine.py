@@ -82,6 +82,7 @@ class FluidEngine:
             "skipped_share": share,
             "error": _ERROR * share,
             "job_errors": [_ERROR * share] * len(self._plan.program.jobs),
+            "sample_hops": 0,
             "samples": 0,
             "measured_spans_s": None,
         }

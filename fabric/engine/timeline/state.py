@@ -49,6 +49,7 @@ class Progress(Record):
     next_fault_ps: i64
     epoch: i64  # counts faults, and the starts of flows
     warmup_ps: i64
+    precision: f64  # of a pace's mean, at which its sampling ends
     last_free_instance: link
     replaying_in_fabric: i64  # instances that are not sheltered
     replayed_in_fabric_ps: i64  # when one of those last ended

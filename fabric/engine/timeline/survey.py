@@ -8,6 +8,7 @@ from fabric.engine.timeline.tables import Tables
 from fabric.jit.records import new_table
 from fabric.plan.plan import Plan
 from fabric.workload.columns import distinct_rows
+from fabric.workload.program import count_runs
 from fabric.workload.trace import Kind
 
 _ROOTED = (Kind.BROADCAST, Kind.REDUCE, Kind.GATHER, Kind.SCATTER)
@@ -27,7 +28,7 @@ def find_patterns(plan: Plan, tables: Tables) -> None:
     reducers_at = ops["members_at"][program.ranks["is_reducer"][ops["rank"]]]
     patterns["reducers"] = np.bincount(reducers_at, minlength=len(program.members))[examples["members_at"]]
     patterns["is_send"], patterns["is_rooted"] = examples["kind"] == Kind.SEND, np.isin(examples["kind"], _ROOTED)
-    patterns["instances"] = np.bincount(exchanges["pattern"], program.ranks["iterations"][leaders["rank"]], len(firsts))
+    patterns["instances"] = np.bincount(exchanges["pattern"], count_runs(leaders, program.ranks), len(firsts))
     jobs, levels = (
         program.ranks["job"][examples["rank"]],
         np.unique(plan.lanes.services["priority"], return_inverse=True),

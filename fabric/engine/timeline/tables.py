@@ -89,9 +89,10 @@ def _lay_out(plan: Plan, engine_arrays: Arrays) -> Arrays:
     counters, port_words = _counters(engine_arrays)
     progress = new_table(state.Progress, 1)
     progress["ranks"], progress["levels"], progress["warmup_ps"] = is_job.sum(), levels, plan.warmup_ps
+    progress["precision"] = plan.sample_precision
     progress["row_words"] = len(port_words) // max(ports, 1)
     jobs = new_table(state.Job, len(program.jobs))
-    jobs["running_ranks"] = [job.ranks for job in program.jobs]
+    jobs["running_ranks"] = np.bincount(program.ranks["job"][is_job & ~program.ranks["is_reducer"]])
     empty = _GROWING | {"exchanges": state.Exchange, "patterns": state.Pattern, "paces": state.Pace}
     empty |= {"communicators": state.Communicator, "bundles": state.Bundle}
     return (

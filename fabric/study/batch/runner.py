@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from fabric.study.batch.local import WorkerPool, room_for_workers
 from fabric.study.batch.results import FailedResult, StoredResult
 from fabric.study.batch.store import Store, run_key, setup_key
 from fabric.study.batch.tasks import Reply, Task, perform
-from fabric.study.cases import Case, unlike_work
+from fabric.study.cases import Case
 from fabric.study.execute import Observer, options_for
 from fabric.study.run import check
 
@@ -48,8 +48,6 @@ class Runs(NamedTuple):
 def run_cases(cases: Sequence[Case], resources: Resources, out: Path | None, observer: Observer) -> Runs:
     if out is not None:
         check_folder(out, {case.scenario._source for case in cases})
-    if warning := unlike_work({case.setup: case for case in cases}.values()):
-        observer.announce(warning)
     with reusing():
         return _Batch(out, observer).run(cases, resources)
 
@@ -62,7 +60,7 @@ class _Batch:
 
     def run(self, cases: Sequence[Case], resources: Resources) -> Runs:
         with signals.prompt():
-            tasks = self._checked(cases, resources.threads)
+            tasks = self._checked(self._with_the_same_work(cases), resources.threads)
             if self._out is not None:
                 check_folder(self._out, input_files={path for task in tasks for path in task.inputs.files})
             self._outcomes = {task.key: entry for task in tasks if (entry := self._store.find(task.key))}
@@ -81,6 +79,19 @@ class _Batch:
                 raise
         done = [(case, task) for case, task in zip(cases, tasks, strict=True) if task.key in self._outcomes]
         return Runs([self._result(case, self._outcomes[task.key]) for case, task in done], reused)
+
+    def _with_the_same_work(self, cases: Sequence[Case]) -> Sequence[Case]:
+        """For the logged and generated jobs of each. A worker then has no reference to measure."""
+        if not any(case.scenario._has_arrivals for case in cases):
+            return cases
+        from fabric.cluster.reference import References
+        from fabric.study.cluster import context_for
+
+        references, keys = References(cases[0].written, context_for(options_for(1), self._observer)), {}
+        for case in {case.setup: case for case in cases}.values():
+            with located(case.place):
+                keys[case.setup] = {"scheduler": references.fixed(case.scenario).scheduler}
+        return [replace(case, scenario=case.scenario.model_copy(update=keys[case.setup])) for case in cases]
 
     def _checked(self, cases: Sequence[Case], threads: int) -> list[Task]:
         """Refuse now what would fail later. One seed stands for all; a fault that only another shows fails that run."""

@@ -23,7 +23,7 @@ from fabric.workload.collectives.tables import Costs, Tables, check_passes
 from fabric.workload.collectives.turns import in_turn
 from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import Graphs
-from fabric.workload.program import Op
+from fabric.workload.program import STORAGE_QUEUE_PAIR, Op
 from fabric.workload.trace import Kind
 
 _ALONE = Choice(lambda group: None, None, {})
@@ -39,12 +39,12 @@ class JobPlanner:
         self._teams: dict[bytes, Communicator] = {}
         self._written: dict[Hashable, tuple[int, list[int]]] = {}  # the first role, and the reducers' switches
         self._sizes: dict[tuple[Kind, str], list[int]] = defaultdict(list)
-        self._lacks_pxn = False
+        self._lacks_pxn, self._first_reducer = False, len(hosts)
         self.reducer_hosts: list[int] = []
         self.picks: list[dict[str, str]] = []
 
     def plan(self, graphs: Graphs) -> Graphs:
-        ops = graphs.ops
+        ops, self._first_reducer = graphs.ops, int(graphs.ops["rank"][-1]) + 1
         self._plan_sends(graphs)
         joined = np.flatnonzero(ops["kind"] >= Kind.ALLREDUCE)
         members_at, member = ops["members_at"][joined], ops["member"][joined]
@@ -107,7 +107,8 @@ class JobPlanner:
 
     def _plan_sends(self, graphs: Graphs) -> None:
         ops = graphs.ops
-        transfers = np.flatnonzero((ops["kind"] == Kind.SEND) | (ops["kind"] == Kind.RECV))
+        is_transfer = (ops["kind"] == Kind.SEND) | (ops["kind"] == Kind.RECV)
+        transfers = np.flatnonzero(is_transfer & (ops["queue_pair"] != STORAGE_QUEUE_PAIR))
         pairs = self._hosts[ops["rank"][graphs.members[ops["members_at"][transfers, None] + np.arange(2)]]]
         sizes, servers = ops["size_bytes"][transfers], self._machine.server[pairs]
         examples, sort_of = distinct_rows(sizes, servers[:, 0] == servers[:, 1])
@@ -149,7 +150,7 @@ class JobPlanner:
         ops = new_table(Op, len(hosts))
         for name in ("kind", "size_bytes", "members", "queue_pair"):
             ops[name] = example[name]
-        ops["rank"] = [len(self._hosts) + self.reducer_hosts.index(host) for host in hosts]
+        ops["rank"] = [self._first_reducer + self.reducer_hosts.index(host) for host in hosts]
         ops["member"] = example["members"] + np.arange(len(hosts))
         ops["role"] = first_seat + ops["member"]
         costs = {name: value for name, value in choice.costs.items() if name in _SHAPE_OF_PIECES}

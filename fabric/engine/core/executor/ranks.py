@@ -21,6 +21,11 @@ def is_local(op: Op) -> bool:
 
 
 @inline
+def is_due(op: Op, iteration: int) -> bool:
+    return op.period == 0 or (iteration > 0 and iteration % op.period == 0)
+
+
+@inline
 def is_on_timeline(work: Work, rank: int) -> bool:
     """Then its graph is the timeline's to run."""
     return work.handover.address != 0 and work.ranks[rank].job >= 0

@@ -31,7 +31,7 @@ def set_up(sim: Sim, connection: int, now: int) -> None:
     sender.next_message, sender.policy_window_bytes = NONE, float("inf")
     copy_record(sim.fresh_sender_state, sim.sender_states, connection)
     copy_record(sim.fresh_receiver_state, sim.receiver_states, connection)
-    key, job = sim.ends[2 * connection].key, sim.ranks[sender.rank].job
+    key, job = sim.ends[2 * connection].key, sim.ranks[sender.rank].number
     for side in range(2):
         at = 2 * connection + side
         end, alarm = sim.ends[at], sim.alarms[alarm_of(sim, at)]

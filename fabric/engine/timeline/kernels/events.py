@@ -1,5 +1,6 @@
 """The timeline's events, and the choice between simulating an instance and replaying it."""
 
+from fabric.engine.core.executor.ranks import is_due
 from fabric.engine.core.heap import first_key, pop, push, size_of
 from fabric.engine.timeline.kernels.contention import catch_up, change_load
 from fabric.engine.timeline.kernels.graph import end_iteration, leave, pass_on
@@ -17,8 +18,8 @@ from fabric.engine.timeline.kernels.samples import (
     start_member,
 )
 from fabric.engine.timeline.state import (
-    ALONE,
     AWAITING_PACE,
+    BOUNDARY,
     FINISHED_OPS,
     FLOW,
     INSTANCES,
@@ -91,14 +92,14 @@ def _run_event(sim: Timeline, event: int, due_ps: int) -> None:
 
 @inline
 def _on_ready(sim: Timeline, vertex: Vertex) -> None:
-    if vertex.kind == MEMBER:
+    if vertex.kind == MEMBER and is_due(sim.ops[vertex.op], vertex.iteration):
         _enter(sim, vertex)
     elif vertex.kind == JOIN:
         pass_on(sim, vertex, vertex.ready_ps)
-    elif vertex.kind == ALONE:
-        leave(sim, vertex, vertex.ready_ps)
-    else:
+    elif vertex.kind == BOUNDARY:
         end_iteration(sim, vertex)
+    else:
+        leave(sim, vertex, vertex.ready_ps)
 
 
 @kernel

@@ -9,7 +9,6 @@ from fabric.jit.records import NONE
 
 FEWEST_SAMPLES, FEWEST_SAMPLES_WITHOUT_POLICY = 12, 4
 _MOST_IN_USE = 256
-_TIGHT = 0.01
 NEAR = 0.1  # in contention, or in skew as a share of the time
 _SAME_EXCHANGE = 0.3  # nearer: at one place in its iteration, a job meets its own other traffic in the same way
 _ALLOWANCES_AT_MOST = 3  # with samples beside new neighbours, and as a neighbour
@@ -156,20 +155,20 @@ def wants_sample(sim: Timeline, pattern: Pattern) -> bool:
     if pace.samples < 1 + pattern.has_policy:
         return True
     fewest = FEWEST_SAMPLES if pattern.has_policy else FEWEST_SAMPLES_WITHOUT_POLICY
-    if is_within_allowance(pace) and (pace.samples < fewest or _is_noisy(pace)):
+    if is_within_allowance(sim, pace) and (pace.samples < fewest or _is_noisy(sim, pace)):
         return True
     return pattern.is_novel and can_afford(sim, pace)
 
 
 @inline
-def is_within_allowance(pace: Pace) -> bool:
-    allowance = pace.noisy_allowance if _is_noisy(pace) else pace.allowance
+def is_within_allowance(sim: Timeline, pace: Pace) -> bool:
+    allowance = pace.noisy_allowance if _is_noisy(sim, pace) else pace.allowance
     return pace.spent + pace.share / 2 <= allowance / (pace.restarts + 1)
 
 
 @inline
-def _is_noisy(pace: Pace) -> bool:
-    return count_in_use(pace) > 1 and pace.error - _PART_ERROR * (1 - pace.share) > _TIGHT
+def _is_noisy(sim: Timeline, pace: Pace) -> bool:
+    return count_in_use(pace) > 1 and pace.error - _PART_ERROR * (1 - pace.share) > sim.progress.precision
 
 
 @inline
@@ -177,4 +176,4 @@ def can_afford(sim: Timeline, pace: Pace) -> bool:
     has_spare = (
         pace.spent < _ALLOWANCES_AT_MOST * pace.noisy_allowance and sim.progress.spare_cost >= pace.cost * pace.share
     )
-    return is_within_allowance(pace) or has_spare
+    return is_within_allowance(sim, pace) or has_spare

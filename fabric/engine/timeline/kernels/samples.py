@@ -69,7 +69,7 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
         sample.finishes_at = append(sim, FINISHES, pattern.members)
     if not meets_flows:
         _open_tallies(sim, pattern, sample)
-        sim.progress.spare_cost -= pace.cost * sample.share * (not is_within_allowance(pace))
+        sim.progress.spare_cost -= pace.cost * sample.share * (not is_within_allowance(sim, pace))
         pace.spent += sample.share
     instance.state, instance.sample, pattern.was_simulated, pace.open_samples = (
         SIMULATED,

@@ -15,7 +15,7 @@ _WIDENING = 1.5  # for what no scatter shows; without it, the interval held 87% 
 
 def sampling_figures(program: Program, tables: Tables, end_ps: int) -> dict[str, Any]:
     boundaries = tables["vertices"][tables["boundaries"]["vertex"]]
-    errors_ps, job_errors = [0.0], []
+    errors_ps, job_errors, patterns = [0.0], [], tables["patterns"]
     for job in program.jobs:
         own = boundaries[job.first_rank :][: job.ranks]
         last = own[own["ready_ps"].argmax()]
@@ -27,6 +27,7 @@ def sampling_figures(program: Program, tables: Tables, end_ps: int) -> dict[str,
     return {
         "error": float(max(errors_ps) / max(end_ps - program.start_ps, 1)),
         "job_errors": job_errors,
+        "sample_hops": round(float((tables["paces"]["cost"][patterns["pace"]] * patterns["simulated"]).sum())),
         "samples": len(tables["samples"]),
         "measured_spans_s": _measured_spans_s(tables, end_ps),
     }

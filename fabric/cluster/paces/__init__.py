@@ -1,0 +1,1 @@
+"""How fast each running job goes: measured on the timeline, alone and beside the jobs that share its links."""
