@@ -18,7 +18,7 @@ from fabric.cluster.paces.pacer import Pacer
 from fabric.cluster.queueing import Place, Start, backfill, fifo
 from fabric.cluster.runner import StandstillError
 from fabric.cluster.submissions import Submission
-from fabric.inputs.limits import MAX_CHECKPOINTS, MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS
+from fabric.inputs.limits import MAX_CLUSTER_TIME_S, MAX_CLUSTER_YEARS
 from fabric.scenario.scheduled import long_time_s
 from fabric.scenario.scheduler import Scheduler
 
@@ -52,7 +52,7 @@ class Events:
         self._running: dict[int, _Run] = {}
         self._events: list[tuple[float, int, Callable[[], None]]] = []  # some are out of date
         self._repairs: list[tuple[float, int]] = []  # of hosts
-        self._fruitless, self._checkpoints, self._ties = [0] * len(accounts), 0, count()
+        self._fruitless, self._ties = [0] * len(accounts), count()
         self._is_free, self._may_start = np.ones(hosts, bool), False
         self.now_s, self.unfinished = 0.0, len(accounts)
 
@@ -183,11 +183,9 @@ class Events:
             self._train(run)
 
     def _save(self, run: _Run) -> None:
-        account, self._checkpoints = run.account, self._checkpoints + 1
+        account = run.account
         account.saved, account.checkpoints = run.writing, account.checkpoints + 1
         self._fruitless[account.submission.index] = 0
-        if self._checkpoints > MAX_CHECKPOINTS:
-            raise StandstillError("stuck", [f"The jobs passed the limit of {MAX_CHECKPOINTS:,} checkpoints."])
 
     def _fail(self, run: _Run) -> None:
         job = run.account.submission

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from fabric.inputs.limits import MAX_CLUSTER_JOBS
 from fabric.scenario.errors import BadKey
 from fabric.scenario.scheduled import LongTime, Placement, ScheduledKeys, long_time
 from fabric.scenario.section import Section, checked, refuse_unknown
@@ -123,7 +124,7 @@ class Reference(Section):
     """A scenario, whose topology, network and rules are used. Default: this one as written, without its faults."""
     name: Text | None = None
     """What the report calls it."""
-    iterations: list[ReferenceIteration] = Field(default_factory=list)
+    iterations: Annotated[list[ReferenceIteration], Entries(0, MAX_CLUSTER_JOBS)] = Field(default_factory=list)
     """Written by fabricsim, in a scenario that it stores. Any that are given here are not measured again."""
 
 

@@ -35,20 +35,12 @@ def test_jobs_that_meet_may_outlast_the_engines_clock():
     assert summary["makespan_s"] == pytest.approx(50 * 86_400)
 
 
-@pytest.mark.parametrize(
-    ("keys", "why"),
-    [
-        ({"iterations": 10**6}, "Time ran past its limit of 100 years."),
-        ({"iterations": 100, "checkpoint": {"every": "1h", "size": 0}}, "The jobs passed the limit of 20 checkpoints."),
-    ],
-)
-def test_a_job_that_starves_for_ever_is_stuck(monkeypatch, keys, why):
+def test_a_job_that_starves_for_ever_is_stuck():
     """Its data comes 200,000 times too slowly."""
-    monkeypatch.setattr("fabric.cluster.timeline.MAX_CHECKPOINTS", 20)
     topology = {"kind": "spine-leaf", "leaves": 1, "hosts_per_leaf": 2, "storage": {"targets": 1, "read_rate": "1Mbps"}}
-    job = {"ranks": 2, "compute": "1s", "size": 1, "data_rate": "100Gbps"} | keys
+    job = {"ranks": 2, "compute": "1s", "size": 1, "data_rate": "100Gbps", "iterations": 10**6}
     summary = fabric.run({"topology": topology, "engine": "flow", "jobs": [job], "scheduler": {}}).summary
-    assert (summary["status"], summary["waiting"]) == ("stuck", [why])
+    assert (summary["status"], summary["waiting"]) == ("stuck", ["Time ran past its limit of 100 years."])
 
 
 def test_a_host_with_no_link_cannot_be_slowed():

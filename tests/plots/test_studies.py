@@ -61,16 +61,14 @@ def test_1_policies_stop_the_pauses_and_placement_matters_more():
 
 
 def test_2_scattering_costs_more_at_2_to_1_and_at_1_to_1_only_by_collisions():
-    study = nec_placement
-
-    def cost(ratio, **keys):
-        variants = {"aware": {}, "any": {"scheduler.placement": study.FRAGMENTED[study.ANY]}}
-        times_s = means(fabric.compare(study.working_day(ratio, False) | keys | {"variants": variants}), "iteration_s")
-        assert times_s["aware"] > 0.2  # the compute
-        return times_s["any"] / times_s["aware"] - 1
+    def cost(ratio, **settings):
+        settings |= {"engine": "flow", "scheduler.arrivals.jobs": 1, "scheduler.arrivals.ranks": [128]}
+        times_s = means(fabric.compare(nec_placement.busy_morning(ratio, False), settings=settings), "iteration_s")
+        assert times_s[nec_placement.AWARE] > 0.2  # the compute
+        return times_s[nec_placement.ANY] / times_s[nec_placement.AWARE] - 1
 
     assert cost(2) > cost(1) > 0.05
-    assert cost(1, network={"routing": "adaptive"}) == pytest.approx(0, abs=1e-3)
+    assert cost(1, **{"network.routing": "adaptive"}) == pytest.approx(0, abs=1e-3)
 
 
 def test_3_mapped_rings_go_at_the_rate_of_a_link_each_way():

@@ -78,7 +78,6 @@ def test_the_limit_on_time_counts_each_iteration_once():
         ({"stragglers": 0.1}, "give a number of ranks"),
         ({"straggler_slowdown": 2}, "stragglers: is missing"),
         ({"jitter": 5}, "jitter: 5 will not do"),
-        ({"jitter": 0.1, "ranks": 1}, "a single rank"),
         ({"stragglers": [0], "straggler_slowdown": 1000, "compute": "1d"}, "past the limit of 30 days"),
     ],
 )

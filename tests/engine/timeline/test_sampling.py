@@ -185,6 +185,15 @@ def test_a_few_turns_of_a_scattered_ring_give_its_time():
     assert ours.summary["makespan_s"] == pytest.approx(theirs.summary["makespan_s"], rel=0.03)
 
 
+def test_a_part_too_short_to_fill_a_link_is_no_quicker_than_that_link():
+    placement = str(Path(__file__).parents[3] / "plots" / "_any_servers.py")
+    job = {"ranks": 256, "placement": placement, "compute": "200ms", "size": "2GB", "algorithm": "hierarchical"}
+    scenario = {"topology": {"preset": "nec", "oversubscription": 2}, "jobs": [job | {"iterations": 100}]}
+    summary = fabric.run(scenario | {"hybrid": {"sample_hops": 500_000}}).summary
+    busy_s = summary["network"]["max_link_utilization"] * summary["makespan_s"]
+    assert summary["makespan_s"] > 100 * 0.2 + 0.95 * busy_s  # the ranks that are early hide a little of it
+
+
 @pytest.mark.parametrize("engine", ["hybrid", "flow"])
 def test_a_slice_may_end_anywhere(engine, monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)

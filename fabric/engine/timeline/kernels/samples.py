@@ -186,6 +186,8 @@ def close_sample(sim: Timeline, number: int) -> None:
         if pace.probe_ps > time_ps * (1 if pattern.is_pipeline else 0.5) and 2 * sample.share > pace.share:
             pace.probe_ps = instance.probed_ps = 0  # a timeout or a burst held it up
         sample.time_ps = _whole_ps(pace, sample.share, time_ps)
+        if sample.share < 1 and is_reusable and not pattern.spreads:  # a small part may be too short to fill a link
+            sample.time_ps = max(sample.time_ps, pattern.bottleneck_ps - sample.skew_ps)
         contention = sample.contended_ps / elapsed_ps
         # Once there are enough, one that missed its neighbours would only crowd out better ones.
         is_poor = pace.samples >= FEWEST_SAMPLES and contention - sample.contention > NEAR
