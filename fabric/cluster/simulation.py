@@ -97,6 +97,7 @@ class Simulation:
             "Each logged or generated job has the iterations that would fill its duration, alone, well placed and with "
             f"no queues, on the reference: {reference and reference.name}.": reference,
             "Percentiles and the network's counters are those of samples, weighted to stand for the run.": True,
+            'The scheduler always samples, so engine = "packet" runs as "hybrid".': scenario.engine == "packet",
             "hybrid.step is unused, as the scheduler's samples use no fluid.": scenario.hybrid.step,
             "output.series_interval is unused, as the scheduler keeps no series.": scenario.output.series_interval,
         }
