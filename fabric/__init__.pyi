@@ -6,12 +6,14 @@ from .report.figures.links import plot_links
 from .report.figures.series import plot_series
 from .report.figures.slowdown import plot_slowdown
 from .report.figures.state import plot_state
+from .report.figures.step import plot_step
 from .report.figures.tail import plot_tail
 from .report.figures.timeline import plot_timeline
 from .report.perfetto import save_timeline
 from .results.result import Result
 from .scenario.background import Background
 from .scenario.faults import Fault
+from .scenario.hpl import Hpl
 from .scenario.models import Model
 from .scenario.network import Ecn, Network, Pfc, Tier
 from .scenario.output import Output
@@ -47,6 +49,7 @@ __all__ = [
     "FatTree",
     "Fault",
     "Flow",
+    "Hpl",
     "InputError",
     "InternalError",
     "Job",
@@ -79,6 +82,7 @@ __all__ = [
     "plot_series",
     "plot_slowdown",
     "plot_state",
+    "plot_step",
     "plot_tail",
     "plot_timeline",
     "run",

@@ -18,6 +18,7 @@ PARTS = {
     "baselines": "DCTCP, Swift, DART, InfiniBand's control and NSCC",
     "fabrics": "Tofu D, queue pairs and selective repeat",
     "hardware": "Collectives on real machines",
+    "training": "Training steps, experts, HPL and victims on real machines",
     "learned": "RL-CC",
     "telemetry": "The HPCC and PowerTCP papers",
 }

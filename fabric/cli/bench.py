@@ -7,6 +7,7 @@ import typer
 
 from fabric.cli.answer import Answer, respond
 from fabric.cli.options import Json, Machine, Policy, Settings, parsed
+from fabric.inputs.errors import InputError
 
 app = typer.Typer()
 
@@ -44,23 +45,33 @@ def bench(
 @app.command()
 def calibrate(
     scenario: Machine,
-    measured: Annotated[Path, typer.Argument(metavar="MEASURED", help="What nccl-tests printed, or a CSV of it.")],
+    measured: Annotated[
+        Path | None, typer.Argument(metavar="[MEASURED]", help="What nccl-tests printed, or a CSV of it.")
+    ] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="TIME", help="In place of MEASURED: a training step's time.")
+    ] = None,
     collective: Annotated[str | None, typer.Option(metavar="NAME", help="If the file does not show it.")] = None,
     ranks: Annotated[int | None, typer.Option(metavar="N", help="If the file does not show them.")] = None,
     policy: Policy = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a server's costs to your own nccl-tests output."""
+    """Fit a server's costs to your own nccl-tests output, or a model's compute to a measured step."""
 
     def work() -> Answer:
         from fabric.cli.progress import watching
         from fabric.study.run import overrides
         from fabric.tools.bench.options import run_calibrate
-        from fabric.tools.bench.pages import calibration_page
+        from fabric.tools.bench.pages import calibration_page, step_page
+        from fabric.tools.bench.step import calibrate_step
 
         changes = overrides(parsed(settings), policy)
         with watching() as observer:
-            return Answer(run_calibrate(scenario, measured, collective, ranks, changes, observer), calibration_page)
+            if measured and not step:
+                return Answer(run_calibrate(scenario, measured, collective, ranks, changes, observer), calibration_page)
+            if step and not (measured or collective or ranks):
+                return Answer(calibrate_step(scenario, step, changes, observer), step_page)
+        raise InputError("give either MEASURED, with --collective and --ranks if need be, or just --step")
 
     respond(work, as_json)

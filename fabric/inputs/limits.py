@@ -33,6 +33,7 @@ PORT_CHANGE_BYTES = 250
 RANK_BYTES = 300
 FLOW_BYTES = 750
 OPERATION_BYTES = 260
+SLOWDOWN_BYTES = 24  # of a rank in an iteration, under jitter
 WRITTEN_OPERATION_BYTES = 350  # one that no other rank shares, as an object
 PASS_BYTES, WRITTEN_PASS_BYTES = 170, 420  # of an algorithm: as a row, and where each is first written in Python
 CONNECTION_BYTES = 1250  # with a message in progress, and room for the pools to grow

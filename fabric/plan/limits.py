@@ -127,7 +127,7 @@ def _key(scenario: Scenario, plan: Plan, background_firsts: Sequence[int], by_ra
     if job < 0:
         return f"flows.{-1 - job}.{key if scenario.flows[-1 - job].size else 'stop'}"
     given = scenario.jobs[job]
-    source = "trace" if given.trace else "model" if given.model else None
+    source = given.source
     is_own = key == "iterations" or (key == "ranks" and given.ranks)
     return f"{job_key(given, job)}.{key if is_own else source or key}"
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fabric.inputs.errors import InputError
 from fabric.jit.records import NEVER
 from fabric.plan.keys import Keys
@@ -20,6 +22,8 @@ from fabric.topology.paths import Paths, plan_paths
 from fabric.topology.routes import Method
 from fabric.workload.program import Program
 from fabric.workload.volume import Volume, estimate_volume
+
+_UNLIMITED_BPS = 1e18
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,13 @@ class Plan:
     recording: Recording
     warnings: list[str]
     sample_precision: float = 0.01
+    is_uncontended: bool = False  # links between switches carry any load, and keep their latency
+
+    @property
+    def capacities_bps(self) -> np.ndarray:
+        """By port."""
+        rates_bps = self.fabric.ports.rate_bps
+        return np.where(self.fabric.joins_switches, _UNLIMITED_BPS, rates_bps) if self.is_uncontended else rates_bps
 
     @property
     def stop_ps(self) -> int:
@@ -66,7 +77,7 @@ def make_plan(scenario: Scenario, fabric: Fabric, program: Program, mix: PolicyM
     network, keys = scenario.network, Keys(scenario.network, fabric)
     routing = ROUTINGS[str(network.routing)]
     _refuse_contradictions(scenario, fabric, routing)
-    warnings = _unused_settings(scenario, fabric, routing, mix, keys)
+    warnings = program.warnings + _unused_settings(scenario, fabric, routing, mix, keys)
     paths, wires = plan_paths(scenario, fabric), plan_wires(network, fabric, keys, mix.policies)
     lanes = plan_lanes(scenario, paths, warnings)
     queue_s = round_trip_s(fabric, wires) if network.trimming else None

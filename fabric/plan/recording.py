@@ -36,6 +36,7 @@ class Recording:
     logs_pauses: bool
     has_file_numbers: bool  # hosts go by their numbers in the topology's file
     fields: list[Recorded]
+    explains_steps: bool = False
 
 
 def plan_recording(output: Output, policies: list[Policy], warnings: list[str]) -> Recording:
@@ -46,6 +47,7 @@ def plan_recording(output: Output, policies: list[Policy], warnings: list[str]) 
         logs_pauses=output.pfc_file is not None,
         has_file_numbers=output.file_numbers,
         fields=_fields(output.record, policies, warnings),
+        explains_steps=output.explain_step,
     )
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S
 from fabric.jit.records import NEVER
 from fabric.plan.thresholds import Thresholds
 from fabric.plan.wires import LOSSY, Wires
-from fabric.scenario.network import Network
+from fabric.scenario.network import MAX_QUEUE_PAIRS, Network
 from fabric.scenario.routing import ROUTINGS, Routing
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes, time_ps
@@ -117,9 +118,14 @@ def plan_transport(
     wanted_packets = max(_RING * round_trip_packets, window_packets, _MIN_RING_PACKETS)
     ring_packets = min(1 << (wanted_packets - 1).bit_length(), _MAX_RING_PACKETS)
     overtaken_packets = min(_REORDERING * round_trip_packets, ring_packets // 2) if may_lose else ring_packets
+    if (queue_pairs := network.queue_pairs * fabric.planes) > MAX_QUEUE_PAIRS:
+        raise InputError(
+            f"network.queue_pairs: {network.queue_pairs} on each of {fabric.planes} planes are over the limit of "
+            f"{MAX_QUEUE_PAIRS} in all; give fewer"
+        )
     return Transport(
-        queue_pairs=network.queue_pairs,
-        most_parts=network.queue_pairs if network.queue_pair_use == "split" else 1,
+        queue_pairs=queue_pairs,
+        most_parts=queue_pairs if network.queue_pair_use == "split" else 1,
         flowlet_gap_ps=_flowlet_gap_ps(network, routing),
         host_latency_ps=time_ps(network.host_latency),
         ack_every=network.ack_every,

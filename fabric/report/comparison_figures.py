@@ -14,7 +14,7 @@ from fabric.report.figures.series import plot_series
 from fabric.report.figures.slowdown import plot_slowdown
 from fabric.report.figures.tail import plot_tail
 from fabric.report.page import PANEL_INCHES, Page, Plot, Section, Table
-from fabric.report.run_figures import causes_plots
+from fabric.report.run_figures import causes_plots, step_plots
 from fabric.results.shown import has_only_endless_flows
 from fabric.study.comparison import Comparison
 from fabric.study.estimates import Setup, headline_measure, judged_anew, panel_titles, setups_of, tail_measure
@@ -31,6 +31,8 @@ def illustrated_comparison(comparison: Comparison) -> Page:
     if summary["runs"]:
         setups = setups_of(summary["runs"])
         page.sections[RESULTS].plots += _mean_plots(comparison, setups)
+        if ended := [run for run in comparison.runs if run.summary["status"] != "failed"]:
+            page.sections[RESULTS].plots += step_plots(ended)
         page.sections[TAILS] = _tails(comparison, setups)
         page.sections[TAILS].tables.append(_counters(setups))
         page.sections[DIFFERENCES].tables.append(_differences(summary, setups))

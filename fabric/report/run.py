@@ -21,7 +21,7 @@ from fabric.report.cells import (
 )
 from fabric.report.page import Page, Section, Table
 from fabric.report.run_findings import cluster_findings_of, findings_of, warnings_of
-from fabric.results.shown import censored_latency, has_only_endless_flows, has_stalled, message_groups
+from fabric.results.shown import STEP_PARTS, censored_latency, has_only_endless_flows, has_stalled, message_groups
 from fabric.study.labels import Summary, policy_label
 
 JOBS, MESSAGES, NETWORK, TAIL, STATE = "Jobs", "Messages", "Network", "Why the tail is long", "Recorded state"
@@ -53,7 +53,9 @@ def _setting(run: Summary) -> str:
 
 def _sections(run: Summary) -> dict[str, Section]:
     return {
-        JOBS: with_footnote(_jobs(run["jobs"]), _collectives(run["collectives"]["by_job_and_size"])),
+        JOBS: with_footnote(
+            _jobs(run["jobs"]), _steps(run["jobs"]), _collectives(run["collectives"]["by_job_and_size"])
+        ),
         MESSAGES: with_footnote(*_messages(run), *_tags(run)),
         NETWORK: Section(tables=[_network(run)]),
         TAIL: Section(list(run["tail"]["findings"]) if "tail" in run else []),
@@ -72,6 +74,12 @@ def _jobs(jobs: list[dict[str, Any]]) -> Table:
         rows.append([job["name"], f"{job['ranks']:,}", time_text(job["iteration_s"]["mean"]), *ending, *step_times])
     headings = ["Job", "ranks", "mean iteration", "turnaround", "exposed comm.", *(f"{step} step" for step in steps)]
     return Table(headings, rows)
+
+
+def _steps(jobs: list[dict[str, Any]]) -> Table:
+    slowest_first = sorted((job for job in jobs if job.get("step")), key=lambda job: -sum(job["step"].values()))
+    rows = [[job["name"], *(time_text(job["step"][part]) for part in STEP_PARTS)] for job in slowest_first]
+    return Table(["Mean iteration", *STEP_PARTS.values()], rows)
 
 
 def _collectives(kinds: list[dict[str, Any]]) -> Table:

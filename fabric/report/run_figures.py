@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 
 from fabric.inputs.units import format_size, time_text
 from fabric.inputs.words import counted
-from fabric.report.figures.causes import bars_of, inches_for, plot_causes
+from fabric.report.figures.causes import bars_of, plot_causes
 from fabric.report.figures.gantt import plot_gantt
 from fabric.report.figures.links import plot_links
 from fabric.report.figures.panels import has_many_sizes, owners_of, shown_messages
 from fabric.report.figures.series import plot_series
 from fabric.report.figures.slowdown import plot_slowdown
+from fabric.report.figures.stacks import inches_for
 from fabric.report.figures.state import plot_state
+from fabric.report.figures.step import plot_step, step_bars
 from fabric.report.figures.tail import plot_tail
 from fabric.report.figures.timeline import plot_timeline
 from fabric.report.page import PANEL_INCHES, WIDE_INCHES, Page, Plot, Table
@@ -36,6 +38,7 @@ def illustrated_run(result: Result) -> Page:
         sections[JOBS].plots.append(plot("gantt", "Which job held which hosts.", plot_gantt))
         return page
     page.findings.extend(_port_findings(run, result.ports))
+    sections[JOBS].plots += step_plots([result])
     if len(result.messages):
         sections[JOBS if run["jobs"] else MESSAGES].plots.append(
             plot("timeline", "When each sender had messages in flight.", plot_timeline)
@@ -133,6 +136,13 @@ def _tiers(run: Summary) -> Table:
         for tier in run.get("tiers", [])
     ]
     return Table(["Between tiers", "sent", "of what left hosts"], rows)
+
+
+def step_plots(results: list[Result]) -> Iterator[Plot]:
+    if 0 < (bars := len(step_bars([result.summary for result in results]))) <= _MOST_BARS:
+        yield Plot(
+            "step", "Where the mean iteration goes.", lambda axes: plot_step(results, ax=axes[0]), 1, inches_for(bars)
+        )
 
 
 def causes_plots(results: list[Result]) -> Iterator[Plot]:

@@ -62,6 +62,20 @@ def _work(run: Summary) -> Iterator[str]:
             + f" It wrote {counted(job.get('checkpoints', 0), 'checkpoint')}."
             * bool(job.get("checkpoints"))
         )
+        if sentences := list(_step(job)):
+            yield " ".join(sentences)
+
+
+def _step(job: dict[str, Any]) -> Iterator[str]:
+    tokens, mfu = job.get("tokens_per_s"), job.get("mfu")
+    if tokens:
+        yield f"It trained on {tokens:,.0f} tokens a second{f', at an MFU of {mfu:.1%}' if mfu else ''}."
+    elif mfu:
+        yield f"It reached {mfu:.1%} of its ranks' peak."
+    if (step := job.get("step")) and (total_s := sum(step.values())):
+        congestion, fabric = step["congestion_s"] / total_s, (step["congestion_s"] + step["fabric_s"]) / total_s
+        if fabric >= 0.0005:
+            yield f"It would be {congestion:.1%} shorter with no congestion, and {fabric:.1%} on a perfect fabric."
 
 
 def _endless(run: Summary) -> Iterator[str]:

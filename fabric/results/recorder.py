@@ -11,7 +11,7 @@ from fabric.plan.plan import Plan
 from fabric.plan.wires import FLOW_CONTROLS
 from fabric.results.fairness import FlowLog, Goodput, endless_summary
 from fabric.results.in_force import settings_in_force
-from fabric.results.jobs import Columns, JobLog, Unrolled
+from fabric.results.jobs import Columns, JobLog
 from fabric.results.messages import MessageLog
 from fabric.results.record import RunRecord
 from fabric.results.stored import FORMAT_VERSION
@@ -26,14 +26,14 @@ class Recorder:
         self._max_rows = plan.recording.most_rows
         self._messages = MessageLog(plan.program, plan.warmup_ps, self._max_rows)
         self._jobs = JobLog(plan.program, plan.warmup_ps)
-        self._flows, self._unrolled = FlowLog(plan.program), Unrolled(plan.program)
+        self._flows = FlowLog(plan.program)
 
     def add(self, messages: np.ndarray, spans: np.ndarray) -> None:
         self._guard.check_progress(messages, spans)
         self._messages.add(messages)
         self._flows.add(messages)
         if len(spans):
-            self._jobs.add(self._unrolled.spans(spans))
+            self._jobs.add(spans)
 
     def finish(self, outcome: Outcome, assumptions: list[str]) -> RunRecord:
         self._guard.check_outcome(outcome)
@@ -42,10 +42,7 @@ class Recorder:
         if outcome.repeats:
             self._messages.add_repeats(outcome.repeats)
         plan, goodput = self._plan, Goodput(self._plan.program, self._plan.program.flow_tags, self._flows, outcome)
-        tables = {
-            "collectives": self._unrolled.collectives(self._jobs.collectives()),
-            "iterations": self._jobs.iterations(),
-        }
+        tables = {"collectives": self._jobs.collectives(), "iterations": self._jobs.iterations()}
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         notes = [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
         summary = self._summary(outcome, tables, notes)
@@ -58,17 +55,14 @@ class Recorder:
         if outcome.tail_data:
             from fabric.results.tails.section import tail_section
 
-            for rows in (outcome.tail_data.messages, outcome.tail_data.collectives):
-                rows["iteration"] += self._unrolled.iteration_of(rows["op"])
             summary["tail"] = tail_section(plan, outcome, outcome.tail_data, summary)
-        messages = self._unrolled.messages(self._messages.rows())
         collectives, iterations = map(self._sample, tables.values())
         return RunRecord(
             plan.fabric,
             plan.program,
             outcome,
             summary,
-            messages,
+            self._messages.rows(),
             collectives,
             iterations,
             tables["iterations"],

@@ -1,6 +1,6 @@
 """The keys that every stored summary of format version 1 has, with their types. Any may have more.
 
-Nothing may be added here while that is the version, or earlier results would no longer load.
+Nothing may be required anew while that is the version, or earlier results would no longer load.
 """
 
 from typing import Any, Literal, NotRequired, TypedDict
@@ -50,6 +50,14 @@ class _Collectives(TypedDict):
     by_job_and_size: list[_CollectiveKind]
 
 
+class _Step(TypedDict):
+    compute_s: float
+    waiting_s: float
+    scale_up_s: float
+    fabric_s: float
+    congestion_s: float
+
+
 class _Job(TypedDict):
     name: str
     ranks: int
@@ -61,6 +69,9 @@ class _Job(TypedDict):
     exposed_comm_s: float
     recorded_step_s: float | None
     replayed_step_s: float | None
+    step: NotRequired[_Step | None]
+    mfu: NotRequired[float | None]
+    tokens_per_s: NotRequired[float | None]
 
 
 class _Network(TypedDict):

@@ -5,6 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _STALL_RATIO = 2
+STEP_PARTS = {  # the keys of a job's `step`, and their labels
+    "compute_s": "compute",
+    "waiting_s": "waiting",
+    "scale_up_s": "scale-up",
+    "fabric_s": "fabric",
+    "congestion_s": "congestion",
+}
 
 
 def has_fabric_tail(runs: Iterable[Mapping[str, Any]]) -> bool:

@@ -11,22 +11,57 @@ from fabric.inputs.bundled import bundled
 from fabric.inputs.files import read_text
 from fabric.scenario.errors import BadKey
 from fabric.scenario.section import Section
-from fabric.scenario.values import Choice, Count, Entries, Flag, Size, number, one_of, whole
+from fabric.scenario.spelling import name_among
+from fabric.scenario.values import FLAG, MAX_COUNT, Choice, Count, Entries, Flag, Size, Takes, number, one_of, whole
 
 _TRANSFORMER_NEEDS = ("layers", "hidden", "sequence")
+_MIXTURE_KEYS = (
+    *("top_k", "shared_experts", "dense_layers", "expert_parallel"),
+    *("expert_imbalance", "dispatch", "servers_per_token"),
+)
 _TRANSFORMER_KEYS = (
     *_TRANSFORMER_NEEDS,
-    *("family", "vocabulary", "feed_forward", "heads", "kv_heads", "experts", "top_k"),
-    *("tensor_parallel", "sequence_parallel", "pipeline_parallel", "expert_parallel"),
+    *("family", "vocabulary", "feed_forward", "heads", "kv_heads", "head_size", "latent", "flash_attention"),
+    *("tensor_parallel", "sequence_parallel", "context_parallel", "pipeline_parallel", "virtual_stages", "rank_order"),
+    *("experts", *_MIXTURE_KEYS),
 )
 _LISTS = ("parameters", "flops", "lookups")
 
 _ByLayer = Annotated[list[Annotated[float, number(0, 1e18)]], Entries(1, 100_000)]
 _Width = Annotated[float, number(0.01, 16)]
+_OVERLAPS = ("data", "tensor", "pipeline", "expert")
+
+
+def _recompute(value: Any) -> bool | str | None:
+    named = name_among(value, ["selective", "full"])
+    return FLAG.read(value) if named is None else named == "full" or named
+
+
+def _overlap(value: Any) -> list[str] | None:
+    names = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple):
+        return None
+    kinds = [name_among(name, _OVERLAPS) for name in names]
+    return None if None in kinds else [kind for kind in _OVERLAPS if kind in kinds]
+
+
+_Recompute = Annotated[bool | str, Takes('true, false or "selective"', _recompute)]
+_Overlap = Annotated[list[str], Takes('a list of any of "data", "tensor", "pipeline" and "expert"', _overlap)]
 
 
 def bundled_models() -> dict[str, Path]:
     return bundled("scenarios/models", ".toml")
+
+
+class Latent(Section):
+    """Multi-head latent attention: the values that a token is compressed to."""
+
+    query: Count
+    """For its queries."""
+    kv: Count
+    """For its keys and values."""
+    rotary: Count
+    """That carry its position, in each head's query and key."""
 
 
 class Model(Section):
@@ -51,13 +86,23 @@ class Model(Section):
     feed_forward: Count | None = None
     """The width of a layer's network. Default: 4 x `hidden`."""
     heads: Count | None = None
-    """Of attention. Only their ratio to `kv_heads` counts."""
+    """Of attention. Default: `hidden` / `head_size`."""
+    head_size: Count | None = None
+    """The values in one. Default: `hidden` / `heads`, or 128."""
     kv_heads: Count | None = None
     """For grouped-query attention. Default: `heads`."""
+    latent: Latent | None = None
+    """In place of `kv_heads`."""
     experts: Count | None = None
     """The networks in each layer of a mixture."""
     top_k: Count | None = None
     """How many of them a token visits. Default: 1."""
+    shared_experts: Count | None = None
+    """Further networks of the same width, which every rank has and every token visits. Default: none."""
+    dense_layers: Annotated[int, whole(0, MAX_COUNT)] | None = None
+    """The first layers of a mixture that have one network, and no experts. Default: 0."""
+    dense_feed_forward: Count | None = None
+    """The width of that network. Default: `feed_forward`."""
 
     parameters: _ByLayer | None = None
     """In place of a transformer's keys: those of each layer. Such a model is data-parallel only."""
@@ -75,27 +120,48 @@ class Model(Section):
     tensor_parallel: Count | None = None
     """The ranks that share each layer. Default: from the model's size."""
     sequence_parallel: Flag | None = None
-    """An allgather and a reduce-scatter in place of each tensor allreduce. Default: false."""
+    """An allgather and a reduce-scatter in place of each tensor allreduce. Default: true for a mixture, or with tensor
+    `overlap`."""
+    context_parallel: Count | None = None
+    """The ranks that share each sample's tokens. Default: 1."""
     pipeline_parallel: Count | None = None
     """The stages. The ranks that remain make replicas. Default: from the model's size."""
+    virtual_stages: Count | None = None
+    """The chunks of layers on each stage, which interleave. Default: 1."""
+    rank_order: Choice[Literal["tp-cp-dp-pp", "tp-cp-pp-dp"]] | None = None
+    """Tensor, context, data and pipeline, fastest first. Default: the first, which is Megatron-LM's."""
     expert_parallel: Count | None = None
     """The replicas that hold one set of experts between them. Default: as many as fit."""
+    expert_imbalance: Annotated[float, number(0, 10)] | None = None
+    """The standard deviation of the experts' loads, over their mean. Default: 0."""
+    dispatch: Choice[Literal["direct", "per-server"]] | None = None
+    """A token is sent once for each expert; or once to each server, where NVLink fans it out. Default: `"direct"`."""
+    servers_per_token: Count | None = None
+    """With `"per-server"`: the most servers that a token's experts are in. Default: any number."""
+    overlap: _Overlap | None = None
+    """The traffic that runs beside the compute. Default: `["data", "pipeline"]`."""
     zero: Annotated[int, whole(0, 3)] | None = None
     """1 shards the optimiser, 2 the gradients too, and 3 the weights too, as FSDP does. Default: 0."""
     bucket: Size | None = None
     """Gradients are reduced in buckets of whole layers, while the backward pass goes on. The first closes at 1 MiB.
     Default: `"25MiB"`."""
-    recompute: Flag | None = None
-    """The backward pass repeats each layer's forward one, communication included. Default: false."""
+    recompute: _Recompute | None = None
+    """The backward pass repeats each layer's forward one, communication included; or with `"selective"` only the
+    attention between its matrices. Default: false."""
+    flash_attention: Flag | None = None
+    """Attention is one fused kernel. Default: true, but for a `"gpt"` on a V100 or an A100."""
+    precision: Choice[Literal["bf16", "fp16", "fp8"]] | None = None
+    """Of the layers' matrices. Default: `"bf16"`."""
     value_bytes: _Width | None = None
     """Of a weight or an activation. Default: 2."""
     gradient_bytes: _Width | None = None
-    """Of a gradient. Default: `value_bytes`."""
+    """Of a gradient. Default: 4 for a transformer of 2-byte values, unless in `"fp16"`; otherwise `value_bytes`."""
     teraflops: Annotated[float, number(1e-6, 1e9)] | None = None
-    """What a rank sustains while it computes, in TFLOP/s. Default: `efficiency` of its processor's peak, where the
-    topology names one; otherwise 150."""
+    """What a rank sustains while it computes, in TFLOP/s, whatever the work. Default: from the processor that the
+    topology names; otherwise 150."""
     efficiency: Annotated[float, number(1e-6, 1)] | None = None
-    """In place of `teraflops`: the share of its processor's peak that a rank sustains. Default: 0.55."""
+    """In place of `teraflops`: the share of its processor's peak that large matrices reach. Default: the
+    processor's; 0.55 for all the work of a list of layers."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -106,12 +172,17 @@ class Model(Section):
             _check_lists(keys)
         else:
             _check_transformer(keys)
+            if self.servers_per_token and keys.get("dispatch") != "per-server":
+                raise BadKey("servers_per_token", 'needs dispatch = "per-server"; add that, or remove it')
         return self
 
     @property
     def in_force(self) -> dict[str, Any]:
-        """The keys given, over those of the named model."""
-        return (_read(self.name) if self.name else {}) | self.model_dump(exclude_none=True)
+        """The keys given, over those of the named model. A layout of one's own drops the named one's finer splits."""
+        named, given = dict(_read(self.name) if self.name else {}), self.model_dump(exclude_none=True)
+        if "tensor_parallel" in given or "pipeline_parallel" in given:
+            named = {key: value for key, value in named.items() if key not in ("context_parallel", "virtual_stages")}
+        return named | given
 
 
 @cache
@@ -125,6 +196,10 @@ def _check_lists(keys: dict[str, Any]) -> None:
             raise BadKey(
                 key, "is for a transformer, and this model lists its layers' parameters; remove one of the two"
             )
+    if keys.get("recompute") == "selective":
+        raise BadKey(
+            "recompute", '"selective" repeats only attention, which a list of layers lacks; give true or false'
+        )
     layers = len(keys["parameters"])
     for key in _LISTS:
         if key in keys and len(keys[key]) != layers:
@@ -139,8 +214,15 @@ def _check_transformer(keys: dict[str, Any]) -> None:
     for key in _LISTS:
         if key in keys:
             raise BadKey(key, "goes with a list of parameters, and this model is a transformer; remove it")
+    for key, needed in (
+        dict.fromkeys(_MIXTURE_KEYS, "experts") | {"kv_heads": "heads", "dense_feed_forward": "dense_layers"}
+    ).items():
+        if key in keys and needed not in keys:
+            raise BadKey(needed, f"is missing, and {key} needs it; add it")
     for key, total in (("kv_heads", "heads"), ("top_k", "experts"), ("expert_parallel", "experts")):
-        if key in keys and total not in keys:
-            raise BadKey(total, f"is missing, and {key} needs it; add it")
         if key in keys and keys[key] > keys[total]:
             raise BadKey(key, f"{keys[key]} is more than the {keys[total]} {total}; give at most that")
+    if keys.get("dense_layers", 0) >= keys["layers"]:
+        raise BadKey("dense_layers", f"leaves none of the {keys['layers']} layers with experts; give fewer")
+    if "latent" in keys and "kv_heads" in keys:
+        raise BadKey("latent", "makes the keys and values, and so does kv_heads; keep just one of the two")

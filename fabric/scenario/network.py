@@ -28,7 +28,7 @@ from fabric.scenario.values import (
 )
 
 MTU_RANGE_BYTES = 64, 60_000
-_MAX_QUEUE_PAIRS = 32
+MAX_QUEUE_PAIRS = 32
 DEFAULT_CLASS = "default"
 
 _Frame = Annotated[str | int, size("1B", "4096B")]
@@ -181,7 +181,7 @@ class Network(Tier):
     routing: Annotated[str, one_of(ROUTINGS)] | None = None
     """How a packet's path is chosen. Default: `"ecmp"`; on InfiniBand, `"adaptive"`; on tori, `"dimension-order"`.
     A policy that reorders gets `"ecmp"` on InfiniBand too."""
-    queue_pairs: Annotated[int, whole(1, _MAX_QUEUE_PAIRS)] = 1
+    queue_pairs: Annotated[int, whole(1, MAX_QUEUE_PAIRS)] = 1
     """Of each connection. Each has its own path and policy state."""
     queue_pair_use: Choice[Literal["split", "rotate"]] = "split"
     """Every message is divided among them, or whole messages take turns."""

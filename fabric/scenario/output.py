@@ -45,6 +45,8 @@ class Output(Section):
     """Fields of the policy's state to follow over time, or `rate_bps` and `window_bytes`. Default: none."""
     explain_tail: Flag = False
     """Say why the slowest messages were slow. It needs the packet engine."""
+    explain_step: Flag = True
+    """Say where each job's mean iteration goes. For that, its first iterations run again on the flow engine."""
     fct_file: _FileName | None = None
     """Write a line for every completed message here, in the output folder, as the ns-3 RDMA model does. `""` turns it
     off."""

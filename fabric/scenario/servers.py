@@ -8,15 +8,18 @@ from pydantic import model_validator
 from fabric.scenario.collectives import Cost
 from fabric.scenario.errors import BadKey
 from fabric.scenario.section import Section, rate_bps
-from fabric.scenario.values import Choice, Delay, Flag, Rate, number, one_of, whole
+from fabric.scenario.values import Choice, Delay, Flag, Rate, Size, number, one_of, whole
 
 _A100 = {"gpus": 8, "storage_nics": 2, "nic_rate": "200Gbps", "pcie_rate": "31GB/s"}
 _H100 = _A100 | {"nic_rate": "400Gbps", "pcie_rate": "63GB/s"}
+_NVL72 = {"gpus": 72, "rails": 4, "storage_nics": 18, "gpu": "b200", "nvlink_rate": "900GB/s", "peak_teraflops": 2450}
 SERVERS: dict[str, dict[str, Any]] = {
     "dgx-a100": _A100 | {"gpu": "a100", "nvlink_rate": "300GB/s"},
     "dgx-h100": _H100 | {"gpu": "h100", "nvlink_rate": "450GB/s"},
-    "dgx-h200": _H100 | {"gpu": "h100", "nvlink_rate": "450GB/s"},
+    "dgx-h200": _H100 | {"gpu": "h100", "nvlink_rate": "450GB/s", "memory": "141GiB", "memory_rate": "4.8TB/s"},
     "dgx-b200": _H100 | {"gpu": "b200", "nvlink_rate": "900GB/s"},
+    "gb200-nvl72": _NVL72 | {"nic_rate": "400Gbps", "memory": "186GiB"},
+    "gb300-nvl72": _NVL72 | {"nic_rate": "800Gbps", "memory": "279GiB"},
 }
 _DEFAULTS = {"storage_nics": 1, "nvswitch": True, "link_delay": "100ns"}
 
@@ -29,8 +32,6 @@ GPUS: dict[str, dict[str, Any]] = {
     "b200": _NCCL | {"nvlink_rate": "900GB/s", "nvlink_efficiency": 0.8, "copy_rate": "64GB/s", "step_time": "0.9us"},
 }
 _FASTEST_A100_NIC_BPS = 200e9
-# On dense matrices of 16-bit values. The last is Fugaku's processor.
-PEAK_TERAFLOPS = {"v100": 125.0, "a100": 312.0, "h100": 989.0, "b200": 2250.0, "a64fx": 12.3}
 
 _Efficiency = Annotated[float, number(0.01, 1)]
 _Few = Annotated[int, whole(1, 1024)]
@@ -46,7 +47,9 @@ class Server(Section):
     gpus: _Few | None = None
     """So many consecutive hosts make a server."""
     nics: _Few | None = None
-    """A factor or a multiple of `gpus`. Default: one for each GPU."""
+    """A multiple of `gpus`; or fewer, which consecutive GPUs share as evenly as they can. Default: one for each GPU."""
+    rails: _Few | None = None
+    """On a `"rail"` fabric: the leaves that its GPUs go to in turn. Default: one for each GPU, or shared NIC."""
     storage_nics: _Few | None = None
     """On a separate storage network, if there is one. Default: 1."""
     nic_rate: Rate | None = None
@@ -54,7 +57,7 @@ class Server(Section):
     pcie_rate: Rate | None = None
     """Of a GPU's or a NIC's slot. Default: no limit."""
     nvlink_rate: Rate | None = None
-    """All of one GPU's links, one way. A server of several GPUs needs it."""
+    """All of one GPU's links, one way. Without it, the GPUs reach each other at `pcie_rate`."""
     nvswitch: Flag | None = None
     """If false, every two GPUs have a link, with an equal share of that rate. Default: true."""
     link_delay: Delay | None = None
@@ -63,6 +66,12 @@ class Server(Section):
     gpu: Choice[Literal["v100", "a100", "h100", "b200"]] | None = None
     """The generation, which sets a model's rate of compute, and NCCL's costs below. An H200 or H800 is an `"h100"`.
     Default: the named server's; otherwise none, and NCCL's costs go by the rate of NVLink, or of the NIC."""
+    peak_teraflops: Annotated[float, number(1e-3, 1e6)] | None = None
+    """Of one GPU, on dense matrices of 16-bit values. Default: the `gpu`'s."""
+    memory: Size | None = None
+    """Of one GPU. Default: the `gpu`'s."""
+    memory_rate: Rate | None = None
+    """Of that memory. Default: the `gpu`'s."""
     launch_time: Cost | None = None
     """Of a collective. Default: the `gpu`'s."""
     step_time: Cost | None = None
@@ -82,11 +91,17 @@ class Server(Section):
         if "gpus" not in keys:
             raise BadKey("gpus", 'is missing; add it, or start from a known server, as in name = "dgx-h100"')
         gpus = keys["gpus"]
-        if gpus > 1 and "nvlink_rate" not in keys:
-            raise BadKey("nvlink_rate", "is missing; give the rate at which a GPU can send to the others of its server")
+        if gpus > 1 and "nvlink_rate" not in keys and "pcie_rate" not in keys:
+            fix = "give the rate at which a GPU can send to the others of its server, or pcie_rate if it has no NVLink"
+            raise BadKey("nvlink_rate", f"is missing; {fix}")
         for key in ("nics", "storage_nics"):
-            if gpus % keys[key] and keys[key] % gpus:
-                raise BadKey(key, f"{gpus} GPUs cannot share {keys[key]} evenly; give a factor or a multiple of {gpus}")
+            if keys[key] > gpus and keys[key] % gpus:
+                raise BadKey(key, f"{gpus} GPUs cannot split {keys[key]} evenly; give at most {gpus}, or a multiple")
+        if (senders := min(gpus, keys["nics"])) % keys.get("rails", 1):
+            raise BadKey("rails", f"{senders} GPUs or NICs do not fill {keys['rails']} evenly; give a factor")
+        for key in ("peak_teraflops", "memory", "memory_rate"):
+            if key in keys and "gpu" not in keys:
+                raise BadKey("gpu", f'is missing, and {key} needs it; give the nearest generation, as in gpu = "h100"')
         return self
 
     @property

@@ -109,9 +109,8 @@ def _unused(scenario: Scenario) -> list[str]:
         "network.queue_pair_use": network.queue_pairs == 1 and "network.queue_pairs is 1",
         "network.reroute_delay": not scenario.faults and "there are no faults",
         "network.window_follows_rate": has_no_window and "there is no network.window",
-        **dict.fromkeys(
-            (f"hybrid.{key}" for key in Hybrid.model_fields), not may_be_hybrid and f"the engine is {engine!r}"
-        ),
+        **{f"hybrid.{key}": not may_be_hybrid and f"the engine is {engine!r}" for key in Hybrid.model_fields},
+        "hybrid.sample_hops": engine == "packet" and "the engine is 'packet'",  # the flow engine takes samples too
         "output.fct_format": output.fct_file is None and "there is no output.fct_file",
     }
     keys = {key: why for key, why in reasons.items() if why and _is_changed(scenario, key)}

@@ -1,5 +1,6 @@
 """The keys of [topology], a class for each kind."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -20,6 +21,7 @@ from fabric.scenario.values import (
     Delay,
     Entries,
     File,
+    Flag,
     Rate,
     Takes,
     Text,
@@ -120,12 +122,27 @@ class _Clos(_ServerLinks):
     """Adds storage."""
     sites: Sites | None = None
     """Repeats the fabric at several sites."""
+    planes: Annotated[int, whole(1, 16)] = 1
+    """Separate copies of the switches. Each NIC has a port on every one, with an even share of its rate."""
 
     @model_validator(mode="after")
     def _check_storage(self) -> Self:
         if self.sites and self.sites.count > 1 and self.storage and self.storage.network == "separate":
             raise BadKey("storage.network", 'a separate network does not reach other sites; make it "shared"')
         return self
+
+    def _refuse_beside(self, key: str) -> None:
+        """What needs one network that joins everything."""
+        if self.sites and self.sites.count > 1:
+            raise BadKey(key, "does not reach other sites; remove it, or remove sites")
+        if self.storage and self.storage.network == "shared":
+            raise BadKey("storage.network", f'storage cannot share a fabric with {key}; make it "separate"')
+
+    def _check_planes(self, server: Server | None) -> None:
+        if self.planes > 1:
+            self._refuse_beside("planes")
+            if server and server.in_force["nics"] != server.in_force["gpus"]:
+                raise BadKey("planes", "needs one NIC for each GPU; remove it, or remove server.nics")
 
 
 class SpineLeaf(_Clos):
@@ -145,6 +162,7 @@ class SpineLeaf(_Clos):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_planes(self.server)
         if self.leaves is None and self.servers is None:
             raise BadKey("leaves", "is missing; add it")
         if self.server is None:
@@ -153,7 +171,8 @@ class SpineLeaf(_Clos):
             return self
         gpus, nics = self.server.in_force["gpus"], self.server.in_force["nics"]
         if self.hosts_per_leaf * nics % gpus:
-            raise BadKey("hosts_per_leaf", f"{gpus // nics} GPUs share a NIC, so give a multiple of {gpus // nics}")
+            sharing = f"{gpus // nics} GPUs share a NIC" if gpus % nics == 0 else f"{gpus} GPUs share {nics} NICs"
+            raise BadKey("hosts_per_leaf", f"{sharing}, so give a multiple of {gpus // math.gcd(gpus, nics)}")
         if self.hosts % gpus:
             raise BadKey("hosts_per_leaf", f"{self.hosts} hosts do not make whole servers of {gpus} GPUs; change it")
         if self.leaves not in (None, needed := -(-self.hosts // self.hosts_per_leaf)):
@@ -177,6 +196,15 @@ class Rail(_Clos):
     """What they are. Default: `"dgx-h100"`."""
     switch_ports: _SwitchPorts = 64
     """Of every switch."""
+    rail_only: Flag = False
+    """Each rail is a network of its own. A job's message to another rail takes NVLink to that rail first."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_planes(self.server)
+        if self.rail_only:
+            self._refuse_beside("rail_only")
+        return self
 
 
 class Cluster(Section):

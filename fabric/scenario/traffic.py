@@ -7,6 +7,7 @@ from pydantic import PrivateAttr, model_validator
 
 from fabric.scenario.collectives import CollectiveKeys
 from fabric.scenario.errors import BadKey
+from fabric.scenario.hpl import Hpl
 from fabric.scenario.models import Model
 from fabric.scenario.policy import PolicyName
 from fabric.scenario.scheduled import NO_STORAGE_WORK, LongTime, Placement, ScheduledKeys, StorageWork
@@ -32,6 +33,7 @@ from fabric.scenario.values import (
 Collective = Literal[
     "allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "barrier"
 ]
+_SOURCES = ("trace", "model", "hpl")
 _Route = Annotated[list[Host], Entries(0, 10_000)]
 
 
@@ -97,7 +99,7 @@ class Flow(CarriedKeys):
 
 
 class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
-    """Ranks that repeat compute and a collective, replay a trace, or train a model."""
+    """Ranks that repeat compute and a collective, replay a trace, train a model, or run HPL."""
 
     name: Text | None = None
     """Labels it in the results. Default: `job0` and so on."""
@@ -129,6 +131,8 @@ class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
     """Which of the trace's groups is data-parallel, if scaling needs to be told."""
     model: Model | None = None
     """In place of a trace: a model to train."""
+    hpl: Hpl | None = None
+    """In place of a trace: the Linpack benchmark, as in `hpl = {}`."""
     jitter: Share | None = None
     """The standard deviation of a rank's compute time, as a share of it. One log-normal factor, with a mean of 1, is
     drawn for each rank and iteration. Default: 0."""
@@ -161,19 +165,25 @@ class Job(CollectiveKeys, CarriedKeys, ScheduledKeys):
             raise BadKey("placement", "chooses hosts, but hosts are given; keep just one of the two")
         if self.hosts is not None and self.ranks not in (None, len(self.hosts)):
             raise BadKey("hosts", f"names {len(self.hosts)} hosts for {self.ranks} ranks; give one for each rank")
-        if self.trace is not None and self.model is not None:
-            raise BadKey("model", "makes the job's work, and so does trace; keep just one of the two")
+        sources = [key for key in _SOURCES if getattr(self, key) is not None]
+        if len(sources) > 1:
+            raise BadKey(sources[1], f"makes the job's work, and so does {sources[0]}; keep just one of the two")
         if self.data_parallel is not None and self.trace is None:
             raise BadKey("data_parallel", "names a group of a trace; remove it (a model's replicas follow from ranks)")
         if self.straggler_slowdown is not None and self.stragglers is None:
             raise BadKey("stragglers", "is missing, and straggler_slowdown needs it; give their number, or their ranks")
-        if source := "trace" if self.trace is not None else "model" if self.model is not None else None:
+        if source := self.source:
             for key in ("compute", "collective", "size"):
                 if getattr(self, key) is not None:
                     raise BadKey(key, f"comes from the {source}; remove it, or remove {source}")
         elif self.size is None and self.collective != "barrier":
             raise BadKey("size", 'is missing; add it, as in size = "64MB", or give a trace or a model')
         return self
+
+    @property
+    def source(self) -> str | None:
+        """The key that makes its work, unless that is compute and a collective."""
+        return next((key for key in _SOURCES if getattr(self, key) is not None), None)
 
 
 def job_key(job: Job, index: int) -> str:

@@ -16,6 +16,7 @@ from fabric.plan.prepare import Prepared
 from fabric.results.recorder import Recorder
 from fabric.results.result import Result, result_of
 from fabric.study import signals
+from fabric.study.steps import explain_steps
 
 MAX_THREADS = 256
 
@@ -67,6 +68,11 @@ def execute(prepared: Prepared, options: EngineOptions, observer: Observer, setu
             recorder.add(*done)
             observer.on_progress(engine.share_done, engine.now_ps / PS_PER_S)
         record = recorder.finish(engine.outcome(), prepared.assumptions)
+        del engine, recorder  # to make room for the baselines
+        if plan.recording.explains_steps and plan.program.jobs and not signals.is_interrupted():
+            steps = explain_steps(plan, record.every_iteration, observer.announce, signals.is_interrupted)
+            for job, step in zip(record.summary["jobs"], steps, strict=True):
+                job["step"] = step
     record.summary["cost"] = {
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
         "engine_cpu_s": time.process_time() - engine_cpu_s,

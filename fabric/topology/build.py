@@ -43,7 +43,7 @@ def _build(spec: Topology) -> Fabric:
     match spec:
         case Star():
             return star(spec)
-        case SpineLeaf(server=None, storage=None, sites=None):
+        case SpineLeaf(server=None, storage=None, sites=None, planes=1):
             return spine_leaf(spec)
         case SpineLeaf() | Rail():
             return _with_gpus(clos(spec), spec)

@@ -105,6 +105,8 @@ class Fabric:
     storage_hosts: int = 0  # the last hosts; they run no ranks
     reducers: int = 0  # the last of those, which sum for their switches
     interfaces: int = 0  # how many packets a host can send, and take in, at once; 0 for one on each port
+    planes: int = 1  # separate copies of the network, each with a port of every NIC
+    is_rail_only: bool = False  # only NVLink leads from one rail to another
     gpus: int = 0  # the first hosts, which are in servers
     processor: str | None = None  # the hosts' GPU or CPU, where the topology names it
     notes: Sequence[str] = ()  # what building it assumed, for the summary
@@ -124,6 +126,22 @@ class Fabric:
     @cached_property
     def names(self) -> Sequence[str]:
         return self.given_names or [f"{tier}{i}" for tier, count in self.tiers.items() for i in range(count)]
+
+    @cached_property
+    def joins_switches(self) -> np.ndarray:
+        """By port. Hosts, NVSwitches and shared NICs are no switches."""
+        is_switch = np.arange(self.nodes) >= self.hosts
+        is_switch[self.ports.node[self.ports.is_in_server]] = False
+        return is_switch[self.ports.node] & is_switch[self.ports.peer_node]
+
+    @cached_property
+    def gpus_per_server(self) -> int:
+        """In the first host's NVLink domain."""
+        ports = self.ports
+        is_nvlink = ports.medium == Medium.NVLINK
+        peers = ports.peer_node[is_nvlink & (ports.node == 0)]
+        near = np.unique([0, *peers, *ports.peer_node[is_nvlink & np.isin(ports.node, peers)]])
+        return int((near < self.hosts).sum())
 
     def is_reducer(self, nodes: np.ndarray) -> np.ndarray:
         return (self.hosts - self.reducers <= nodes) & (nodes < self.hosts)

@@ -33,20 +33,54 @@ def any_graph(
     for port in np.flatnonzero(ports.node == ports.peer_node)[:1]:
         raise InputError(f"a link joins {names[ports.node[port]]} to itself; remove it")
     routes = table_routes(hosts, ports)
-    _check_connected(names, hosts - storage_hosts, ports, routes)
+    is_rail_only = _is_rail_only(hosts - storage_hosts, ports, routes)
+    if not is_rail_only:
+        _check_connected(names, hosts - storage_hosts, ports, routes)
     routes = replace(routes, turns=turns_by_height(hosts, ports, routes))
     routes = replace(routes, lanes=count_lanes(hosts, ports, routes))
     inner_links = 2 * (ports.medium == Medium.PCIE).any()
     longest_path = int(routes.distances[routes.distances != UNREACHABLE].max(initial=0) + 2 + inner_links)
     all_tiers = {HOST_TIER: hosts} | (tiers or {"switch": len(names) - hosts})
-    return Fabric(all_tiers, ports, routes, longest_path, given_names=names, storage_hosts=storage_hosts)
+    return Fabric(
+        all_tiers,
+        ports,
+        routes,
+        longest_path,
+        given_names=names,
+        storage_hosts=storage_hosts,
+        is_rail_only=is_rail_only,
+    )
+
+
+def _is_rail_only(hosts: int, ports: Ports, routes: Routes) -> bool:
+    """Whether several like servers reach each other only rail by rail. A rail joins the GPUs in one place of each."""
+    on_nvlink = (ports.medium == Medium.NVLINK) & (ports.node < hosts)
+    first = np.arange(len(ports.first) - 1)  # by node: the first host that NVLink joins it to
+    np.minimum.at(first, ports.peer_node[on_nvlink], ports.node[on_nvlink])
+    np.minimum.at(first, ports.node[on_nvlink], first[ports.peer_node[on_nvlink]])
+    gpus = int((first[:hosts] == 0).sum())
+    if not 1 < gpus < hosts or hosts % gpus or (first[:hosts] != np.arange(hosts) // gpus * gpus).any():
+        return False
+    groups, distances = routes.host_groups[: 2 * hosts : 2].reshape(-1, gpus), distance_table(routes)
+    is_cut = False
+    for group in np.unique(groups):
+        cut_off = _cut_off_from(group, distances)[groups]
+        if cut_off[:, (groups == group).any(axis=0)].any():
+            return False
+        is_cut |= bool(cut_off.any())
+    return is_cut
+
+
+def _cut_off_from(group: int, distances: np.ndarray) -> np.ndarray:
+    """By group."""
+    return distances[:, distances[group] == 0].min(axis=1, initial=UNREACHABLE) == UNREACHABLE
 
 
 def _check_connected(names: Sequence[str], hosts: int, ports: Ports, routes: Routes) -> None:
     groups = routes.host_groups[: 2 * hosts : 2]
     distances = distance_table(routes)
     for group in np.unique(groups):
-        cut_off = (distances[:, distances[group] == 0].min(axis=1, initial=UNREACHABLE) == UNREACHABLE)[groups]
+        cut_off = _cut_off_from(group, distances)[groups]
         for host in np.flatnonzero(groups == group).tolist() if cut_off.any() else ():
             for other in np.setdiff1d(np.flatnonzero(cut_off), _within_reach(host, ports, hosts))[:1]:
                 raise InputError(

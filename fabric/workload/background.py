@@ -123,7 +123,7 @@ def link_rates_bps(fabric: Fabric) -> np.ndarray:
         return rates_bps
 
     is_pcie = ports.medium == Medium.PCIE
-    own_bps = fastest(ports.rate_bps * (ports.medium == Medium.NETWORK))
+    own_bps = fastest(ports.rate_bps * (ports.medium == Medium.NETWORK)) * fabric.planes
     sharers = np.maximum(np.bincount(ports.node, is_pcie, fabric.nodes), 1)
     shared_bps = fastest(is_pcie * (own_bps / sharers)[ports.peer_node])
     return np.select([own_bps > 0, shared_bps > 0], [own_bps, shared_bps], fastest(ports.rate_bps))[: fabric.hosts]

@@ -19,7 +19,7 @@ from fabric.workload.collectives.planning import JobPlanner
 from fabric.workload.collectives.tables import Tables
 from fabric.workload.flows import flow_ranks
 from fabric.workload.graphs import Graphs, repeated_collective
-from fabric.workload.jitter import is_unrolled, with_jitter
+from fabric.workload.jitter import draw_slowdowns
 from fabric.workload.matching import match_trace
 from fabric.workload.placement import check_ranks, count_ranks, on_spare_hosts, place_jobs
 from fabric.workload.program import Program, ProgramJob, Rank
@@ -36,11 +36,14 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     parts: list[tuple[np.ndarray, Graphs]] = []
     entries: list[ProgramJob] = []
     assumptions: list[str] = []
+    warnings: list[str] = []
+    slowdowns = [np.zeros(0)]
     machine, tables, folder, first_rank = Machine(scenario, fabric), Tables(), Path(scenario._source).parent, 0
     for index, (job, name, trace, hosts) in enumerate(
         zip(scenario.jobs, scenario.job_names, traces, placements, strict=True)
     ):
-        graphs, helper_hosts = _graphs_of(index, job, trace, hosts, fabric, scenario.seed)
+        graphs, helper_hosts = _graphs_of(index, job, trace, hosts, fabric)
+        uneven = _slow_down(graphs, index, job, len(hosts), scenario.seed)
         with located(f"{job_key(job, index)}.algorithm"):
             planner = JobPlanner(job, hosts, machine, tables, folder)
             graphs = planner.plan(graphs)
@@ -52,7 +55,7 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
             job.iterations,
             planner.algorithm,
             planner.library_name,
-            is_unrolled=is_unrolled(job),
+            is_uneven=bool(uneven.size),
             is_plain_allreduce=job.collective in (None, "allreduce", "barrier")
             and not (trace or job.shape or job.jitter or job.stragglers or len(helper_hosts)),
             checkpoint_period=job._storage.write_period,
@@ -62,8 +65,20 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
         )
         parts.append((_job_ranks(index, job, hosts, helper_hosts, planner.reducer_hosts), graphs))
         first_rank += len(parts[-1][0])
+        if uneven.size:
+            parts[-1][0]["slowdowns_at"][: len(hosts)] = sum(map(len, slowdowns)) + job.iterations * np.arange(
+                len(hosts)
+            )
+            slowdowns.append(uneven.ravel())
         if trace:
-            entry = replace(entry, op_names=graphs.op_names, steps=trace.steps, recorded_step_s=trace.recorded_step_s)
+            entry = replace(
+                entry,
+                op_names=graphs.op_names,
+                steps=trace.steps,
+                recorded_step_s=trace.recorded_step_s,
+                useful_work=trace.useful_work,
+            )
+            warnings += [f"Job {name}: {sentence}" for sentence in trace.warnings]
             assumptions += [f"Job {name}: {sentence}" for sentence in trace.assumptions]
         methods = [f"{collectives} runs with {method}." for collectives, method in planner.methods()]
         assumptions += [f"Job {name}: {sentence}" for sentence in (*methods, *entry.notes)]
@@ -76,14 +91,17 @@ def build_program(scenario: Scenario, fabric: Fabric) -> Program:
     if machine.reducers:
         notes.append("A switch that reduces has an engine for it, on a link as fast as all its others together.")
     parts.append(flow_ranks(scenario.flows, fabric))
-    return _joined(
-        parts,
-        tables.schedules(machine.homes()),
-        machine.reducers,
-        entries,
-        [flow.tag for flow in scenario.flows],
-        assumptions,
-        notes,
+    schedules = tables.schedules(machine.homes())
+    return Program(
+        **_joined(parts, schedules),
+        slowdowns=np.concatenate(slowdowns),
+        schedules=schedules,
+        reducers=machine.reducers,
+        jobs=entries,
+        flow_tags=[flow.tag for flow in scenario.flows],
+        assumptions=assumptions + notes,
+        notes=notes,
+        warnings=warnings,
     )
 
 
@@ -108,25 +126,28 @@ def _with_traces(scenario: Scenario, fabric: Fabric) -> tuple[Scenario, list[Tra
 
 
 def _graphs_of(
-    index: int, job: Job, trace: Trace | None, hosts: np.ndarray, fabric: Fabric, seed: int
+    index: int, job: Job, trace: Trace | None, hosts: np.ndarray, fabric: Fabric
 ) -> tuple[Graphs, np.ndarray]:
     """And the hosts of its helpers."""
     with located(f"{job_key(job, index)}.trace"), collector_paused():
         graphs = match_trace(trace) if trace else repeated_collective(job, len(hosts))
-    graphs, helper_hosts = with_storage(graphs, job._storage, hosts, fabric)
-    if job.jitter or job.stragglers:
-        graphs = with_jitter(graphs, index, job, len(hosts), seed)
-    longest_ps = np.bincount(graphs.ops["rank"], graphs.ops["duration_ps"]).max()
-    if time_ps(job.arrival) + _count_repeats(job) * longest_ps > MAX_TIME_PS:
+    return with_storage(graphs, job._storage, hosts, fabric)
+
+
+def _slow_down(graphs: Graphs, index: int, job: Job, ranks: int, seed: int) -> np.ndarray:
+    """Stretches the durations if every iteration is alike. If not, it returns the slowdowns by rank and iteration."""
+    ops, is_slowed = graphs.ops, job.jitter or job.stragglers
+    slowdowns = draw_slowdowns(index, job, ranks, seed) if is_slowed else np.ones((ranks, 1))
+    longest_ps = (np.bincount(ops["rank"], ops["duration_ps"])[:ranks] * slowdowns.mean(axis=1)).max()
+    if time_ps(job.arrival) + job.iterations * longest_ps > MAX_TIME_PS:
         raise InputError(
             f"{job_key(job, index)}.iterations: the job would compute past the limit of 30 days; give fewer"
         )
-    return graphs, helper_hosts
-
-
-def _count_repeats(job: Job) -> int:
-    """Of its graphs."""
-    return 1 if is_unrolled(job) else job.iterations
+    if slowdowns.shape[1] > 1:
+        return slowdowns
+    if is_slowed:  # its helpers do not compute
+        ops["duration_ps"] = np.rint(ops["duration_ps"] * slowdowns[:, 0].take(ops["rank"], mode="clip"))
+    return slowdowns[:, :0]
 
 
 def _job_ranks(
@@ -135,22 +156,14 @@ def _job_ranks(
     hosts, own = np.append(hosts, helper_hosts), len(hosts)
     ranks = new_table(Rank, len(hosts) + len(reducer_hosts))
     ranks["host"], ranks["job"], ranks["number"] = np.append(hosts, reducer_hosts), index, job_number(job, index)
-    ranks["start_ps"], ranks["iterations"] = time_ps(job.arrival), _count_repeats(job)
+    ranks["start_ps"], ranks["iterations"] = time_ps(job.arrival), job.iterations
     ranks["is_helper"][own : len(hosts)], ranks["is_reducer"][len(hosts) :] = True, True
     order = np.argsort(hosts, kind="stable")
     ranks["place_on_host"][order] = np.arange(len(hosts)) - np.searchsorted(hosts[order], hosts[order])
     return ranks
 
 
-def _joined(
-    parts: list[tuple[np.ndarray, Graphs]],
-    schedules: Schedules,
-    reducers: dict[int, float],
-    entries: list[ProgramJob],
-    tags: list[str | None],
-    assumptions: list[str],
-    notes: list[str],
-) -> Program:
+def _joined(parts: list[tuple[np.ndarray, Graphs]], schedules: Schedules) -> dict[str, np.ndarray]:
     """Lay the parts end to end, shifting the indices in each by what comes before it."""
     edges, members = [], []
     first_rank = first_op = first_member = first_split = 0
@@ -169,19 +182,13 @@ def _joined(
     before, after = np.concatenate(edges).T
     ops["dependencies"], successors = np.bincount(after, minlength=len(ops)), np.bincount(before, minlength=len(ops))
     ops["successors"], ops["successors_at"] = successors, np.cumsum(successors) - successors
-    return Program(
-        ranks,
-        ops,
-        successors=after[np.argsort(before, kind="stable")].astype(np.int32),
-        members=np.concatenate(members).astype(np.int32),
-        split_bytes=np.concatenate([graphs.split_bytes for _, graphs in parts]),
-        schedules=schedules,
-        reducers=reducers,
-        jobs=entries,
-        flow_tags=tags,
-        assumptions=assumptions + notes,
-        notes=notes,
-    )
+    return {
+        "ranks": ranks,
+        "ops": ops,
+        "successors": after[np.argsort(before, kind="stable")].astype(np.int32),
+        "members": np.concatenate(members).astype(np.int32),
+        "split_bytes": np.concatenate([graphs.split_bytes for _, graphs in parts]),
+    }
 
 
 def _all_ops(parts: list[np.ndarray]) -> np.ndarray:

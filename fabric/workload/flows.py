@@ -21,6 +21,8 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
         raise InputError(
             f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host"
         )
+    if fabric.is_rail_only:
+        _check_rails(ranks, fabric)
     ranks["start_ps"] = [flow.start_ps for flow in flows]
     ranks["stop_ps"] = [time_ps(flow.stop) if flow.stop else 0 for flow in flows]
     ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
@@ -30,6 +32,19 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ops["size_bytes"] = [parsed[size] for size in sizes]
     ops["kind"], ops["rank"], ops["members"] = Kind.SEND, np.arange(len(flows)), 1
     return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
+
+
+def _check_rails(ranks: np.ndarray, fabric: Fabric) -> None:
+    ends = np.stack([ranks["host"], ranks["flow_dst"]])
+    servers, places = np.divmod(ends, fabric.gpus_per_server)
+    for index in np.flatnonzero(
+        np.ptp(servers, axis=0) * np.ptp(places, axis=0) * (ends < fabric.compute_hosts).all(axis=0)
+    )[:1]:
+        src, dst = (fabric.names[host] for host in ends[:, index])
+        raise InputError(
+            f"flows.{index}.dst: no path leads from {src} to {dst}, as the fabric joins only rails; "
+            "give hosts in the same place of their servers"
+        )
 
 
 def _host(index: int, key: str, host: int | str, fabric: Fabric, hosts: int) -> int:

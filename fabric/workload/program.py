@@ -6,11 +6,10 @@ import numpy as np
 
 from fabric.jit.records import Record, flag, i32, i64, link, u8
 from fabric.workload.schedule import Schedules
-from fabric.workload.trace import Kind
+from fabric.workload.trace import Kind, UsefulWork
 
 UNBOUNDED_BYTES = 2**60  # the size of a flow that only its stop ends
 STORAGE_QUEUE_PAIR = 2**17 - 1  # past any process group's
-NO_ITERATION = 2**31 - 1  # as a period
 
 
 class Op(Record):
@@ -47,6 +46,7 @@ class Rank(Record):
     ops: i32
     flow_dst: link
     peers: i32  # about how many connections it will open
+    slowdowns_at: link  # in `Program.slowdowns`, which has one for each of its iterations, if those differ
     place_on_host: i32  # among its job's ranks
     is_helper: flag  # it reads or writes for one of the job's own ranks, and follows them
     is_reducer: flag  # it does the job's sums in a switch, and follows those
@@ -61,12 +61,13 @@ class ProgramJob:
     iterations: int
     algorithm: str  # as the job names it, or by default
     library: str | None  # that `"auto"` stands for
-    is_unrolled: bool  # its iterations are all in one graph, as they differ
+    is_uneven: bool  # its ranks compute for another time in each iteration
     is_plain_allreduce: bool  # or barrier, and the same on every rank
     checkpoint_period: int = 0  # in iterations
     op_names: list[list[str]] | None = None  # by rank, from a trace
     steps: int = 1  # training steps in an iteration
     recorded_step_s: float | None = None
+    useful_work: UsefulWork | None = None
     picks: tuple[dict[str, str], ...] = ()  # the `nccl` keys that would pin each choice that its tuner made
     methods: tuple[str, ...] = ()  # those choices, in words
     notes: tuple[str, ...] = ()  # what else it assumes of its collectives
@@ -79,12 +80,14 @@ class Program:
     successors: np.ndarray
     members: np.ndarray
     split_bytes: np.ndarray
+    slowdowns: np.ndarray
     schedules: Schedules
     reducers: dict[int, float]  # switches that get a host to do sums, numbered on from the last, and its link's rate
     jobs: list[ProgramJob]
     flow_tags: list[str | None]
     assumptions: list[str]  # those of each job, under its name, and then `notes`
     notes: list[str]
+    warnings: list[str]
 
     @property
     def start_ps(self) -> int:

@@ -87,6 +87,7 @@ class Home(Record):
 
     first_host: i32
     rails: i32  # its hosts, if they are numbered in a row; otherwise 0
+    is_rail_only: flag
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The trace that a job replays: a recording, fitted to the job's ranks, or one made from a model."""
+"""The trace that a job replays: a recording, fitted to the job's ranks, or one made from a model or HPL."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,9 @@ from fabric.inputs.errors import InputError, located
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.traffic import Job, job_key
 from fabric.topology.fabric import Fabric
+from fabric.workload.hpl import hpl_trace
 from fabric.workload.models import model_trace
+from fabric.workload.models.processors import Processor, processor_of
 from fabric.workload.scaling import filled_in, find_replicas, resized
 from fabric.workload.trace import Kind, Trace, UnsizedTraceError
 from fabric.workload.traces import read_trace
@@ -25,12 +27,22 @@ def trace_of(index: int, scenario: Scenario, fabric: Fabric) -> Trace | None:
     place, ranks = job_key(job, index), job.ranks or len(job.hosts or ())
     if job.trace is not None:
         return _fitted(job.trace, job, ranks or None, fabric.compute_hosts, place)
+    with located(f"{place}.hosts"):
+        processor = job_processor(job, scenario, fabric) if job.model or job.hpl else None
     if job.model is not None:
-        with located(f"{place}.hosts"):
-            is_beside_gpus = fabric.gpus and job.hosts and min(map(fabric.host_number, job.hosts)) >= fabric.gpus
         with located(f"{place}.model"):
-            return model_trace(job.model, ranks, None if is_beside_gpus else fabric.processor)
+            return model_trace(job.model, ranks, processor, fabric.gpus_per_server * job.ranks_per_host)
+    if job.hpl is not None:
+        with located(f"{place}.hpl"):
+            return hpl_trace(job.hpl, ranks, processor)
     return None
+
+
+def job_processor(job: Job, scenario: Scenario, fabric: Fabric) -> Processor | None:
+    if fabric.gpus and job.hosts and min(map(fabric.host_number, job.hosts)) >= fabric.gpus:
+        return None
+    server = getattr(scenario.topology, "server", None)
+    return processor_of(fabric.processor, server.in_force if server else {})
 
 
 def _fitted(path: Path, job: Job, ranks: int | None, hosts: int, place: str) -> Trace | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabric.inputs.errors import InputError
 
@@ -53,6 +53,13 @@ class Operation:
     split_bytes: tuple[int, ...] = ()  # an all-to-all's bytes for each member; even if empty
 
 
+class UsefulWork(NamedTuple):
+    """Of one iteration, where the job is known well enough."""
+
+    tokens: int | None
+    at_peak_s: float | None  # its arithmetic, with nothing repeated, at the peak rate of all its ranks
+
+
 @dataclass(frozen=True)
 class Trace:
     """The operations of each recorded rank, in the order it issued them.
@@ -70,4 +77,6 @@ class Trace:
     recorded_step_s: float | None = None  # the mean step of the recording
     assumptions: tuple[str, ...] = ()  # sentences: whatever the reader guessed or skipped
     data_parallel: tuple[str, ...] = ()  # the keys of the groups that the file says are data-parallel
+    useful_work: UsefulWork | None = None
+    warnings: tuple[str, ...] = ()
     details: dict[int, dict[str, Any]] = field(default_factory=dict)  # by rank: further facts for `inspect` to show

@@ -1,9 +1,12 @@
 import tomllib
 
 import pytest
+import tomli_w
 
+import fabric
 from fabric.study.execute import Observer
 from fabric.tools.bench import table as bench_table
+from tests.commands import fabricsim
 
 STAR = '[topology]\nkind = "star"\nhosts = 4\n'
 SERVER = '[topology]\nkind = "rail"\nservers = 1\n'
@@ -111,3 +114,21 @@ def test_calibrate_needs_servers_like_the_measured_ones(cli, folder):
 
 def test_a_bench_opens_with_its_settings(cli):
     assert "Algorithm auto (NCCL); routing adaptive" in cli("bench", "dgx-half-pod", "-e", "8", "-b", "8").out
+
+
+@pytest.mark.parametrize(("key", "value", "given"), [("efficiency", 0.4, {}), ("teraflops", 33, {"teraflops": 100})])
+def test_calibrate_finds_the_rate_that_made_a_step(key, value, given, tmp_path):
+    model = {"layers": 2, "hidden": 1024, "sequence": 1024, "micro_batch": 16, "tensor_parallel": 1} | given
+    scenario = {"topology": {"kind": "rail", "servers": 1}, "jobs": [{"model": model, "ranks": 2}]}
+    step_s = fabric.run(scenario, settings={f"jobs.0.model.{key}": value}).summary["makespan_s"]
+    (path := tmp_path / "step.toml").write_text(tomli_w.dumps(scenario))
+    found = fabricsim("calibrate", path, "--step", f"{step_s}s", "--json").json
+    assert (found["key"], found["after"]) == (f"jobs.0.model.{key}", pytest.approx(value, rel=0.005))
+    assert found["after_s"] == pytest.approx(step_s, rel=0.002)
+    assert f"Put {key} = " in fabricsim("calibrate", path, "--step", f"{step_s}s").out
+    assert "as short as" in fabricsim("calibrate", path, "--step", "1us").err
+
+
+def test_calibrate_says_what_a_step_needs():
+    assert "needs a job with a model" in fabricsim("calibrate", "incast", "--step", "1s").err
+    assert "give either MEASURED" in fabricsim("calibrate", "incast").err

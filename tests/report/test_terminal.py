@@ -43,7 +43,9 @@ def test_a_percentile_is_marked_until_it_has_enough_samples(count, marks):
 
 def test_a_job_leads_with_its_times_and_its_recorded_step():
     summary = fabric.run(STAR | {"jobs": [{"ranks": 1, "size": 0, "compute": "2ms", "iterations": 3}]}).summary
-    assert "job0 1 2 ms 6 ms 0 s Collective" in words(run_page(summary))
+    assert "job0 1 2 ms 6 ms 0 s Mean iteration compute waiting scale-up fabric congestion job0 2 ms 0 s" in words(
+        run_page(summary)
+    )
     summary["jobs"][0] |= {"recorded_step_s": 1.5e-3, "replayed_step_s": 2e-3}
     assert "job0 1 2 ms 6 ms 0 s 1.5 ms 2 ms" in words(run_page(summary))
 
@@ -57,7 +59,7 @@ def test_unfinished_work_is_called_so():
 def test_long_lists_keep_their_worst_rows():
     jobs = [{"name": f"j{number}x", "ranks": 2, "size": 1000 * (number + 1)} for number in range(20)]
     shown = words(run_page(fabric.run(STAR | {"jobs": jobs}).summary))
-    assert [shown.count(f"j{number}x") for number in range(20)] == [0] * 8 + [2] * 9 + [3] * 3  # and 3 findings
+    assert [shown.count(f"j{number}x") for number in range(20)] == [0] * 8 + [3] * 9 + [4] * 3  # and 3 findings
     assert "the first 12 of 20" in shown
 
 

@@ -161,7 +161,7 @@ def test_an_incast_over_a_long_link_loses_nothing():
         (rail(2, server="dgx-h10"), r"topology\.server\.name: .*did you mean 'dgx-h100'"),
         (rail(2, server={"nics": 2}), r"topology\.server\.gpus: is missing"),
         (rail(2, server={"gpus": 2}), r"topology\.server\.nvlink_rate: is missing"),
-        (rail(2, server={"name": "dgx-h100", "nics": 3}), r"topology\.server\.nics: 8 GPUs cannot share 3"),
+        (rail(2, server={"name": "dgx-h100", "nics": 12}), r"topology\.server\.nics: 8 GPUs cannot split 12"),
         (rail(2, oversubscription="2:0"), r"topology\.oversubscription: '2:0' will not do; .* a ratio"),
         (rail(8193), r"three tiers of 64-port switches cannot join 2,056 leaves"),
         (rail(10**7), r"over the limit"),

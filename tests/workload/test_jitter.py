@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fabric
+from fabric.plan.prepare import prepare
 from tests.support import SPINE_LEAF, assert_same_results, flow, run, run_tuned, star, write
 
 JOB = {"ranks": 4, "compute": "1ms", "size": 1001, "iterations": 5}
@@ -30,7 +31,8 @@ def test_a_straggler_that_is_no_slower_changes_nothing(job):
     for name in ("messages", "collectives", "iterations"):
         one, other = (getattr(result, name).sort("*") for result in (even, varied))
         assert one.equals(other), name
-    assert even.summary["jobs"] == varied.summary["jobs"]
+    for one, other in zip(even.summary["jobs"], varied.summary["jobs"], strict=True):
+        assert one | {"step": pytest.approx(one["step"], abs=1e-7)} == other
 
 
 def test_jitter_is_drawn_anew_for_each_rank_and_iteration():
@@ -62,6 +64,12 @@ def test_a_trace_jitters_by_the_seed_alone(tmp_path):
     first = fabric.run(scenario)
     assert_same_results(first, run_tuned(scenario, threads=2, slice_events=50))
     assert len({*first.iterations["time_s"], *fabric.run(scenario, seed=2).iterations["time_s"]}) == 8
+
+
+def test_jitter_lays_out_one_iteration():
+    jobs = [{"model": MODEL, "ranks": 8, "iterations": 1000} | keys for keys in ({}, {"jitter": 0.1})]
+    even, uneven = (prepare(fabric.load({"topology": star(8), "jobs": [job]})).plan.program for job in jobs)
+    assert len(even.ops) == len(uneven.ops)
 
 
 def test_the_limit_on_time_counts_each_iteration_once():

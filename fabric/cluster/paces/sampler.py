@@ -24,7 +24,7 @@ _FEWEST_HOPS = 10_000
 _DOUBT = 0.25  # a sample's error, as a share of what it added to the one before, or to the time with no queues
 _LEAST_DOUBT = 0.2  # as a share of its interval, which is cautious: two rough samples may agree by chance
 _MOST_STORAGE_SHARE = 1 / 4  # of a job's error
-_MOST_LENIENCY = 10
+_MOST_LENIENCY, _FIRST_CHANGES = 10, 3
 # A sample's length: so many iterations of its slowest job, as operations allow, and each job's within these bounds.
 _ITERATIONS, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 1000, 2, 200_000
 _SHORT_LIFE = 200  # iterations, of which the first cold ones matter
@@ -72,12 +72,18 @@ class Member(NamedTuple):
     life: int  # all its iterations
     samples: int  # that it has had beside others
 
-    def leniency(self, span_s: float, is_steady: bool) -> float:
+    @property
+    def changes_per_s(self) -> float:
+        """Of its neighbours, so far. The first few say too little."""
+        return max(self.samples - _FIRST_CHANGES, 0) / (max(self.life - self.iterations, 1) * self.alone_s)
+
+    def leniency(self, span_s: float, changes_per_s: float | None) -> float:
         """So many times the precision will do. Errors in many conditions largely cancel; a short span matters less."""
         if self.is_past:
             return math.inf
-        covered = min(self.iterations, span_s / self.alone_s)
-        return math.sqrt(1 + self.samples) if is_steady else min(self.life / covered, _MOST_LENIENCY)
+        if changes_per_s is None:
+            return min(self.life / min(self.iterations, span_s / self.alone_s), _MOST_LENIENCY)
+        return min(math.sqrt(1 + changes_per_s * self.life * self.alone_s), _MOST_LENIENCY)
 
     @property
     def alone_s(self) -> float:
@@ -168,7 +174,8 @@ class Sampler:
             if is_long_enough(first) or attempt == _LENGTHENINGS:
                 break
             span_s *= _LENGTHENING
-        leniencies = [member.leniency(span_s, is_steady) for member in members]
+        changes_per_s = max(member.changes_per_s for member in members) if is_steady else None
+        leniencies = [member.leniency(span_s, changes_per_s) for member in members]
         alone_s = [member.alone.shortest_s if is_steady else member.alone_s for member in members]
         record, measured = self._lengthen(plan, first, [each.work for each in members], alone_s, leniencies, counted)
         measured[0].sample.entry["kind"] = "jobs" if is_steady else "whole"

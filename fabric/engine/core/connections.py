@@ -10,6 +10,8 @@ from fabric.inputs.units import PS_PER_S
 from fabric.jit.kernel import inline, kernel, rare
 from fabric.jit.records import NEVER, NONE
 
+GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
+
 
 @kernel
 def find_connection(sim: Core, message: Message, queue_pair: int, now: int) -> int:
@@ -32,14 +34,15 @@ def find_connection(sim: Core, message: Message, queue_pair: int, now: int) -> i
 @inline
 def _choose_key(sim: Core, message: Message, queue_pair: int) -> int:
     op, src, dst = sim.ops[message.op], message.src, message.dst
-    rank, nics = sim.ranks[op.rank], sim.protocols[op.protocol].nics
+    rank, ports = sim.ranks[op.rank], max(sim.protocols[op.protocol].nics, sim.settings.planes)
     key = mix(mix(mix(mix(mix(sim.settings.seed, 0), rank.number), src), dst), queue_pair)
     if rank.host != src or rank.place_on_host:  # other ranks send from there too
         key = mix(mix(key, rank.host), rank.place_on_host)
-    # A channel keeps to one of a host's NICs: draw again until the path picks that one at both ends.
-    while nics > 1:
+    # A queue pair keeps to one plane, or a channel to one NIC: draw again until the path picks that at both ends.
+    wanted = (queue_pair >> GROUP_BITS if sim.settings.planes > 1 else message.channel) % ports
+    while ports > 1:
         path = path_for(key, 0, 0)
-        if ecmp(src, path, nics) == message.channel % nics == ecmp(dst, path, nics):
+        if ecmp(src, path, ports) == wanted == ecmp(dst, path, ports):
             break
         key = mix(key, 0)
     return key

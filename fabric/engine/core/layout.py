@@ -63,6 +63,7 @@ def _settings(plan: Plan) -> np.ndarray:
     own = {
         "seed": plan.seed,
         "hosts": fabric.hosts,
+        "planes": fabric.planes,
         "compute_hosts": fabric.compute_hosts,
         "interfaces": fabric.interfaces if fabric.interfaces < np.diff(fabric.ports.first).max() else 0,
         "lanes": len(plan.lanes),
@@ -116,6 +117,7 @@ def _ports(plan: Plan) -> np.ndarray:
         ports[name] = turns[name]
     set_rates(ports, plan, given.rate_bps)
     ports["healthy_ps_per_byte"] = ports["ps_per_byte"]
+    ports["ps_per_byte"] = 8 * PS_PER_S / plan.capacities_bps
     node_keys = mix_all(mix_all(np.full(len(given), plan.seed), np.ones(1, np.int64)), given.node)
     ports["key"] = mix_all(node_keys, np.arange(len(given)) - given.first[given.node])
     return ports
@@ -148,6 +150,7 @@ def _program(plan: Plan) -> Arrays:
         "successors": program.successors,
         "members": program.members,
         "split_bytes": program.split_bytes,
+        "slowdowns": program.slowdowns,
         "rank_states": new_table(RankState, len(program.ranks)),
         "op_states": new_table(OpState, len(program.ops)),
         "alarms": alarms,

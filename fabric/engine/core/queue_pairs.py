@@ -1,13 +1,12 @@
 """A message on its connection or, with several queue pairs, as parts on theirs."""
 
-from fabric.engine.core.connections import find_connection
+from fabric.engine.core.connections import GROUP_BITS, find_connection
 from fabric.engine.core.executor.state import MESSAGES, PART, UNUSED, Message
 from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import Core
 from fabric.jit.kernel import inline
 from fabric.jit.records import NONE
 
-_GROUP_BITS = 24  # of a connection's `queue_pair`; the rest number the queue pairs of one group and peer
 _CHANNEL_SHIFT = 17  # a channel counts as another group
 
 
@@ -78,7 +77,7 @@ def cut_to(sim: Core, message: Message, most_bytes: int) -> None:
 
 @inline
 def queue_pair_of(sim: Core, message: Message, nth: int) -> int:
-    return (sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)) + (nth << _GROUP_BITS)
+    return (sim.ops[message.op].queue_pair ^ (message.channel << _CHANNEL_SHIFT)) + (nth << GROUP_BITS)
 
 
 @inline

@@ -32,7 +32,8 @@ class Settings(Record):
     spreads_waypoints: flag
     sidestep_bytes: i64  # the backlog that is worth a sidestep; NEVER where there are none
     flowlet_gap_ps: i64  # NEVER for one path, and far below zero for a new one each packet
-    queue_pairs: i64
+    planes: i64
+    queue_pairs: i64  # on all of those together
     most_parts: i64  # of a message
 
     mtu_bytes: i64

@@ -34,7 +34,7 @@ def lay_out(plan: Plan, bundles: Bundles | None) -> Arrays:
     if settings["interfaces"]:
         np.maximum.at(fastest_bps, ports.node[: ports.first[fabric.hosts]], ports.rate_bps[: ports.first[fabric.hosts]])
     rates_bps = np.append(
-        ports.rate_bps * (bundles.sizes if bundles else 1), np.repeat(settings["interfaces"] * fastest_bps, 2)
+        plan.capacities_bps * (bundles.sizes if bundles else 1), np.repeat(settings["interfaces"] * fastest_bps, 2)
     )
     links = len(rates_bps)
     sizes = {

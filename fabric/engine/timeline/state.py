@@ -69,7 +69,8 @@ class Vertex(Record):
     ideal_ps: i64
     compute_ps: i64  # on the longest path to it from the start of the iteration
     error_ps: f64  # half the 95% interval of `ready_ps`
-    op: i32  # for a boundary, the rank
+    op: link
+    rank: i32
     last_edge: i32
     edges: i32
     dependencies: i32
@@ -247,6 +248,7 @@ class Sample(Record):
     end_ps: i64
     skew_ps: i64  # between its first member and its last
     time_ps: f64  # that the whole would have taken
+    least_ps: f64  # of a part: the time of the whole on its busiest link, where that is known
     share: f64
     contended_ps: f64  # as for an instance
     seen_ps: f64  # likewise, of `Pattern.seen_contention`

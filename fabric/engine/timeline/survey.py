@@ -70,12 +70,16 @@ def foresee_timeouts(tables: Tables, loss_rates: np.ndarray) -> None:
 
 
 def _pool_paces(plan: Plan, tables: Tables, examples: np.ndarray) -> None:
-    """Groups that are alike, and sheltered in their NVLink domains, have one pace between them."""
+    """Groups that are alike, and sheltered in their NVLink domains, have one pace between them. So do all that
+    are alike where the fabric cannot be contended.
+    """
     patterns, loads = tables["patterns"], tables["loads"]
     is_exposed = np.bincount(loads["pattern"], _are_exposed(plan)[loads["port"]], len(patterns)) > 0
     patterns["is_sheltered"] = (patterns["messages"] == patterns["nvlink_messages"]) & ~is_exposed
     patterns["has_policy"] = ~patterns["is_sheltered"] & (plan.engine != "flow")
-    own = np.where(patterns["is_sheltered"], -1, np.arange(len(patterns)))
+    own = np.where(
+        patterns["is_sheltered"] | (plan.is_uncontended and not plan.fabric.hosts_forward), -1, np.arange(len(patterns))
+    )
     traffic = (patterns[name].astype(np.int64) for name in ("members", "messages", "hops", "bottleneck_ps"))
     shape = (examples[name] for name in ("kind", "size_bytes", "protocol", "root", "splits_at"))
     firsts, patterns["pace"] = distinct_rows(own, plan.program.ranks["job"][examples["rank"]], *traffic, *shape)

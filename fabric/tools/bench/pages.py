@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console, Group
 from rich.text import Text
 
+from fabric.inputs.units import time_text
 from fabric.report.cells import describe_in_force
 from fabric.report.page import Table
 from fabric.report.terminal import WIDTH, bullets, grid, stack, text, toml_to_paste
@@ -74,6 +75,23 @@ def calibration_page(found: dict[str, Any]) -> Group:
         bullets("Warnings", found["warnings"]),
         bullets("Assumptions", found["assumptions"]),
         _to_paste(found),
+    )
+
+
+def step_page(found: dict[str, Any]) -> Group:
+    rows = [
+        [
+            when,
+            f"{found[when]:.4g}",
+            time_text(found[f"{when}_s"]),
+            f"{found[f'{when}_s'] / found['measured_s'] - 1:+.1%}",
+        ]
+        for when in ("before", "after")
+    ]
+    return stack(
+        text(f"Job {found['job']}: simulated against a measured step of {time_text(found['measured_s'])}", "bold"),
+        grid(Table(["", _name(found), "step", "miss"], rows)),
+        text(f"Put {_name(found)} = {found['after']:g} in the model, or use --set {found['key']}={found['after']:g}"),
     )
 
 

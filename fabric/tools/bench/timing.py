@@ -97,8 +97,9 @@ def bench(
         per_host = keys.get("ranks_per_host", 1)
         keys["ranks"] = ranks or build_fabric(apply_preset(scenario).topology).compute_hosts * per_host
     keys |= {"collective": collective, "algorithm": algorithm}
+    output = Output(explain_step=False)
     quiet = scenario.model_copy(
-        update={"flows": [], "background": [], "scheduler": None, "duration": None, "warmup": "0s", "output": Output()}
+        update={"flows": [], "background": [], "scheduler": None, "duration": None, "warmup": "0s", "output": output}
     )
 
     def prepared_for(size_bytes: int, iterations: int = 1, pins: Pins = ()) -> Prepared:

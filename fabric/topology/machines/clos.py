@@ -1,6 +1,7 @@
 """Spine-leaf and rail fabrics of servers, with their storage, at one site or several."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,42 +23,51 @@ def clos(spec: SpineLeaf | Rail) -> Fabric:
     wiring = Wiring(time_ps(spec.link_delay))
     tops = []
     for site in range(spec.sites.count if spec.sites else 1):
-        storage = None if site else spec.storage
-        tops.append(_rails(wiring, spec, storage) if isinstance(spec, Rail) else _spine_leaf(wiring, spec, storage))
+        gpus = spec.server.in_force["gpus"] if spec.server else 1
+        count = spec.servers if isinstance(spec, Rail) else spec.hosts // gpus
+        servers = Servers(wiring, spec.server, count, spec.link_rate, spec.planes)
+        for plane in range(spec.planes):
+            storage = None if site or plane else spec.storage
+            if isinstance(spec, Rail):
+                top = _rails(wiring, spec, servers, storage)
+            else:
+                top = _spine_leaf(wiring, spec, servers, storage)
+        tops.append((top, servers.link_bps))
     if spec.sites and len(tops) > 1:
         _join_sites(wiring, spec.sites, tops)
-    return wiring.fabric()
+    return replace(wiring.fabric(), planes=spec.planes)
 
 
-def _spine_leaf(wiring: Wiring, spec: SpineLeaf, storage: Storage | None) -> Top:
-    gpus = spec.server.in_force["gpus"] if spec.server else 1
-    servers = Servers(wiring, spec.server, spec.hosts // gpus, spec.link_rate)
-    down = spec.hosts_per_leaf * servers.nics // gpus
+def _spine_leaf(wiring: Wiring, spec: SpineLeaf, servers: Servers, storage: Storage | None) -> np.ndarray:
+    """Returns the top switches, as the next does."""
+    down = spec.hosts_per_leaf * servers.nics // servers.gpus
     leaves, leaf_of = leaf_of_each(wiring, "leaf", servers.count * servers.nics, down)
     servers.plug_into(leaf_of, servers.link_bps)
     if storage:
-        leaves = np.append(leaves, add_storage(wiring, storage, servers, down))
+        leaves = np.append(leaves, add_storage(wiring, storage, servers, down, spec.planes))
     count, uplink_bps = uplinks(down, servers.link_bps, spec.oversubscription, spec.spines)
     spines = wiring.add("spine", count)
     wiring.link(leaves[:, None], spines, uplink_bps)
-    return spines, servers.link_bps
+    return spines
 
 
-def _rails(wiring: Wiring, spec: Rail, storage: Storage | None) -> Top:
-    servers = Servers(wiring, spec.server, spec.servers, spec.link_rate)
-    rails = min(servers.nics, servers.gpus)
-    nics_per_rail = servers.nics // rails  # a GPU's NICs share its rail
+def _rails(wiring: Wiring, spec: Rail, servers: Servers, storage: Storage | None) -> np.ndarray:
+    rails, nics_per_rail = servers.rails, servers.nics // servers.rails
     per_unit = min(spec.switch_ports // 2 // nics_per_rail, servers.count)
     if not per_unit:
-        raise InputError(f"half a leaf cannot take a GPU's {nics_per_rail} NICs; raise switch_ports")
+        raise InputError(f"half a leaf cannot take a server's {nics_per_rail} NICs on one rail; raise switch_ports")
     units = wiring.add("leaf", -(-servers.count // per_unit) * rails).reshape(-1, rails)
-    servers.plug_into(units[np.arange(servers.count) // per_unit].repeat(nics_per_rail, axis=1), servers.link_bps)
+    rail_of = np.arange(servers.nics) // max(servers.nics // servers.gpus, 1) % rails  # a GPU's NICs share its rail
+    servers.plug_into(units[np.arange(servers.count) // per_unit][:, rail_of], servers.link_bps)
     leaves, down = units.ravel(), per_unit * nics_per_rail
     if storage:
-        leaves = np.append(leaves, add_storage(wiring, storage, servers, down))
+        leaves = np.append(leaves, add_storage(wiring, storage, servers, down, spec.planes))
     count, uplink_bps = uplinks(down, servers.link_bps, spec.oversubscription)
-    upper = UpperTiers(spec.switch_ports, count, uplink_bps, leaves_together=rails)
-    return upper.add_above(wiring, leaves), servers.link_bps
+    if not spec.rail_only:
+        return UpperTiers(spec.switch_ports, count, uplink_bps, leaves_together=rails).add_above(wiring, leaves)
+    for rail in units.T if len(units) > 1 else ():
+        UpperTiers(spec.switch_ports, count, uplink_bps).add_above(wiring, rail)
+    return leaves
 
 
 def _join_sites(wiring: Wiring, spec: Sites, tops: list[Top]) -> None:
@@ -71,9 +81,9 @@ def _join_sites(wiring: Wiring, spec: Sites, tops: list[Top]) -> None:
     wiring.link(borders[one], borders[other], long_bps, parallel=spec.links, delay_ps=time_ps(spec.link_delay))
 
 
-def add_storage(wiring: Wiring, spec: Storage, servers: Servers, links_per_leaf: int) -> np.ndarray:
+def add_storage(wiring: Wiring, spec: Storage, servers: Servers, links_per_leaf: int, planes: int) -> np.ndarray:
     """Returns the leaves that are still to be joined to the fabric: none if the network is separate."""
-    link_bps = rate_bps(spec.link_rate) if spec.link_rate else servers.link_bps
+    link_bps = rate_bps(spec.link_rate) if spec.link_rate else servers.link_bps * planes
     if spec.network == "shared":
         leaves, leaf_of = leaf_of_each(wiring, "leaf", spec.targets, links_per_leaf)
         _add_targets(wiring, spec, leaf_of, link_bps, Medium.NETWORK)

@@ -32,4 +32,5 @@ def with_reducers(fabric: Fabric, rates_bps: Mapping[int, float]) -> Fabric:
     names[fabric.hosts : fabric.hosts] = [f"{names[switch]}-reducer" for switch in rates_bps]
     tiers = {tier: nodes for tier, nodes in fabric.tiers.items() if tier != HOST_TIER}
     larger = any_graph(fabric.hosts + count, names, ports, tiers, fabric.storage_hosts + count)
-    return replace(larger, reducers=count, gpus=fabric.gpus, processor=fabric.processor, notes=fabric.notes)
+    kept_traits = {name: getattr(fabric, name) for name in ("planes", "gpus", "processor", "notes")}
+    return replace(larger, reducers=count, **kept_traits)

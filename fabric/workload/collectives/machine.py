@@ -47,6 +47,7 @@ class Machine:
         count, last = np.bincount(first), np.zeros(hosts, int)
         np.maximum.at(last, first, np.arange(hosts))
         homes["rails"][:hosts] = np.where(last[first] - first + 1 == count[first], count[first], 0)
+        homes["is_rail_only"] = self.fabric.is_rail_only
         return homes
 
     def is_on_same_rails(self, hosts: np.ndarray) -> bool:
@@ -93,8 +94,9 @@ class Machine:
         beyond = self.fabric.ports.peer_node[self.nic]
         return np.where((self.nic != NONE) & (beyond >= self.fabric.hosts), beyond, NONE)
 
-    def count_ports(self, host: int, medium: Medium) -> int:
-        return int((self.fabric.ports.medium[self.fabric.ports.of(host)] == medium).sum())
+    def count_nics(self, host: int) -> int:
+        ports = self.fabric.ports
+        return max(int((ports.medium[ports.of(host)] == Medium.NETWORK).sum()) // self.fabric.planes, 1)
 
     def nvlink_bps(self, host: int) -> float:
         own = self.fabric.ports.of(host)
@@ -104,9 +106,15 @@ class Machine:
     def hardware(self) -> dict[str, Any]:
         """The server's keys that NCCL's speed depends on."""
         ports, server = self.fabric.ports, getattr(self._scenario.topology, "server", None)
-        nic_bps = ports.rate_bps[self.nic[0]] if len(ports) else 0.0
-        gpu = self.fabric.processor if self.fabric.processor in GPUS else likely_gpu(self.nvlink_bps(0), nic_bps)
-        return GPUS[gpu] | (server.in_force if server else {}) | {"gpu": gpu}
+        nic_bps = ports.rate_bps[self.nic[0]] * self.fabric.planes if len(ports) else 0.0
+        keys = server.in_force if server else {}
+        has_nvlink = not server or "nvlink_rate" in keys
+        gpu = (
+            self.fabric.processor
+            if self.fabric.processor in GPUS
+            else likely_gpu(self.nvlink_bps(0) * has_nvlink, nic_bps)
+        )
+        return GPUS[gpu] | keys | {"gpu": gpu, "has_nvlink": has_nvlink}
 
     def has_library(self, hosts: np.ndarray) -> bool:
         """Whether the machine says what runs their collectives: they are Tofu's nodes, or GPUs in servers."""

@@ -1,109 +1,138 @@
 """A model's trace: each stage's operations, copied to the stage's ranks."""
 
-from dataclasses import fields
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from fabric.inputs.errors import InputError
-from fabric.inputs.limits import (
-    MAX_RUN_OPERATIONS,
-    OPERATION_BYTES,
-    WRITTEN_OPERATION_BYTES,
-    check_items,
-    check_operations,
-)
+import numpy as np
+
+from fabric.inputs.limits import MAX_RUN_OPERATIONS, OPERATION_BYTES, WRITTEN_OPERATION_BYTES, check_items
+from fabric.inputs.units import format_size
 from fabric.scenario.models import Model
-from fabric.scenario.section import size_bytes
-from fabric.scenario.servers import PEAK_TERAFLOPS
 from fabric.workload.copies import Change, Original
-from fabric.workload.models.layers import Layer, layers_of
-from fabric.workload.models.layout import Layout, lay_out
-from fabric.workload.models.stage import Stage, Training, count_operations
-from fabric.workload.scaling.grid import origin_of
-from fabric.workload.trace import Operation, Trace
-
-_FEWER = "use fewer ranks, layers or micro_batches"
-
-# Of Llama 3 70B on H100, in NVIDIA's published runs, whose communication is hidden behind the compute.
-_EFFICIENCY = 0.55
-_TERAFLOPS = 150
+from fabric.workload.models.compute import Compute, Rates, peak_flops, rates_of
+from fabric.workload.models.experts import rank_loads
+from fabric.workload.models.layers import Architecture, Layer, architecture_of, forward_flops
+from fabric.workload.models.layout import Group, Layout, lay_out, split_layers
+from fabric.workload.models.memory import memory_needed
+from fabric.workload.models.processors import Processor
+from fabric.workload.models.stage import Stage
+from fabric.workload.models.training import Training, training_of
+from fabric.workload.trace import Operation, Trace, UsefulWork
 
 
-def model_trace(model: Model, ranks: int, processor: str | None = None) -> Trace:
-    teraflops, basis = sustained_teraflops(model, processor)
-    keys = model.in_force | {"teraflops": teraflops}
-    layers = layers_of(keys)
-    layout = lay_out(keys, set(model.model_dump(exclude_none=True)), layers, ranks)
-    training, stage_ranks, axes = _training(keys, layout), layout.tensor * layout.data, layout.axes
-    written = count_operations(layers[0], layout, training) * len(layers)
-    each_bytes = OPERATION_BYTES + WRITTEN_OPERATION_BYTES / stage_ranks
-    check_items(written * stage_ranks, MAX_RUN_OPERATIONS, each_bytes, "operations", _FEWER)
-    operations: dict[int, list[Operation]] = {}
-    groups: dict[str, tuple[int, ...]] = {}
-    for stage in range(layout.pipeline):
-        numbers = range(stage * len(layers) // layout.pipeline, (stage + 1) * len(layers) // layout.pipeline)
-        original = Original(Stage(stage, {number: layers[number] for number in numbers}, layout, training).operations)
-        check_operations(len(original.operations) * ranks, _FEWER)
-        for rank in range(stage * stage_ranks, (stage + 1) * stage_ranks):
-            regroup: dict[str, tuple[str, Change]] = {}
-            for kind in original.collectives:
-                first = origin_of(rank, [axes[kind]])
-                if (name := f"{kind} {first}") not in groups:
-                    groups[name] = tuple(range(first, first + axes[kind].span, axes[kind].stride))
-                regroup[kind] = name, partial(_in_group, name)
-            operations[rank] = original.copy(regroup, partial(_to_peer, rank, stage_ranks))
-    notes = _notes(layers, layout, training, basis)
-    return Trace(Path(model.name or "model"), "model", ranks, operations, groups, assumptions=notes)
-
-
-def _training(keys: dict[str, Any], layout: Layout) -> Training:
-    """Unless told, a pipeline has enough micro-batches to keep its bubble under a quarter."""
-    defaults = {
-        "micro_batches": 4 * layout.pipeline if layout.pipeline > 1 else 1,
-        "gradient_bytes": keys.get("value_bytes", Training.value_bytes),
-        "bucket_bytes": size_bytes(keys.get("bucket", Training.bucket_bytes)),
-        "activation_values": keys.get("sequence", 0) * keys.get("hidden", 0),
-    }
-    return Training(**defaults | {field.name: keys[field.name] for field in fields(Training) if field.name in keys})
-
-
-def _in_group(group: str, collective: Operation) -> Operation:
-    """Like the next, it makes millions, and takes half the time of `dataclasses.replace`."""
-    return Operation(collective.kind, collective.name, collective.after, 0, collective.input_bytes, group)
-
-
-def _to_peer(rank: int, stage_ranks: int, transfer: Operation) -> Operation:
-    peer = rank + (transfer.peer or 0) * stage_ranks
-    return Operation(transfer.kind, transfer.name, transfer.after, 0, transfer.input_bytes, "", peer)
-
-
-def _notes(layers: list[Layer], layout: Layout, training: Training, basis: str) -> tuple[str, ...]:
-    parameters = sum(layer.parameters + layer.expert_parameters for layer in layers)
-    count = f"{parameters / 1e9:,.1f} billion" if parameters >= 1e9 else f"{parameters / 1e6:,.3g} million"
-    experts = f", with the experts spread over {layout.expert} replicas" * bool(layers[0].expert_parameters)
-    batch = training.micro_batch * training.micro_batches * layout.data
-    return (
-        f"A model of {count} parameters runs as tensor {layout.tensor} x data {layout.data:,} x pipeline "
-        f"{layout.pipeline}{experts}{f', under ZeRO stage {training.zero}' * bool(training.zero)}. "
-        f"The global batch is {batch:,}: {training.micro_batches:,} x {training.micro_batch:,} on each replica.",
-        f"A rank computes at {training.teraflops:.4g} TFLOP/s{basis}. "
-        "The optimiser takes no time, and memory is not checked.",
+def model_trace(keys: Model, ranks: int, processor: Processor | None = None, server_ranks: int = 1) -> Trace:
+    in_force, given = keys.in_force, set(keys.model_dump(exclude_none=True))
+    model = architecture_of(in_force)
+    layout = lay_out(in_force, given, model, ranks, server_ranks)
+    training = training_of(in_force, layout, processor)
+    rates = rates_of(keys, training, processor)
+    routed = next((block for block in model.layers[-1].blocks if block.experts), None)
+    loads = rank_loads(routed, training) if routed and training.expert_imbalance else np.ones(1)
+    _check_size(model, training, rates, len(loads))
+    chunks = _numbered(split_layers(model, layout.pipeline * layout.virtual))
+    groups, operations = _Groups(layout), {}
+    for stage, place in np.ndindex(layout.pipeline, len(loads)):
+        written = Stage(stage, chunks, training, Compute(rates, training, float(loads[place])), place)
+        original = Original(written.operations(model.tied_parameters))
+        for line in layout.grid[:, place :: len(loads)].reshape(layout.pipeline, -1).T.tolist():
+            regroup = {kind: groups.of(line[stage], Group(kind)) for kind in original.collectives}
+            operations[line[stage]] = original.copy(regroup, partial(_to_peer, line))
+    return Trace(
+        Path(keys.name or "model"),
+        "model",
+        ranks,
+        dict(sorted(operations.items())),
+        groups.members,
+        assumptions=(_describe(model, training), rates.note),
+        useful_work=_useful_work(model, training, processor),
+        warnings=tuple(_check_memory(chunks, training, processor)),
     )
 
 
-def sustained_teraflops(model: Model, processor: str | None) -> tuple[float, str]:
-    """With a clause that says where it comes from.
+class _Groups:
+    """Each is named by its kind and its first rank."""
 
-    A processor is never guessed from the links, or a study of link rates would change the compute too.
-    """
-    keys = model.in_force
-    if model.teraflops is not None:
-        return model.teraflops, ""
-    if processor is None:
-        if model.efficiency is not None:
-            raise InputError("efficiency: the topology names no GPU; give topology.server.gpu, or use teraflops")
-        return keys.get("teraflops", _TERAFLOPS), ", as the topology names no GPU"
-    efficiency = keys.get("efficiency", _EFFICIENCY)
-    peak_teraflops = PEAK_TERAFLOPS[processor] / (2 if keys.get("value_bytes", 2) > 2 else 1)  # 32 bits halve it
-    return efficiency * peak_teraflops, f", {100 * efficiency:.3g}% of the {processor.upper()}'s peak"
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._by_rank = layout, dict[Group, dict[int, tuple[str, Change]]]()
+        self.members: dict[str, tuple[int, ...]] = {}
+
+    def of(self, rank: int, kind: Group) -> tuple[str, Change]:
+        if kind not in self._by_rank:
+            named = {f"{kind} {members[0]}": tuple(members) for members in self._layout.members(kind).tolist()}
+            self.members |= named
+            self._by_rank[kind] = {member: (name, partial(_in_group, name)) for name in named for member in named[name]}
+        return self._by_rank[kind][rank]
+
+
+def _in_group(group: str, each: Operation) -> Operation:
+    """Like the next, it makes millions, and takes half the time of `dataclasses.replace`."""
+    return Operation(each.kind, each.name, each.after, 0, each.input_bytes, group, None, 0, each.split_bytes)
+
+
+def _to_peer(line: list[int], each: Operation) -> Operation:
+    """`line` has the rank's counterpart on each stage."""
+    return Operation(each.kind, each.name, each.after, 0, each.input_bytes, "", line[each.peer or 0], each.tag)
+
+
+def _numbered(chunks: list[list[Layer]]) -> list[list[Layer]]:
+    numbers = iter(range(sum(map(len, chunks))))
+    return [
+        [layer._replace(name=f"layer {next(numbers)}") if layer.name == "layer" else layer for layer in chunk]
+        for chunk in chunks
+    ]
+
+
+def _check_size(model: Architecture, training: Training, rates: Rates, variants: int) -> None:
+    """From what one more micro-batch adds to one layer."""
+    layout = training.layout
+    lone = replace(training, layout=replace(layout, pipeline=1, virtual=1), zero=training.exchanged_zero)
+    fewer, more = (
+        len(Stage(0, [model.layers[-1:]], replace(lone, micro_batches=count), Compute(rates, lone)).operations())
+        for count in (1, 2)
+    )
+    written = max(more - fewer, 1) * len(model.layers) * training.micro_batches
+    stage_ranks = layout.tensor * layout.context * layout.data
+    each_bytes = OPERATION_BYTES + WRITTEN_OPERATION_BYTES * variants / stage_ranks
+    check_items(
+        written * stage_ranks, MAX_RUN_OPERATIONS, each_bytes, "operations", "use fewer ranks, layers or micro_batches"
+    )
+
+
+def _useful_work(model: Architecture, training: Training, processor: Processor | None) -> UsefulWork | None:
+    if not training.sequence:
+        return None
+    samples = training.micro_batch * training.micro_batches * training.layout.data
+    flops = 3 * samples * sum(forward_flops(layer, training.sequence) for layer in model.all_layers)
+    at_peak_s = flops / (peak_flops(processor, training) * training.layout.grid.size) if processor else None
+    return UsefulWork(samples * training.sequence, at_peak_s)
+
+
+def _describe(model: Architecture, training: Training) -> str:
+    layout, parameters = training.layout, model.parameters
+    count = f"{parameters / 1e9:,.1f} billion" if parameters >= 1e9 else f"{parameters / 1e6:,.3g} million"
+    clauses = {
+        f" x context {layout.context}": layout.context > 1,
+        f" x data {layout.data:,} x pipeline {layout.pipeline}": True,
+        f", with {layout.virtual} virtual stages": layout.virtual > 1,
+        f", with the experts spread over {layout.expert} replicas": model.layers[-1].expert_parameters,
+        f", under ZeRO stage {training.zero}": training.zero,
+    }
+    batch = training.micro_batch * training.micro_batches * layout.data
+    return (
+        f"A model of {count} parameters runs as tensor {layout.tensor}{''.join(filter(clauses.get, clauses))}. "
+        f"The global batch is {batch:,}: {training.micro_batches:,} x {training.micro_batch:,} on each replica."
+    )
+
+
+def _check_memory(chunks: list[list[Layer]], training: Training, processor: Processor | None) -> Iterator[str]:
+    if processor and sum(needed := memory_needed(chunks, training)) > processor.memory_bytes:
+        state, activations, memory = (format_size(float(f"{each:.3g}")) for each in (*needed, processor.memory_bytes))
+        fix = (
+            "recompute, or use a smaller micro_batch" if needed.activation_bytes > needed.state_bytes else "raise zero"
+        )
+        yield (
+            f"The model does not fit in the {processor.name}'s {memory}. A rank needs {state} for its weights, "
+            f"gradients and optimiser, and {activations} for activations; split the model over more ranks, or {fix}."
+        )

@@ -194,6 +194,16 @@ def test_a_part_too_short_to_fill_a_link_is_no_quicker_than_that_link():
     assert summary["makespan_s"] > 100 * 0.2 + 0.95 * busy_s  # the ranks that are early hide a little of it
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_parts_of_writes_that_share_a_link_keep_to_its_rate(seed):
+    job = {"size": "1kB", "compute": "1ms", "iterations": 2, "checkpoint": {"every": "1ms", "size": "20GB"}}
+    topology = {"kind": "spine-leaf", "leaves": 8, "hosts_per_leaf": 8, "spines": 4, "storage": {"targets": 16}}
+    scenario = {"topology": topology, "policy": "pfc", "jobs": [job], "hybrid": {"sample_hops": 200_000}}
+    summary = fabric.run(scenario, seed=seed).summary
+    assert summary["makespan_s"] > 64 * 20e9 * WIRE_S_PER_BYTE / 8  # eight links lead down to the storage
+    assert 0.9 < summary["network"]["max_link_utilization"] <= 1
+
+
 @pytest.mark.parametrize("engine", ["hybrid", "flow"])
 def test_a_slice_may_end_anywhere(engine, monkeypatch):
     monkeypatch.setattr("fabric.plan.short_cuts.FEWEST_FOR_SHORT_CUTS", 0)

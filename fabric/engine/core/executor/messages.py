@@ -2,7 +2,7 @@
 
 from fabric.engine.core.alarms import set_alarm
 from fabric.engine.core.executor.arrivals import deliver
-from fabric.engine.core.executor.ranks import finish_op, is_due, is_local, start_op
+from fabric.engine.core.executor.ranks import finish_op, is_due, is_local, slowed_ps, start_op
 from fabric.engine.core.executor.state import CLEAR_TO_SEND, DONE, MESSAGES, READY, SUBCHANNELS, UNUSED, Message, Work
 from fabric.engine.core.executor.subchannels import advance_subchannel, enter_pass
 from fabric.engine.core.slots import give, take
@@ -19,7 +19,7 @@ def advance_op(work: Work, index: int, now: int) -> int:
     if state.phase == READY:
         start_op(work, index, now)
         if is_local(op):
-            set_alarm(work, host, index, min(now + op.duration_ps, LAST_PS))
+            set_alarm(work, host, index, min(now + slowed_ps(work, op.rank, state.iteration, op.duration_ps), LAST_PS))
             return NONE
         state.unopened = work.roles[op.role].subchannels * is_due(op, state.iteration)
     if state.unopened:

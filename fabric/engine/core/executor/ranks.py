@@ -26,6 +26,13 @@ def is_due(op: Op, iteration: int) -> bool:
 
 
 @inline
+def slowed_ps(work: Work, rank: int, iteration: int, compute_ps: int) -> int:
+    """By that rank's jitter, in that iteration."""
+    at = work.ranks[rank].slowdowns_at
+    return compute_ps if at == NONE else round(compute_ps * work.slowdowns[at + iteration])
+
+
+@inline
 def is_on_timeline(work: Work, rank: int) -> bool:
     """Then its graph is the timeline's to run."""
     return work.handover.address != 0 and work.ranks[rank].job >= 0
@@ -53,7 +60,7 @@ def start_op(work: Work, index: int, now: int) -> None:
 @kernel
 def finish_op(work: Work, index: int, now: int) -> None:
     op, state = work.ops[index], work.op_states[index]
-    state.phase, state.ideal_ps = FINISHED, state.ideal_ps + op.duration_ps * is_local(op)
+    state.phase, state.ideal_ps = FINISHED, state.ideal_ps + (now - state.started_ps) * is_local(op)
     work.rank_states[op.rank].ideal_ps = max(work.rank_states[op.rank].ideal_ps, state.ideal_ps)
     work.status.finished_ops += 1
     _count_activity(work, op, -1, now)

@@ -173,6 +173,7 @@ class Work(Frame):
     successors: Table[i32]
     members: Table[i32]
     split_bytes: Table[i64]
+    slowdowns: Table[f64]
     roles: Table[Role]
     first_passes: Table[i32]
     passes: Table[Pass]

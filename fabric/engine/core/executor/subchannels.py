@@ -140,6 +140,6 @@ def address(work: Work, op: Op, message: Message, member: int) -> bool:
     here, there = work.homes[message.src], work.homes[message.dst]
     if here.first_host == there.first_host:
         return False
-    if work.protocols[op.protocol].keeps_to_rails and here.rails and here.rails == there.rails:
+    if (work.protocols[op.protocol].keeps_to_rails or here.is_rail_only) and here.rails and here.rails == there.rails:
         message.src = here.first_host + message.dst - there.first_host
     return True

@@ -44,7 +44,7 @@ def _visit(sim: Timeline, at: int, index: int) -> None:
     op, visit = sim.ops[index], sim.visits[at]
     if not is_local(op):
         if visit.vertex == NONE:
-            visit.vertex = _new_vertex(sim, JOIN, NONE)
+            visit.vertex = _new_vertex(sim, JOIN, op.rank)
         vertex, sim.vertex_of_op[index] = sim.vertices[visit.vertex], visit.vertex
         vertex.op, vertex.kind = index, MEMBER if op.members > 1 else ALONE
     if visit.vertex != NONE:
@@ -69,7 +69,7 @@ def _add_source(sim: Timeline, at: int, vertex: int, delay_ps: int) -> None:
             return
     if visit.sources == MOST_SOURCES:
         if visit.vertex == NONE:
-            visit.vertex = _new_vertex(sim, JOIN, NONE)
+            visit.vertex = _new_vertex(sim, JOIN, sim.vertices[vertex].rank)
         _add_edges(sim, at)
     source = sim.sources[at * MOST_SOURCES + visit.sources]
     source.vertex, source.delay_ps, visit.sources = vertex, delay_ps, visit.sources + 1
@@ -92,8 +92,8 @@ def _add_edges(sim: Timeline, at: int) -> None:
 
 
 @kernel
-def _new_vertex(sim: Timeline, kind: int, op: int) -> int:
+def _new_vertex(sim: Timeline, kind: int, rank: int) -> int:
     index = append(sim, VERTICES, 1)
     vertex = sim.vertices[index]
-    vertex.kind, vertex.op, vertex.last_edge = kind, op, NONE
+    vertex.kind, vertex.rank, vertex.last_edge = kind, rank, NONE
     return index

@@ -1,6 +1,6 @@
 """Runs the contracted graphs: a vertex that is done makes others ready, iteration after iteration."""
 
-from fabric.engine.core.executor.ranks import FIRST_COLLECTIVE
+from fabric.engine.core.executor.ranks import FIRST_COLLECTIVE, slowed_ps
 from fabric.engine.core.executor.state import DONE
 from fabric.engine.timeline.kernels.paces import restart_neighbours
 from fabric.engine.timeline.kernels.rows import append, schedule
@@ -12,13 +12,13 @@ from fabric.jit.records import NONE
 @kernel
 def pass_on(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
     """It was done at that time, which may be a little past."""
-    at = int(vertex.last_edge)
+    at, iteration = int(vertex.last_edge), sim.vertices[sim.boundaries[vertex.rank].vertex].iteration
     while at != NONE:
         edge, at = sim.edges[at], int(sim.edges[at].next)
-        target = sim.vertices[edge.target]
-        if time_ps + edge.delay_ps >= target.ready_ps:
-            target.ready_ps, target.error_ps = time_ps + edge.delay_ps, vertex.error_ps
-        target.ideal_ps, target.met = max(target.ideal_ps, vertex.ideal_ps + edge.delay_ps), target.met + 1
+        target, delay_ps = sim.vertices[edge.target], slowed_ps(sim, vertex.rank, iteration, edge.delay_ps)
+        if time_ps + delay_ps >= target.ready_ps:
+            target.ready_ps, target.error_ps = time_ps + delay_ps, vertex.error_ps
+        target.ideal_ps, target.met = max(target.ideal_ps, vertex.ideal_ps + delay_ps), target.met + 1
         if target.met == target.dependencies:
             target.met = 0
             schedule(sim, target.ready_ps, READY, edge.target)
@@ -29,16 +29,16 @@ def leave(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
     """Its op has finished."""
     op = sim.ops[vertex.op]
     if op.kind >= FIRST_COLLECTIVE:
-        _record_span(sim, vertex, op.rank, vertex.op, vertex.ready_ps, time_ps)
+        _record_span(sim, vertex, vertex.op, vertex.ready_ps, time_ps)
     vertex.is_in, vertex.iteration = False, vertex.iteration + 1
     pass_on(sim, vertex, time_ps)
 
 
 @kernel
 def end_iteration(sim: Timeline, boundary: Vertex) -> None:
-    rank = sim.ranks[boundary.op]
-    _record_span(sim, boundary, boundary.op, NONE, sim.boundaries[boundary.op].start_ps, boundary.ready_ps)
-    boundary.iteration, sim.boundaries[boundary.op].start_ps = boundary.iteration + 1, boundary.ready_ps
+    rank = sim.ranks[boundary.rank]
+    _record_span(sim, boundary, NONE, sim.boundaries[boundary.rank].start_ps, boundary.ready_ps)
+    boundary.iteration, sim.boundaries[boundary.rank].start_ps = boundary.iteration + 1, boundary.ready_ps
     if boundary.iteration < rank.iterations:
         pass_on(sim, boundary, boundary.ready_ps)
         return
@@ -56,8 +56,8 @@ def finish_rank(sim: Timeline) -> None:
 
 
 @kernel
-def _record_span(sim: Timeline, vertex: Vertex, rank: int, op: int, start_ps: int, end_ps: int) -> None:
-    span = sim.done_spans[append(sim, DONE_SPANS, 1)]
+def _record_span(sim: Timeline, vertex: Vertex, op: int, start_ps: int, end_ps: int) -> None:
+    span, rank = sim.done_spans[append(sim, DONE_SPANS, 1)], vertex.rank
     span.start_ps, span.end_ps, span.ideal_end_ps = start_ps, end_ps, vertex.ideal_ps
-    span.idle_ps = end_ps - sim.boundaries[rank].start_ps - vertex.compute_ps
+    span.idle_ps = end_ps - sim.boundaries[rank].start_ps - slowed_ps(sim, rank, vertex.iteration, vertex.compute_ps)
     span.rank, span.op, span.iteration, span.phase = rank, op, vertex.iteration, DONE

@@ -144,7 +144,9 @@ def replay_error(pace: Pace, sample: Sample, contention: float) -> float:
 
 @inline
 def rate_per_ps(pace: Pace, sample: Sample, contention: float) -> float:
-    return speed(pace, contention) / speed(pace, sample.contention) / sample.time_ps
+    """A part may get more than its share of a link for as long as it lasts, but the whole cannot keep that up."""
+    rate = speed(pace, contention) / speed(pace, sample.contention) / sample.time_ps
+    return min(rate, (1 - contention) / max(sample.least_ps, 1e-9))
 
 
 @kernel

@@ -64,7 +64,7 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
     sample.exchange = instance.exchange
     sample.is_wanted, sample.is_warm = is_wanted, pattern.was_simulated or not pattern.has_policy
     sample.epoch, sample.finishes_at = NONE if meets_flows else sim.progress.epoch, NONE
-    sample.tallies_at = NONE
+    sample.tallies_at, sample.least_ps = NONE, 0
     if sample.share < 1 or not meets_flows:
         sample.finishes_at = append(sim, FINISHES, pattern.members)
     if not meets_flows:
@@ -187,7 +187,8 @@ def close_sample(sim: Timeline, number: int) -> None:
             pace.probe_ps = instance.probed_ps = 0  # a timeout or a burst held it up
         sample.time_ps = _whole_ps(pace, sample.share, time_ps)
         if sample.share < 1 and is_reusable and not pattern.spreads:  # a small part may be too short to fill a link
-            sample.time_ps = max(sample.time_ps, pattern.bottleneck_ps - sample.skew_ps)
+            sample.least_ps = pattern.bottleneck_ps - sample.skew_ps
+            sample.time_ps = max(sample.time_ps, sample.least_ps)
         contention = sample.contended_ps / elapsed_ps
         # Once there are enough, one that missed its neighbours would only crowd out better ones.
         is_poor = pace.samples >= FEWEST_SAMPLES and contention - sample.contention > NEAR

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fabric.jit.records import NONE
-from fabric.topology.fabric import Medium
 from fabric.workload.collectives.library import Communicator
 from fabric.workload.collectives.machine import alike
 
@@ -45,6 +44,7 @@ class Channels:
     nic_bps: float  # of a GPU's NICs together
     nvlink_bps: float  # 0 if the members use none
     has_nvswitch: bool
+    has_nvlink: bool  # and not PCIe in its place
     has_pxn: bool
     by_nic: tuple[tuple[tuple[int, ...], ...], ...]  # members, by server and by the NIC beside them
 
@@ -72,14 +72,15 @@ def find_channels(communicator: Communicator, pxn: bool) -> Channels:
     gpu, fullest = machine.hardware["gpu"], max(servers, key=len)
     search, host = _SEARCHES[gpu], int(hosts[fullest[0]])
     nvlink_bps = machine.nvlink_bps(host) if len(set(hosts[list(fullest)].tolist())) > 1 else 0.0
-    nic_of, per_gpu = machine.nic[hosts].tolist(), max(machine.count_ports(host, Medium.NETWORK), 1)
+    nic_of, per_gpu = machine.nic[hosts].tolist(), machine.count_nics(host)
     by_nic = tuple(
         tuple(tuple(server[at] for at in sharing) for sharing in alike(nic_of[member] for member in server))
         for server in servers
     )
     total_bps, port_bps = _PLANNED_NVLINK_SHARE * nvlink_bps or math.inf, 0.0
     if len(servers) > 1:
-        heads, port_bps = min(*map(len, by_nic), _MOST_HEADS), float(machine.fabric.ports.rate_bps[nic_of].min())
+        heads = min(*map(len, by_nic), _MOST_HEADS)
+        port_bps = float(machine.fabric.ports.rate_bps[nic_of].min()) * machine.fabric.planes
         nics = heads * per_gpu
         total_bps = min(total_bps, nics * _PLANNED_NIC_SHARE * port_bps)
         found = _split(search, nics * math.ceil(total_bps / nics / search.fastest_bps), total_bps)
@@ -99,6 +100,7 @@ def find_channels(communicator: Communicator, pxn: bool) -> Channels:
         nic_bps=per_gpu * port_bps,
         nvlink_bps=nvlink_bps,
         has_nvswitch=bool((machine.nvswitch[hosts] != NONE).all()),
+        has_nvlink=bool(nvlink_bps) and machine.hardware["has_nvlink"],
         has_pxn=pxn and machine.is_on_same_rails(hosts),
         by_nic=by_nic,
     )

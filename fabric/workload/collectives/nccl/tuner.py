@@ -57,7 +57,7 @@ _TREE_TENTHS = {
 def algorithms_for(channels: Channels, kind: Kind) -> list[str]:
     """NCCL has NVLS for an allgather and a reduce-scatter too, but on eight GPUs it always ranks below a ring."""
     if kind is Kind.ALLREDUCE:
-        has_nvls = _LIMITS[channels.gpu].nvls and channels.nvlink_bps and channels.has_nvswitch and channels.heads > 1
+        has_nvls = _LIMITS[channels.gpu].nvls and channels.has_nvlink and channels.has_nvswitch and channels.heads > 1
         return ["ring", "tree", "nvls"] if has_nvls else ["ring", "tree"]
     has_pat = kind in (Kind.ALLGATHER, Kind.REDUCESCATTER) and channels.ranks == channels.servers
     return ["ring", "pat"] if has_pat else ["ring"]
