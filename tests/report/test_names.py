@@ -141,7 +141,9 @@ def test_every_figure_on_the_users_axes(result):
         "plot_series": text_drawn(fabric.plot_series, result, "goodput", only=list(SHORT)),
         "plot_timeline": text_drawn(fabric.plot_timeline, result),
         "plot_gantt": text_drawn(fabric.plot_gantt, cluster),
-        "plot_step": text_drawn(fabric.plot_step, fabric.run({"name": ALL, "topology": star(10), "jobs": jobs})),
+        "plot_step": text_drawn(
+            fabric.plot_step, fabric.run({"topology": star(20), "jobs": [*jobs, jobs[0] | {"name": ALL}]})
+        ),
         "plot_comparison": text_drawn(fabric.plot_comparison, sweep),
     }
     assert {name: lacking(text) for name, text in drawn.items()} == {name: [] for name in drawn}
