@@ -75,7 +75,7 @@ def _step(job: dict[str, Any]) -> Iterator[str]:
     if (step := job.get("step")) and (total_s := sum(step.values())):
         congestion, fabric = step["congestion_s"] / total_s, (step["congestion_s"] + step["fabric_s"]) / total_s
         if fabric >= 0.0005:
-            yield f"It would be {congestion:.1%} shorter with no congestion, and {fabric:.1%} on a perfect fabric."
+            yield f"Removing congestion would save {congestion:.1%} of its time, and a perfect fabric {fabric:.1%}."
 
 
 def _endless(run: Summary) -> Iterator[str]:

@@ -32,7 +32,7 @@ def plot_step(runs: Runs, /, *, ax: Axes | None = None) -> Figure:
             "no job has a step to draw; it needs a finished iteration, output.explain_step, and no scheduler"
         )
     ax = draw_stacks(bars, _STYLES, "Mean iteration", ax)
-    add_note(ax, "A fabric with no contention would save the congestion, and a perfect one the fabric's part too.")
+    add_note(ax, "A perfect fabric would save the last two parts.")
     return figure_of(ax)
 
 
