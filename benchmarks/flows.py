@@ -45,6 +45,7 @@ class Case(NamedTuple):
     def scenario(self) -> fabric.Scenario:
         return fabric.Scenario(
             engine="flow",
+            output=fabric.Output(explain_step=False),
             topology=fabric.FatTree(k=self.k, link_rate="200Gbps"),
             flows=[fabric.Flow(src=src, dst=dst, size=self.size_bytes) for src, dst in self.pairs],
             jobs=[fabric.Job(hosts=list(hosts), size=self.size_bytes) for hosts in self.rings],
@@ -108,7 +109,7 @@ def compare(names: list[str], program: Path | None, repeats: int) -> None:
 
 
 def measure_large(name: str) -> None:
-    summary = fabric.run(LARGE[name], engine="flow").summary
+    summary = fabric.run(LARGE[name], engine="flow", settings={"output.explain_step": False}).summary
     cost = summary["cost"]
     print(
         f"{name}: {summary['status']} in {summary['makespan_s']:.4g} s, {summary['messages']['count']:,} messages; "
