@@ -42,6 +42,9 @@ _CAUSES = {
         prediction module. The model has none of these.""",
     "megatron-bridge-26.04.01": "Nothing was fitted to a Blackwell GPU, or to a mixture's small matrices.",
 }
+_ERRATIC = """
+The first row of vtrain's 39B series is one of its erratic ones, so the fit carries its 34% to the other 46.
+"""
 _SLOW_GATHERS = """
 With a micro-batch of 2, that cluster seems to have moved FSDP's 390 GB a step at 26 GB/s, on servers with 200 GB/s of
 NICs; or else it was short of memory. The model hides all of that traffic.
