@@ -29,7 +29,7 @@ def rates_gb_per_s(ranks: int) -> list[float]:
     exchanges = fabric.run(scenario).collectives.filter(collective="alltoall").sort("start_s")
     rates, together = [], len(exchanges) // 4
     for phase in (exchanges[:together], exchanges[together : 2 * together]):
-        rates.append(phase["size_bytes"].min() / phase["time_s"].max() / 1e9)  # NVLink's copies are the more
+        rates.append(min(phase["size_bytes"]) / max(phase["time_s"]) / 1e9)  # NVLink's copies are the more
     return rates
 
 

@@ -67,6 +67,7 @@ def section(figures: Path) -> str:
             100 * _median(in_series.values()),
             "%",
             4,
+            _ERRATIC,
         ),
         *_contrasts(runs),
     ]
@@ -93,7 +94,7 @@ def _aims(rows: str, errors: Iterable[float]) -> list[Finding]:
 
 
 def _fitted_to_one(runs: list[Run]) -> Errors:
-    errors = {}
+    errors: Errors = {}
     for first, *rest in _grouped(runs, lambda run: run.series).values():
 
         def time_s(efficiency: float, first: Run = first) -> float:
