@@ -69,10 +69,7 @@ def execute(prepared: Prepared, options: EngineOptions, observer: Observer, setu
             observer.on_progress(engine.share_done, engine.now_ps / PS_PER_S)
         record = recorder.finish(engine.outcome(), prepared.assumptions)
         del engine, recorder  # to make room for the baselines
-        if plan.recording.explains_steps and plan.program.jobs and not signals.is_interrupted():
-            steps = explain_steps(plan, record.every_iteration, observer.announce, signals.is_interrupted)
-            for job, step in zip(record.summary["jobs"], steps, strict=True):
-                job["step"] = step
+        explain_steps(plan, record, observer.announce, signals.is_interrupted)
     record.summary["cost"] = {
         "setup_cpu_s": setup_cpu_s + engine_cpu_s - started_cpu_s,
         "engine_cpu_s": time.process_time() - engine_cpu_s,

@@ -11,6 +11,7 @@ from fabric.inputs.units import PS_PER_S
 from fabric.plan.baselines import with_perfect_fabric, without_contention
 from fabric.plan.plan import Plan
 from fabric.results.jobs import Columns, JobLog
+from fabric.results.record import RunRecord
 from fabric.results.shown import STEP_PARTS
 from fabric.workload.program import Program, ProgramJob
 from fabric.workload.trace import Kind
@@ -31,8 +32,16 @@ class _Iterations(NamedTuple):
 
 
 def explain_steps(
-    plan: Plan, iterations: Columns, announce: Announce, must_stop: Callable[[], bool]
-) -> list[Step | None]:
+    plan: Plan, record: RunRecord, announce: Announce, must_stop: Callable[[], bool] = lambda: False
+) -> None:
+    """Gives the summary's jobs their steps, if the plan wants them."""
+    if plan.recording.explains_steps and plan.program.jobs and not must_stop():
+        steps = _steps(plan, record.every_iteration, announce, must_stop)
+        for job, step in zip(record.summary["jobs"], steps, strict=True):
+            job["step"] = step
+
+
+def _steps(plan: Plan, iterations: Columns, announce: Announce, must_stop: Callable[[], bool]) -> list[Step | None]:
     """By job; none for one with no iteration in its statistics."""
     program, jobs = plan.program, _by_job(iterations, plan)
     lengths = np.array([_count_needed(job, own) for job, own in zip(program.jobs, jobs, strict=True)])

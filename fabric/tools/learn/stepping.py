@@ -10,6 +10,7 @@ from fabric.jit.records import NEVER
 from fabric.plan.prepare import Prepared
 from fabric.results.recorder import Recorder
 from fabric.study.execute import Observer
+from fabric.study.steps import explain_steps
 
 _AGENT = 0  # the scenario's own policy comes first, in the mix and in each connection's state
 _OPTIONS = EngineOptions(pool_slots=1024)  # small pools make a quick reset, and grow if they must
@@ -69,4 +70,6 @@ class Stepped:
 
     def summary(self) -> dict[str, Any]:
         """Call once, when the run is over."""
-        return self._recorder.finish(self.engine.outcome(), self._prepared.assumptions).summary
+        record = self._recorder.finish(self.engine.outcome(), self._prepared.assumptions)
+        explain_steps(self._prepared.plan, record, Observer().announce)
+        return record.summary
