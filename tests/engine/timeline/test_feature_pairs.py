@@ -8,7 +8,6 @@ from benchmarks.feature_pairs import PAIRS, run_both
 
 QUICK = random.Random(18).sample(PAIRS, 5)
 SLOW = random.Random(19).sample([pair for pair in PAIRS if pair not in QUICK], 30)
-MISSES = {("all-to-all", "hpcc"): [pytest.mark.xfail(reason="2.9% off, with a 95% interval of 2.6%", strict=True)]}
 
 
 def assert_alike(ours, theirs):
@@ -29,8 +28,6 @@ def assert_alike(ours, theirs):
     assert sent_bytes[0] == pytest.approx(sent_bytes[1], rel=0.05)
 
 
-@pytest.mark.parametrize(
-    "pair", [*QUICK, *(pytest.param(pair, marks=[pytest.mark.slow, *MISSES.get(pair, ())]) for pair in SLOW)], ids=str
-)
+@pytest.mark.parametrize("pair", [*QUICK, *(pytest.param(pair, marks=pytest.mark.slow) for pair in SLOW)], ids=str)
 def test_samples_stand_for_the_whole_run(pair):
     assert_alike(*run_both(*pair))
