@@ -10,7 +10,7 @@ import fabric
 from plots._statistics import difference, error_bar, estimate, is_clear, setup_number
 
 NUMBER = 2
-SEEDS, SERVERS, JOBS, RATIOS = 5, 32, 24, (1, 2)
+SEEDS, SERVERS, JOBS, RATIOS = 5, 32, 8, (1, 2)
 AWARE, FIRST, ANY = "Topology-aware", "First free servers", "Any free servers"
 FRAGMENTED = {FIRST: "packed", ANY: str(Path(__file__).with_name("_any_servers.py"))}
 COLOURS = {AWARE: "#332288", FIRST: "#44AA99", ANY: "#CC6677"}
@@ -18,7 +18,7 @@ COLOURS = {AWARE: "#332288", FIRST: "#44AA99", ANY: "#CC6677"}
 
 def working_day(ratio: int, quick: bool) -> dict[str, Any]:
     """The jobs ask for 83% of the machine while they arrive."""
-    arrivals = {"jobs": JOBS, "over": "5h", "ranks": [16, 32, 64, 128], "weights": [3, 3, 2, 1], "duration": "1h"}
+    arrivals = {"jobs": JOBS, "over": "100min", "ranks": [16, 32, 64, 128], "weights": [3, 3, 2, 1], "duration": "1h"}
     return {
         "engine": "flow",
         "topology": {"preset": "nec", "nodes": 8 if quick else SERVERS, "oversubscription": ratio},
@@ -98,7 +98,7 @@ def study(figure: Figure, quick: bool = False) -> str:
     ]
     table = "\n".join(["| Fabric | Against topology-aware | Iteration | Turnaround |", "|---|---|---|---|", *rows])
     return f"""
-On {SERVERS} of NEC's servers, {JOBS} jobs of 16 to 128 GPUs arrive in five hours and queue, with backfill. Each
+On {SERVERS} of NEC's servers, {JOBS} jobs of 16 to 128 GPUs arrive in 100 minutes and queue, with backfill. Each
 computes for 200 ms and then allreduces 2 GB, and every 15 minutes each rank writes 20 GB to storage on the same
 fabric. All placements give whole servers. The table has paired means over {SEEDS} seeds, which draw the jobs and the
 hashes, with 95% intervals.
