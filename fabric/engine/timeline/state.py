@@ -170,6 +170,7 @@ class Pattern(Record):
     duty: f64  # the share of its loads that they put on the links
     contention: f64  # the share of its speed that fair sharing with all its neighbours would cost it now
     seen_contention: f64  # the same, with those that are simulated
+    unseen_load: f64  # where those two are near: the most that replays put on one of its crowded links, as a share
     stamp: i64
     next_changed: link
 
@@ -252,6 +253,7 @@ class Sample(Record):
     share: f64
     contended_ps: f64  # as for an instance
     seen_ps: f64  # likewise, of `Pattern.seen_contention`
+    unseen_ps: f64  # and of `Pattern.unseen_load`
     contention: f64  # the mean that it saw
     weight: f64  # the instances that replayed it
     late_weight: f64  # those of them after the warmup

@@ -28,6 +28,12 @@ def assert_alike(ours, theirs):
     assert sent_bytes[0] == pytest.approx(sent_bytes[1], rel=0.05)
 
 
+@pytest.mark.slow
+def test_an_interval_is_never_negative():
+    """A sample that meets a timeout can take longer than its whole instance is thought to."""
+    assert min(run_both("loss", "pipeline", seed=2)[0]["hybrid"]["job_errors"]) > 0
+
+
 @pytest.mark.parametrize("pair", [*QUICK, *(pytest.param(pair, marks=pytest.mark.slow) for pair in SLOW)], ids=str)
 def test_samples_stand_for_the_whole_run(pair):
     assert_alike(*run_both(*pair))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fabric
+from fabric.engine.timeline import budget
 from fabric.workload.trace import Kind, Operation, Trace
 from tests.support import SPINE_LEAF, assert_same_results, flow, run_tuned, star, torus, write
 
@@ -103,6 +104,19 @@ def test_counters_stand_for_all_the_traffic(policy):
     ours, theirs = (result.summary for result in both(scenario))
     assert ours["hybrid"]["skipped_share"] > 0.5 and theirs["network"]["marks"] > 1000
     assert ours["network"]["marks"] == pytest.approx(theirs["network"]["marks"], rel=0.25)
+
+
+@pytest.mark.slow
+def test_a_noisy_pace_is_not_sampled_without_the_neighbours_that_just_fill_its_links(monkeypatch):
+    """Eight rings load the uplinks fully, so fair sharing slows none, but sprayed packets queue and are marked."""
+    monkeypatch.setattr(budget, "_LEAST_HOPS", 3.4e6)
+    monkeypatch.setattr(budget, "_LEAST_NOISY_HOPS", 1e7)
+    topology = {"kind": "spine-leaf", "server": "dgx-h100", "servers": 4, "hosts_per_leaf": 16, "oversubscription": 2}
+    model = {"layers": 1, "hidden": 2048, "sequence": 64, "vocabulary": 4096, "tensor_parallel": 8, "zero": 3}
+    jobs = [{"ranks": 32, "iterations": 20, "model": model | {"micro_batches": 1}}]
+    ours, theirs = (result.summary for result in both({"topology": topology, "jobs": jobs, "policy": "nscc"}))
+    assert ours["hybrid"]["skipped_share"] > 0.5 and theirs["network"]["marks"] > 100_000
+    assert ours["network"]["marks"] == pytest.approx(theirs["network"]["marks"], rel=0.05)
 
 
 def test_a_job_goes_faster_once_its_neighbour_has_ended():

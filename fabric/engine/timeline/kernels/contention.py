@@ -3,7 +3,7 @@
 That is no model of the fabric. It only sorts instances by their neighbours: the samples say how fast each sort goes.
 """
 
-from fabric.engine.timeline.kernels.paces import rate_per_ps
+from fabric.engine.timeline.kernels.paces import NEAR, rate_per_ps
 from fabric.engine.timeline.kernels.rows import schedule
 from fabric.engine.timeline.state import (
     FULL_LOAD,
@@ -20,6 +20,7 @@ from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
 
 _SETTLING = 0.7  # of the way to its first member's finish, a replay's contention is known well enough to pick a sample
+_CROWDED_LOAD = 3 * FULL_LOAD // 4  # from here on a link has queues and marks, though fair sharing slows nobody
 
 
 @kernel
@@ -75,12 +76,12 @@ def _add(usage: Usage, load: Load, duty: float, instances: int) -> None:
 
 @kernel
 def list_neighbours(sim: Timeline, pattern: Pattern, has_left: bool) -> int:
-    """The other active patterns with which it overloads a link, or did. Returns the first; `next_changed` leads on."""
+    """The other active patterns with which it crowds a link, or did. Returns the first; `next_changed` leads on."""
     sim.progress.stamp += 1
     pattern.stamp, first = sim.progress.stamp, NONE
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads):
         link = sim.links[sim.loads[at].port]
-        other = int(link.first_load) if link.offered + has_left * sim.loads[at].share > FULL_LOAD else NONE
+        other = int(link.first_load) if link.offered + has_left * sim.loads[at].share > _CROWDED_LOAD else NONE
         while other != NONE:
             neighbour = sim.patterns[sim.loads[other].pattern]
             if neighbour.active and neighbour.stamp != pattern.stamp:
@@ -91,21 +92,25 @@ def list_neighbours(sim: Timeline, pattern: Pattern, has_left: bool) -> int:
 
 @kernel
 def _find_contention(sim: Timeline, pattern: Pattern) -> None:
-    most = most_seen = 1.0
+    most, most_seen, most_unseen = 1.0, 1.0, 0
     for at in range(pattern.loads_at, pattern.loads_at + pattern.loads * (pattern.active > 0)):
         load = sim.loads[at]
         if load.connections:
             place = _place_of(sim, pattern, load)
-            most = max(most, _slowdown(sim.usages[place], load, pattern.duty))
-            most_seen = max(most_seen, _slowdown(sim.simulated_usages[place], load, pattern.duty))
+            usage, seen = sim.usages[place], sim.simulated_usages[place]
+            most = max(most, _slowdown(usage, load, pattern.duty))
+            most_seen = max(most_seen, _slowdown(seen, load, pattern.duty))
+            most_unseen = max(most_unseen, (usage.load - seen.load) * (usage.load > _CROWDED_LOAD))
     contention, seen_contention = 1 - 1 / most, 1 - 1 / most_seen
-    if contention == pattern.contention and seen_contention == pattern.seen_contention:
+    unseen_load = most_unseen / FULL_LOAD * (contention - seen_contention <= NEAR)
+    is_same = contention == pattern.contention and seen_contention == pattern.seen_contention
+    if is_same and unseen_load == pattern.unseen_load:
         return
     index = int(pattern.first_instance)
     while index != NONE:
         catch_up(sim, sim.instances[index])
         index = int(sim.instances[index].next_of_pattern)
-    is_sooner = contention < pattern.contention
+    is_sooner, pattern.unseen_load = contention < pattern.contention, unseen_load
     pattern.contention, pattern.seen_contention, index = contention, seen_contention, int(pattern.first_instance)
     while index != NONE and is_sooner:
         if sim.instances[index].state == REPLAYED:
@@ -136,6 +141,7 @@ def catch_up(sim: Timeline, instance: Instance) -> None:
         sample = sim.samples[instance.sample]
         sample.contended_ps += elapsed_ps * pattern.contention
         sample.seen_ps += elapsed_ps * pattern.seen_contention
+        sample.unseen_ps += elapsed_ps * pattern.unseen_load
     elif instance.state == REPLAYED:
         instance.progress += elapsed_ps * replay_rate(sim, instance)
 

@@ -157,14 +157,15 @@ def wants_sample(sim: Timeline, pattern: Pattern) -> bool:
     if pace.samples < 1 + pattern.has_policy:
         return True
     fewest = FEWEST_SAMPLES if pattern.has_policy else FEWEST_SAMPLES_WITHOUT_POLICY
-    if is_within_allowance(sim, pace) and (pace.samples < fewest or _is_noisy(sim, pace)):
-        return True
-    return pattern.is_novel and can_afford(sim, pace)
+    if _is_noisy(sim, pace):
+        is_short = is_within(pace, pace.noisy_allowance)
+    else:
+        is_short = pace.samples < fewest and is_within(pace, pace.allowance)
+    return is_short or (pattern.is_novel and can_afford(sim, pace))
 
 
 @inline
-def is_within_allowance(sim: Timeline, pace: Pace) -> bool:
-    allowance = pace.noisy_allowance if _is_noisy(sim, pace) else pace.allowance
+def is_within(pace: Pace, allowance: float) -> bool:
     return pace.spent + pace.share / 2 <= allowance / (pace.restarts + 1)
 
 
@@ -175,7 +176,8 @@ def _is_noisy(sim: Timeline, pace: Pace) -> bool:
 
 @inline
 def can_afford(sim: Timeline, pace: Pace) -> bool:
+    """A steady pace may spend as much as a noisy one, or that would be sampled without its neighbours."""
     has_spare = (
         pace.spent < _ALLOWANCES_AT_MOST * pace.noisy_allowance and sim.progress.spare_cost >= pace.cost * pace.share
     )
-    return is_within_allowance(sim, pace) or has_spare
+    return is_within(pace, pace.noisy_allowance) or has_spare

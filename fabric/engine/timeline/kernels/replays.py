@@ -32,7 +32,7 @@ def review_replay(sim: Timeline, index: int) -> None:
         _settle(sim, instance, instance.contended_ps / elapsed_ps)
     sample = sim.samples[instance.sample]
     error = replay_error(sim.paces[pattern.pace], sample, instance.contended_ps / elapsed_ps)
-    error_ps = elapsed_ps * (1 - instance.progress_before) * error
+    error_ps = elapsed_ps * max(1 - instance.progress_before, 0) * error
     while instance.next_finish < pattern.members:
         wait_ps = until_next_finish_ps(sim, instance)
         if wait_ps > 0:

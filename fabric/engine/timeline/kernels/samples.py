@@ -9,7 +9,7 @@ from fabric.engine.timeline.kernels.paces import (
     NEAR,
     add_sample,
     draw,
-    is_within_allowance,
+    is_within,
     rate_per_ps,
 )
 from fabric.engine.timeline.kernels.rows import append, schedule
@@ -35,6 +35,7 @@ from fabric.jit.records import NONE
 _LINGER = 2  # after a wanted sample, its neighbours stay simulated for so many times its length
 _RETRY_PS = 100_000
 _UNNOTICED = 0.002  # of a sample's time, that absent neighbours may cost before its members are held back
+_MOST_UNSEEN_LOAD = 0.25  # as a mean over a sample's time
 
 
 @kernel
@@ -69,7 +70,7 @@ def open_sample(sim: Timeline, index: int, share: float, is_wanted: bool) -> Non
         sample.finishes_at = append(sim, FINISHES, pattern.members)
     if not meets_flows:
         _open_tallies(sim, pattern, sample)
-        sim.progress.spare_cost -= pace.cost * sample.share * (not is_within_allowance(sim, pace))
+        sim.progress.spare_cost -= pace.cost * sample.share * (not is_within(pace, pace.noisy_allowance))
         pace.spent += sample.share
     instance.state, instance.sample, pattern.was_simulated, pace.open_samples = (
         SIMULATED,
@@ -194,6 +195,8 @@ def close_sample(sim: Timeline, number: int) -> None:
         contention = sample.contended_ps / elapsed_ps
         # Once there are enough, one that missed its neighbours would only crowd out better ones.
         is_poor = pace.samples >= FEWEST_SAMPLES and contention - sample.contention > NEAR
+        # Where they cost it only queues, nothing would tell it from a better one, so it is kept only for want of any.
+        is_poor |= pace.samples > pattern.has_policy and sample.unseen_ps > _MOST_UNSEEN_LOAD * elapsed_ps
         if is_reusable and 2 * sample.share > pace.share and not is_poor and (sample.is_warm or not pace.samples):
             add_sample(sim, pace, number, pattern.has_policy)
             pattern.is_novel, pace.longest_ps = False, max(pace.longest_ps, sample.time_ps + sample.skew_ps)
