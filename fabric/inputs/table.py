@@ -4,9 +4,11 @@ import csv
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, pairwise, zip_longest
+from itertools import compress, islice, pairwise, repeat, zip_longest
 from typing import Literal, NamedTuple
 from unicodedata import normalize
+
+import numpy as np
 
 from fabric.inputs.errors import InputError, suggest
 from fabric.inputs.notation import Notation
@@ -41,6 +43,19 @@ class Header(NamedTuple):
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]  # only those that hold something
+
+
+class Column(NamedTuple):
+    """Most cells repeat, so a reader parses each text once."""
+
+    texts: list[str]  # in the order in which they first come; empty for a cell that holds nothing
+    codes: np.ndarray  # by row: its place in `texts`
+
+
+def _column_of(cells: list[str]) -> Column:
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    texts = ["" if text.lower() in NOTHING else text for text in map(str.strip, codes)]
+    return Column(texts, np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
 
 
 @lru_cache(maxsize=1024)
@@ -161,7 +176,7 @@ class Table:
         headings, columns = self.header.headings, self.header.columns.items()
         named = [at for at, heading in enumerate(headings) if heading]  # before them may stand a data frame's index
         gaps, width = set(range(named[0], named[-1])).difference(named), named[-1] + 1
-        repeat, total = [plain(heading) for heading in headings[named[0] : width]], None
+        again, total = [plain(heading) for heading in headings[named[0] : width]], None
         for line, cells in self._records():
             whole = "".join(cells)
             if not whole.strip("-=:"):
@@ -181,9 +196,33 @@ class Table:
             first = plain(cells[named[0]]) if not cells[named[0]].isdigit() else ""
             if first in _TOTALS and self.could_be_total(row):
                 total = row
-            elif row.cells and (first != repeat[0] or list(map(plain, cells[named[0] : width])) != repeat):
+            elif row.cells and (first != again[0] or list(map(plain, cells[named[0] : width])) != again):
                 yield row
         self.total_line = total.line if total else None
+
+    def columns(self) -> tuple[np.ndarray, dict[str, Column]]:
+        """What `rows` gives, as their lines and by column. A table with nothing but rows in it is split at once."""
+        body, delimiter, width = self._lines[self.header.line :], self.header.delimiter, len(self.header.headings)
+        is_filled = np.fromiter(map(bool, body), bool, len(body))
+        text = delimiter.join(filled := list(compress(body, body)))
+        is_regular = set(map(str.count, filled, repeat(delimiter))) == {width - 1} and all(self.header.headings)
+        if (
+            is_regular
+            and 0 in self.header.columns.values()
+            and delimiter != " "
+            and '"' not in text
+            and "#" not in text
+        ):
+            cells = text.split(delimiter)
+            columns = {name: _column_of(cells[at::width]) for name, at in self.header.columns.items()}
+            firsts = next(columns[name].texts for name, at in self.header.columns.items() if at == 0)
+            if {"", *_TOTALS, plain(self.header.headings[0])}.isdisjoint(
+                plain(each) for each in firsts if not each.isdigit()
+            ):
+                return np.flatnonzero(is_filled) + self.header.line + 1, columns
+        rows = list(self.rows())
+        columns = {name: _column_of([row.cells.get(name, "") for row in rows]) for name in self.header.columns}
+        return np.array([row.line for row in rows], np.int64), columns
 
     def could_be_total(self, _row: Row) -> bool:
         return True

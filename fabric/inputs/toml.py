@@ -1,9 +1,10 @@
 """TOML as people type and paste it."""
 
 import re
-import tomllib
 from typing import Any
 from unicodedata import normalize
+
+import tomli  # the standard library's parser, but compiled, and so a few times faster
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.text import MAX_NESTING, tidied
@@ -32,21 +33,21 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise InputError(_TOO_DEEP)
     try:
         return _checked(normalize("NFC", text))
-    except tomllib.TOMLDecodeError as error:
+    except tomli.TOMLDecodeError as error:
         fault = error
     # Only now, as valid TOML may hold any of these in its strings.
     for mended in dict.fromkeys([tidied(text), tidied(text).translate(_STRAIGHT_QUOTES)]):
         if mended != text and not _LONG_KEY.search(mended):
             try:
                 return _checked(text := mended)
-            except tomllib.TOMLDecodeError as error:
+            except tomli.TOMLDecodeError as error:
                 fault = error
     raise InputError(f"not valid TOML: {fault}{_advice(text, str(fault))}")
 
 
 def _checked(text: str) -> dict[str, Any]:
     try:
-        keys = tomllib.loads(text, parse_float=TypedFloat)
+        keys = tomli.loads(text, parse_float=TypedFloat)
         level: list[Any] = [keys]
         for _ in range(MAX_NESTING):
             values = [value for each in level for value in (each.values() if type(each) is dict else each)]
@@ -54,7 +55,7 @@ def _checked(text: str) -> dict[str, Any]:
                 raise OverflowError
             if not (level := [value for value in values if type(value) is dict or type(value) is list]):
                 return keys
-    except tomllib.TOMLDecodeError:
+    except tomli.TOMLDecodeError:
         raise
     except (ValueError, OverflowError):
         raise InputError("not valid TOML: a whole number is over 64 bits; check it") from None

@@ -20,6 +20,7 @@ _TO_ASCII = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketr
     "_",
 )
 _PLAIN = re.compile(r"(\d{1,20}(\.(?!\d{3}(?!\d))\d{1,20})?)([A-Za-z/]{0,9})", re.ASCII)  # most, and quickest
+_WHOLE = re.compile(r"(\d{1,20})([a-z]+)", re.ASCII)
 _QUANTITY = re.compile(r"([-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d{1,3})?)\s*([^\d\s,.]\D*)?", re.ASCII)
 _NUMBERS = {  # by decimal mark
     mark: re.compile(
@@ -110,6 +111,8 @@ def _is_bytes(unit: str) -> bool:
 
 def parse_size_bytes(value: object) -> int:
     """A size such as "64MB", "64MiB" or 4096."""
+    if type(value) is int and 0 <= value <= MAX_SIZE_BYTES:  # a list of flows may have a million
+        return value
     number, unit = _split(value, "64MB", is_whole_if_bare=True)
     if unit:
         match = _SIZE_UNIT.fullmatch(unit)
@@ -157,6 +160,8 @@ def parse_long_time_s(value: object) -> float:
 
 
 def _time_ps(value: object) -> int:
+    if type(value) is str and (match := _WHOLE.fullmatch(value)) and match[2] in _PS_PER_UNIT:
+        return int(match[1]) * _PS_PER_UNIT[match[2]]
     number, unit = _split(value, "10us")
     if number == 0 and not unit:
         return 0

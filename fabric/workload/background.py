@@ -129,14 +129,14 @@ def link_rates_bps(fabric: Fabric) -> np.ndarray:
     return np.select([own_bps > 0, shared_bps > 0], [own_bps, shared_bps], fastest(ports.rate_bps))[: fabric.hosts]
 
 
-def poisson(flows: int, shares: np.ndarray, random: np.random.Generator) -> Pairs:
+def poisson(flows: int, shares: np.ndarray, random: "np.random.Generator") -> Pairs:
     """Each flow goes to any other host."""
     hosts = len(shares)
     src = random.choice(hosts, flows, p=shares)
     return src, (src + random.integers(1, hosts, flows)) % hosts
 
 
-def permutation(flows: int | None, shares: np.ndarray, random: np.random.Generator) -> Pairs:
+def permutation(flows: int | None, shares: np.ndarray, random: "np.random.Generator") -> Pairs:
     """Each host has one partner, and is the partner of one. With no number of `flows`, each sends one."""
     hosts = np.arange(len(shares))
     partners = random.permutation(hosts)
@@ -146,7 +146,7 @@ def permutation(flows: int | None, shares: np.ndarray, random: np.random.Generat
     return src, partners[src]
 
 
-def incast(bursts: int, senders: int, hosts: int, random: np.random.Generator) -> Pairs:
+def incast(bursts: int, senders: int, hosts: int, random: "np.random.Generator") -> Pairs:
     """Each burst has a receiver and senders of its own."""
     chosen = np.zeros((bursts, 1 + senders), np.int64)
     for burst in chosen:

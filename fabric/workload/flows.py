@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fabric.inputs.errors import InputError, located
+from fabric.inputs.errors import InputError
 from fabric.jit.records import new_table
 from fabric.scenario.section import size_bytes, time_ps
 from fabric.scenario.traffic import Flow
@@ -15,9 +15,8 @@ from fabric.workload.trace import Kind
 
 def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ranks, ops = new_table(Rank, len(flows)), new_table(Op, len(flows))
-    hosts = fabric.hosts - fabric.reducers
-    ranks["host"] = [_host(index, "src", flow.src, fabric, hosts) for index, flow in enumerate(flows)]
-    ranks["flow_dst"] = [_host(index, "dst", flow.dst, fabric, hosts) for index, flow in enumerate(flows)]
+    ranks["host"] = _hosts([flow.src for flow in flows], "src", fabric)
+    ranks["flow_dst"] = _hosts([flow.dst for flow in flows], "dst", fabric)
     for index in np.flatnonzero(ranks["host"] == ranks["flow_dst"])[:1]:
         raise InputError(
             f"flows.{index}.dst: is the flow's own src, so it would never enter the fabric; give another host"
@@ -36,8 +35,11 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
 
 
-def _host(index: int, key: str, host: int | str, fabric: Fabric, hosts: int) -> int:
-    if type(host) is int and 0 <= host < hosts:
-        return host
-    with located(f"flows.{index}.{key}"):
-        return fabric.host_number(host)
+def _hosts(given: list[int | str], key: str, fabric: Fabric) -> list[int]:
+    numbers: dict[int | str, int] = {}
+    try:
+        for host in dict.fromkeys(given):
+            numbers[host] = fabric.host_number(host)
+    except InputError as error:
+        raise InputError(f"flows.{given.index(host)}.{key}: {error}") from None
+    return [numbers[host] for host in given]

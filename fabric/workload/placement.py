@@ -51,7 +51,7 @@ class Request:
     count: int
     free: np.ndarray
     levels: list[np.ndarray]
-    random: np.random.Generator
+    random: "np.random.Generator"
 
 
 class Placer:

@@ -8,12 +8,12 @@ from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import size_bytes, time_ps
 from fabric.scenario.traffic import Job, job_key
 from fabric.topology.fabric import Fabric
+from fabric.workload import traces
 from fabric.workload.hpl import hpl_trace
 from fabric.workload.models import model_trace
 from fabric.workload.models.processors import Processor, processor_of
 from fabric.workload.scaling import filled_in, find_replicas, resized
 from fabric.workload.trace import Kind, Operation, Trace, UnsizedTraceError
-from fabric.workload.traces import read_trace
 from fabric.workload.unsized import with_sizes
 
 
@@ -63,7 +63,7 @@ def _fitted(path: Path, job: Job, ranks: int | None, hosts: int, place: str) -> 
     """None if neither the job nor the trace has a size."""
     with located(f"{place}.trace"):
         try:
-            trace = with_sizes(read_trace(path, ranks), job.missing_sizes or ())
+            trace = with_sizes(traces.read_trace(path, ranks), job.missing_sizes or ())
         except UnsizedTraceError:
             return None
         if ranks is None and trace.world_size > hosts * job.ranks_per_host:

@@ -10,7 +10,7 @@ import pytest
 import fabric
 from fabric.scenario.overrides import parse_setting
 from fabric.topology.build import build_fabric
-from fabric.workload import sources
+from fabric.workload import sources, traces
 from fabric.workload.matching import match_trace
 from fabric.workload.trace import Kind, Operation, Trace
 from tests.support import run, star, write
@@ -85,7 +85,7 @@ def content(trace):
 @pytest.fixture
 def fitted(monkeypatch):
     def fit(trace, **job):
-        monkeypatch.setattr(sources, "read_trace", lambda *_: trace)
+        monkeypatch.setattr(traces, "read_trace", lambda *_: trace)
         return trace_of(fabric.load({"topology": star(2), "jobs": [{"trace": "t", **job}]}))
 
     return fit

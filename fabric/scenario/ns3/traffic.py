@@ -99,10 +99,13 @@ def flows_of(flows: FlowList, payload_bytes: int, routes: tuple[Routes, Routes] 
 
 
 def _unchecked(columns: dict[str, list]) -> list[Flow]:
-    template = Flow(src=0, dst=0)
-    return [
-        template.model_copy(update=dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
-    ]
+    """As pydantic unpickles them, which is several times quicker than its copies."""
+    defaults, given, flows = vars(Flow(src=0, dst=0)), set(columns), []
+    state = {"__pydantic_fields_set__": given, "__pydantic_extra__": None, "__pydantic_private__": None}
+    for row in zip(*columns.values(), strict=True):
+        flows.append(flow := Flow.__new__(Flow))
+        flow.__setstate__({"__dict__": defaults | dict(zip(columns, row, strict=True)), **state})
+    return flows
 
 
 def _notes_on(flows: FlowList) -> list[str]:

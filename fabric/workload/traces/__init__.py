@@ -1,15 +1,6 @@
 """Reads a recorded or hand-written workload, whatever its format."""
 
-from fabric.workload.traces.chakra.groups import describe_groups
-from fabric.workload.traces.describe import describe_trace
-from fabric.workload.traces.formats import FORMATS, ForeignFileError, inspect_trace, is_trace, read_trace
+import lazy_loader
 
-__all__ = [
-    "FORMATS",
-    "ForeignFileError",
-    "describe_groups",
-    "describe_trace",
-    "inspect_trace",
-    "is_trace",
-    "read_trace",
-]
+# The readers are imported on first use, so that a run with no trace starts sooner.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,7 +12,7 @@ from fabric.study.batch import store as keys
 from fabric.study.batch import tasks
 from fabric.study.batch.inputs import Digests, InputFinder
 from fabric.topology import build
-from fabric.workload import sources
+from fabric.workload import traces as readers
 from tests.study.batch.support import latencies_s, latency_s, reused
 from tests.support import assert_same_results, write
 
@@ -105,8 +105,8 @@ def test_a_damaged_entry_runs_again(project, name):
 
 
 def test_a_trace_is_read_once(project, monkeypatch):
-    read_trace, traces = sources.read_trace, []
-    monkeypatch.setattr(sources, "read_trace", lambda *given: traces.append(read_trace(*given)) or traces[-1])
+    read_trace, traces = readers.read_trace, []
+    monkeypatch.setattr(readers, "read_trace", lambda *given: traces.append(read_trace(*given)) or traces[-1])
     comparison = fabric.compare("demo", policies="pfc", seeds=2, settings={"duration": "20ms"})
     assert (len(comparison.runs), len(set(map(id, traces)))) == (4, 1)
     last = comparison.runs[-1].summary

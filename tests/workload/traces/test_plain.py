@@ -124,7 +124,7 @@ def test_bad_rows(read, rows, message):
 
 @pytest.mark.parametrize("rows", ["0-99,barrier\n" * 11, "".join(f"0,barrier,0-{99 + n}\n" for n in range(11))])
 def test_a_short_file_cannot_ask_for_any_number_of_operations(read, monkeypatch, rows):
-    monkeypatch.setattr(plain, "MAX_OPERATIONS", 1000)
+    monkeypatch.setattr(plain.cells, "MAX_OPERATIONS", 1000)
     with pytest.raises(InputError, match="over 1,000 operations"):
         read("rank,op,group\n" + rows)
 
