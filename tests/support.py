@@ -8,7 +8,7 @@ from pathlib import Path
 import fabric
 from fabric.engine.protocol import EngineOptions
 from fabric.plan.prepare import prepare
-from fabric.results.result import TABLES
+from fabric.results.result import tables_of
 from fabric.study.execute import Observer, execute
 
 ROOT = Path(__file__).parents[1]
@@ -52,7 +52,7 @@ def write(folder, name, text):
 
 def assert_same_results(one, other):
     assert one.summary | {"cost": None} == other.summary | {"cost": None}
-    for name in TABLES:
+    for name in tables_of(one.summary):
         assert getattr(one, name).equals(getattr(other, name)), name
 
 

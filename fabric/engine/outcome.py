@@ -61,6 +61,20 @@ class TailData:
     ever_withdrawn: np.ndarray  # by port
 
 
+class Histogram(NamedTuple):
+    values: np.ndarray
+    weights: np.ndarray
+
+
+class QueueTimes(NamedTuple):
+    """How long the fabric's queues held about so many bytes, after the warmup. The rest of the time they were empty."""
+
+    has_queued: np.ndarray  # by port
+    port: np.ndarray  # none for all of those together
+    queue_bytes: np.ndarray
+    time_ps: np.ndarray
+
+
 class Repeats(NamedTuple):
     """Messages that stand for unlisted ones after the warmup, and for how many each."""
 
@@ -97,4 +111,6 @@ class Outcome:
     unlisted_messages: int = 0  # completed, but not simulated one by one
     unlisted_bytes: int = 0
     repeats: Repeats | None = None  # if the listed messages are no fair sample of those
+    packet_delays_ps: Histogram | None = None  # if the engine has queues, like the next
+    queue_times: QueueTimes | None = None
     tail_data: TailData | None = None  # if the scenario asks for it

@@ -18,7 +18,7 @@ class EngineOptions:
     """None of these changes a result."""
 
     threads: int = 1
-    slice_events: int = 500_000
+    slice_events: int = 2_000_000
     pool_slots: int = 8192
     partition_ports: int | None = None
     patience_events: int = 100_000_000  # with no data delivered and no op finished; then the run is stuck

@@ -1,10 +1,12 @@
 """Makes the engine that a plan names. Only that one is imported, as each takes a while to load."""
 
+from fabric.engine.core.slices import compile_ahead
 from fabric.engine.protocol import Announce, Engine, EngineOptions
 from fabric.plan.plan import Plan
 
 
 def start_engine(plan: Plan, options: EngineOptions, announce: Announce) -> Engine:
+    compile_ahead(_needed_by(plan), announce)
     if plan.engine == "packet":
         from fabric.engine.packet.engine import PacketEngine
 
@@ -16,6 +18,17 @@ def start_engine(plan: Plan, options: EngineOptions, announce: Announce) -> Engi
     from fabric.engine.hybrid.engine import start_hybrid
 
     return start_hybrid(plan, options, announce)
+
+
+def _needed_by(plan: Plan) -> list[str]:
+    """As far as the plan shows. The flow engine also runs the baselines that explain a job's step."""
+    has_jobs = bool(plan.program.jobs)
+    is_needed = {
+        "packet": plan.engine != "flow",
+        "timeline": plan.engine == "hybrid" and has_jobs,
+        "flow": plan.engine == "flow" or (has_jobs and plan.recording.explains_steps),
+    }
+    return [engine for engine in is_needed if is_needed[engine]]
 
 
 def start_sampling(plan: Plan, options: EngineOptions, announce: Announce) -> Engine:

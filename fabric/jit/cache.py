@@ -4,6 +4,7 @@ platformdirs would replace one line, and not the spare folder. filelock saves on
 and is slow to import.
 """
 
+import atexit
 import fcntl
 import hashlib
 import os
@@ -13,7 +14,8 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from fabric.jit.sources import check_unchanged, digest_of_module
 
 _DIGEST_BYTES = 32
 _loaded: dict[str, tuple[int, Any]] = {}  # by key: the address, and the loader that keeps the code alive
+_building: dict[str, threading.Thread] = {}
 
 
 def cache_folder() -> Path:
@@ -47,9 +50,29 @@ def load_function(key: str, build: Callable[[], Compiled], announce: Callable[[s
     """The address of the function that `build` compiles. `key` must change whenever its source does."""
     if key not in _loaded:
         with _reraising_ctrl_c():
-            path = cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
+            if key in _building:
+                _building.pop(key).join()
+            path = _path_of(key)
             _loaded[key] = link(_read(path) or _build_once(path, build, announce))
     return _loaded[key][0]
+
+
+def build_ahead(key: str, build: Callable[[], Compiled], announce: Callable[[str], None]) -> bool:
+    """Start on code that `load_function` will be asked for, unless it is there already. Returns whether it did."""
+
+    def try_to_build() -> None:
+        with suppress(Exception):  # `load_function` tries again, and reports what went wrong
+            _build_once(path, build, announce)
+
+    if key in _loaded or key in _building or (path := _path_of(key)).exists():
+        return False
+    _building[key] = threading.Thread(target=try_to_build, daemon=True)
+    _building[key].start()
+    return True
+
+
+def _path_of(key: str) -> Path:
+    return cache_folder() / hashlib.sha256(f"{key} {_toolchain()}".encode()).hexdigest()
 
 
 def _build_once(path: Path, build: Callable[[], Compiled], announce: Callable[[str], None]) -> Compiled:
@@ -98,7 +121,8 @@ def _alone(lock: Path, announce: Callable[[str], None]) -> Iterator[None]:
             except BlockingIOError:
                 announce("Waiting for another process, which is compiling the same code.")
                 fcntl.flock(file, fcntl.LOCK_EX)
-            held.callback(_remove, lock)
+            remove = held.callback(partial(_remove, lock))
+            held.callback(atexit.unregister, atexit.register(remove))  # the process may end while a thread builds
         yield
 
 
@@ -110,12 +134,16 @@ def _remove(path: Path) -> None:
 @cache
 def _toolchain() -> str:
     import llvmlite.binding as llvm
-    import numba
     import numpy
 
     settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("NUMBA_"))
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    versions = sys.version, numba.__version__, numpy.__version__
+    versions = (
+        sys.version,
+        metadata.version("numba"),
+        llvm.llvm_version_info,
+        numpy.__version__,
+    )
     return repr((versions, processor, settings, digest_of_module("fabric.jit.compiler")))
 
 

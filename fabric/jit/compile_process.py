@@ -1,5 +1,6 @@
 """Compiles a kernel in a process of its own, which Ctrl-C can end at once. LLVM holds a thread for many seconds."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -42,6 +43,7 @@ def compile_apart(module: str, kernel: str) -> Compiled:
 def serve(module: str, kernel: str) -> None:
     """The other process's part. Its standard output is the code alone, whatever numba prints."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # the compiler makes millions of objects, and frees few
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as out:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         from fabric.jit.compiler import compile_entry

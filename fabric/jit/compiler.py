@@ -8,8 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.core import compiler, config, ir, ir_utils, sigutils, types
+import llvmlite.binding as llvm
+from numba.core import codegen, compiler, config, ir, ir_utils, sigutils, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin
 
@@ -27,6 +29,49 @@ def _keep_store(statement: ir.SetItem, _: set[str], live_names: set[str], *__: A
 
 
 ir_utils.remove_dead_extensions[ir.SetItem] = _keep_store
+
+
+class _Pipeline(compiler.CompilerBase):
+    """Kernels have no closures, arrays or references to count, so they need few of numba's passes."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+class _Library(codegen.JITCodeLibrary):
+    """Gathers functions as they are, and optimises them together."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def object_code(self, symbol: str) -> bytes:
+        module = self._final_module
+        for library in dict.fromkeys(self._linking_libraries):
+            module.link_in(library._get_module_for_linking(), preserve=True)
+        for value in (*module.functions, *module.global_variables):
+            if not value.is_declaration and value.name != symbol:
+                value.linkage = "internal"
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        machine = llvm.Target.from_default_triple().create_target_machine(cpu, features, 2, "pic", "small")
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False  # loops are short
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+        return machine.emit_object(module)
 
 
 @cache
@@ -56,7 +101,7 @@ def _add(function: Callable[..., Any], library: Any, entry: bool = False) -> Any
     flags.no_cfunc_wrapper = not entry
     args, returned = sigutils.normalize_signature(_signature(function))
     contexts = cpu_target.typing_context, cpu_target.target_context
-    described = compiler.compile_extra(*contexts, function, args, returned, flags, {}, library).fndesc
+    described = compiler.compile_extra(*contexts, function, args, returned, flags, {}, library, _Pipeline).fndesc
     if KERNELS[function] == RARE:
         for attribute in ("cold", "noinline"):
             library._final_module.get_function(described.mangled_name).add_function_attribute(attribute)
@@ -68,14 +113,9 @@ def compile_entry(entry: Callable[..., Any]) -> Compiled:
     """The kernel as a C function."""
     for function in KERNELS:
         _register(function)
-    library = cpu_target.target_context.codegen().create_library(entry.__name__)
-    library.enable_object_caching()
+    library = _Library(cpu_target.target_context.codegen(), entry.__name__)
     symbol = _add(entry, library, entry=True).llvm_cfunc_wrapper_name
-    for function in library._final_module.functions:
-        if not function.is_declaration and function.name != symbol:
-            function.linkage = "internal"
-    library.finalize()
-    return Compiled(symbol, library._get_compiled_object())
+    return Compiled(symbol, library.object_code(symbol))
 
 
 @global_compiler_lock

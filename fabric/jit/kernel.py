@@ -49,6 +49,10 @@ def lowest_bit(value: int) -> int:
     return int(value & -value).bit_length() - 1
 
 
+def highest_bit(value: int) -> int:
+    return int(value).bit_length() - 1
+
+
 def address_of(table: Table[Any], first: int, count: int) -> int:
     """Of so many rows, for a policy to use. Bounds checks cover them all."""
     raise NotImplementedError("compiled code only")

@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin
 
 from fabric.jit import kernel
-from fabric.jit.pointers import WORD, declare, row_pointer
+from fabric.jit.pointers import WORD, declare, row_address
 from fabric.jit.records import CACHE_LINE_BYTES
 
 _INT, _C_INT = types.int64, ir.IntType(32)
@@ -21,7 +21,7 @@ def _primitive(function: Any, typer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _cell(context: Any, builder: Any, signature: Any, args: Any, check: bool = True) -> Any:
-    return row_pointer(context, builder, signature.args[0], args[0], args[1], check)
+    return builder.bitcast(row_address(context, builder, signature.args[0], args[0], args[1], check), WORD.as_pointer())
 
 
 def _prefetch_lines(context: Any, builder: Any, signature: Any, args: Any, lines: int) -> Any:
@@ -47,6 +47,11 @@ def _lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.cttz(args[0], cgutils.true_bit)
 
 
+@_primitive(kernel.highest_bit, lambda _: _INT(_INT))
+def _highest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.sub(WORD(63), builder.ctlz(args[0], cgutils.true_bit))
+
+
 @_primitive(kernel.prefetch, lambda table, _: types.none(table, _INT))
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _prefetch_lines(context, builder, signature, args, 1)
@@ -54,7 +59,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @_primitive(kernel.prefetch_whole, lambda table, _: types.none(table, _INT))
 def _prefetch_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _prefetch_lines(context, builder, signature, args, signature.args[0].row.size // CACHE_LINE_BYTES)
+    return _prefetch_lines(context, builder, signature, args, signature.args[0].row_bytes // CACHE_LINE_BYTES)
 
 
 @_primitive(kernel.address_of, lambda table, *_: _INT(table, _INT, _INT))
@@ -70,7 +75,7 @@ def _address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @_primitive(kernel.call_function, lambda _, argument: _INT(_INT, argument))
 def _call_function(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     function = builder.inttoptr(args[0], ir.FunctionType(_C_INT, [cgutils.voidptr_t]).as_pointer())
-    return builder.sext(builder.call(function, [builder.bitcast(args[1], cgutils.voidptr_t)]), WORD)
+    return builder.sext(builder.call(function, [args[1]]), WORD)
 
 
 @_primitive(kernel.atomic_load, lambda table, _: _INT(table, _INT))

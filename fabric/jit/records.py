@@ -22,6 +22,9 @@ T = TypeVar("T")
 NEVER = 2**62
 moment = Annotated[int, np.int64, NEVER]  # a time that starts as NEVER
 
+VOLATILE = "volatile"
+volatile = Annotated[int, np.int64, 0, VOLATILE]  # another thread may set it at any time
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -29,6 +32,7 @@ class Record:
     """A row of a table. Kernels hold rows by reference, so assigning to a field changes the table."""
 
     padded = False  # to whole cache lines, so that threads that own neighbouring rows share none
+    constant = False  # kernels only read it
 
 
 class Table(Generic[T]):
@@ -89,7 +93,7 @@ def _fresh_row(cls: type) -> np.ndarray | None:
     """As bytes, which numpy copies several times faster than fields; none if they are all zero."""
     row = np.zeros(1, dtype_of(cls))
     for name, field in fields_of(cls).items():
-        for start in get_args(field)[2:]:
+        for start in get_args(field)[2:3]:
             row[name] = start
     return _as_bytes(row) if any(row.tobytes()) else None
 

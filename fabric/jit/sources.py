@@ -43,8 +43,9 @@ def _imported_by(source: str) -> Iterator[str]:
     for module, names in _IMPORT.findall(source):
         if not module.startswith(_EDGES):
             yield module
-            folder = _PACKAGE.joinpath(*module.split(".")[1:])
-            yield from (f"{module}.{name}" for name in re.findall(r"\w+", names) if (folder / f"{name}.py").is_file())
+            for name in re.findall(r"\w+", names):
+                if os.sep.join([str(_PACKAGE), *module.split(".")[1:], f"{name}.py"]) in _stamps:  # noqa: PTH118
+                    yield f"{module}.{name}"
 
 
 def _numbers_imported_by(source: str) -> Iterator[float]:

@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload_attribute, overload_method
 from fabric.inputs.errors import InputError
 from fabric.jit.compiler import compile_callback
 from fabric.jit.linking import Compiled
-from fabric.jit.pointers import FrameType, Member, numba_type
+from fabric.jit.pointers import Member, StructType, numba_type
 from fabric.policy import api
 from fabric.policy.call import Call
 from fabric.policy.definition import Policy
@@ -59,7 +59,7 @@ def _no_hook(call: Call) -> int:
     return 1
 
 
-def _with_hook(hook: int, function: Any, views: tuple[FrameType, ...], check: Any, otherwise: Any) -> Any:
+def _with_hook(hook: int, function: Any, views: tuple[StructType, ...], check: Any, otherwise: Any) -> Any:
     @intrinsic
     def arguments(_: Any, call: Any) -> Any:
         def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -94,12 +94,12 @@ def _nan_check(policy: Policy, cls: type) -> Any:
     return intrinsic(lambda _, call: (numba.types.none(call), emit))
 
 
-def _view_type(policy: Policy, cls: type) -> FrameType:
+def _view_type(policy: Policy, cls: type) -> StructType:
     """The API class as a window on the `Call`."""
     members = {"_call": Member(None, numba_type(Call))} if shows_call(policy, cls) else {}
     for name, attribute in attributes(policy, cls).items():
         members[name] = Member(attribute.offset, numba.from_dtype(attribute.dtype), attribute.writable)
-    return FrameType(cls.__name__, members)
+    return StructType(cls.__name__, members)
 
 
 def _jitter() -> Converter:
@@ -111,7 +111,7 @@ def _as_overload(method: Callable[..., Any]) -> Callable[..., Any]:
     implementation = _jitter()(method).py_func
     implementation.__annotations__ = {}
 
-    def typer(end: FrameType, *_: Any, **__: Any) -> Any:
+    def typer(end: StructType, *_: Any, **__: Any) -> Any:
         return implementation if hasattr(getattr(api, end.label, None), method.__name__) else None
 
     typer.__signature__ = inspect.signature(implementation)  # type: ignore[attr-defined]
@@ -119,7 +119,7 @@ def _as_overload(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _method in _METHODS:
-    overload_method(FrameType, _method.__name__)(_as_overload(_method))
+    overload_method(StructType, _method.__name__)(_as_overload(_method))
 
 
 @intrinsic
@@ -130,7 +130,7 @@ def _as_pointer(_: Any, address: Any) -> Any:
 def _overload_rows(cls: type, rows: Rows) -> None:
     dtype = rows.dtype
 
-    @overload_attribute(FrameType, rows.name)
+    @overload_attribute(StructType, rows.name)
     def typer(view):  # type: ignore[no-untyped-def]  # numba wants the same signature as below
         if view.label != cls.__name__ or "_call" not in view.members:
             return None

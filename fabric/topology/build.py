@@ -21,7 +21,6 @@ from fabric.scenario.topologies import (
     Torus,
 )
 from fabric.topology.fabric import Fabric
-from fabric.topology.files import read_topology
 from fabric.topology.graphs import named_graph
 from fabric.topology.machines.clos import clos
 from fabric.topology.machines.dragonfly import dragonfly_plus
@@ -56,6 +55,8 @@ def _build(spec: Topology) -> Fabric:
         case Tofu():
             return replace(tofu(spec), processor="a64fx")
         case TopologyFile():
+            from fabric.topology.files import read_topology  # its readers are slow to import
+
             return read_topology(spec)
         case Graph():
             return named_graph(spec)

@@ -75,18 +75,27 @@ def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, li
         _check_nodes(nodes, fabric)
         return [cables_between(*hop) for hop in pairwise(nodes)]
 
+    def pin(hops: list[list[int]], index: int) -> int:
+        path = tuple([cables[index % len(cables)] for cables in hops])
+        if path not in runs:
+            runs[path] = len(pins)
+            pins.extend([int(fabric.ports.peer_node[path[-1]]), *path, NONE])
+        return runs[path]
+
+    @cache
+    def only_pin(*route: int | str) -> int:
+        """0 where cables are parallel, so that it depends on the flow."""
+        return pin(hops_of(*route), 0) if all(len(cables) == 1 for cables in hops_of(*route)) else 0
+
     for index, flow in enumerate(scenario.flows):
         if flow.route is None and flow.ack_route is None:
             continue
-        for side, key, ends in ((0, "route", (flow.src, flow.dst)), (1, "ack_route", (flow.dst, flow.src))):
-            if (crossed := getattr(flow, key)) is None:
-                continue
-            with located(f"flows.{index}.{key}"):
-                path = tuple([cables[index % len(cables)] for cables in hops_of(ends[0], *crossed, ends[1])])
-            if path not in runs:
-                runs[path] = len(pins)
-                pins += [int(fabric.ports.peer_node[path[-1]]), *path, NONE]
-            pins_at[index, side] = runs[path]
+        for side, crossed, src, dst in ((0, flow.route, flow.src, flow.dst), (1, flow.ack_route, flow.dst, flow.src)):
+            try:
+                if crossed is not None:
+                    pins_at[index, side] = only_pin(src, *crossed, dst) or pin(hops_of(src, *crossed, dst), index)
+            except InputError as error:
+                raise InputError(f"flows.{index}.{('route', 'ack_route')[side]}: {error}") from None
     return np.array(pins, np.int32), pins_at, [np.array(path) for path in runs]
 
 

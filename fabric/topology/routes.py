@@ -33,6 +33,8 @@ class Branch(Record):
 class Axis(Record):
     size: i32
     wraps: flag
+    shift: u8  # where its coordinate lies in `Routes.packed_coordinates`
+    mask: i32
 
 
 class Turn(Record):
@@ -81,7 +83,8 @@ class Routes:
     axes: np.ndarray = _empty(Axis)
     coordinates: np.ndarray = _empty()  # by node and axis
     axis_ports: np.ndarray = _empty()  # by node, axis and direction, upwards first
-    axis_order: np.ndarray = _empty()  # to the destination; on Tofu, then also to the waypoint
+    packed_coordinates: np.ndarray = _empty(np.int64)  # by node; the axis that routes take first has the lowest bits
+    bit_axes: np.ndarray = _empty()  # the axis of each of those bits
 
     # Hosts that hang off the same switches share a group, so that no table grows as hosts squared.
     attachments: np.ndarray = _empty(Attachment)  # by port, for the hosts' ports

@@ -19,15 +19,15 @@ _X, _Y, _Z, _A, _B, _C = range(6)
 def tofu(spec: Tofu) -> Fabric:
     wrap = spec.wrap if isinstance(spec.wrap, list) else [spec.wrap] * len(spec.shape)
     links = {"link_rate": spec.link_rate, "link_delay": spec.link_delay}
-    fabric = torus(Torus(shape=[*spec.shape, *TOFU_UNIT], wrap=[*wrap, False, True, False], **links))
+    grid = Torus(shape=[*spec.shape, *TOFU_UNIT], wrap=[*wrap, False, True, False], **links)
+    fabric = torus(grid, [_X, _Y, _Z, _A, _C, _B])
     # A packet crosses a, b and c before X, Y and Z and again after them, so the second crossing has its own lane.
     fabric.routes.turns["second_leg_lane"] = fabric.routes.turns["axis"] >= _A
-    order = np.array([_X, _Y, _Z, _A, _C, _B, _B, _C, _A, _X, _Y, _Z], np.int32)
-    routes = replace(fabric.routes, method=Method.TOFU, lanes=2, axis_order=order)
+    routes = replace(fabric.routes, method=Method.TOFU, lanes=2)
     return replace(fabric, routes=routes, interfaces=spec.interfaces, longest_path=fabric.longest_path + len(TOFU_UNIT))
 
 
-def torus(spec: Torus) -> Fabric:
+def torus(spec: Torus, axis_order: list[int] | None = None) -> Fabric:
     hosts = math.prod(spec.shape)
     axes = new_table(Axis, len(spec.shape))
     axes["size"] = spec.shape
@@ -37,6 +37,9 @@ def torus(spec: Torus) -> Fabric:
     lengths = zip(spec.shape, axes["wraps"].tolist(), strict=True)
     check_fabric_fits(hosts, sum(hosts // size * (size - 1 + wraps) for size, wraps in lengths))
     coordinates = np.stack(np.unravel_index(np.arange(hosts), spec.shape), axis=1)
+    order = axis_order or list(range(len(axes)))
+    bits = np.array([(spec.shape[axis] - 1).bit_length() for axis in order])
+    axes["shift"][order], axes["mask"][order] = np.cumsum(bits) - bits, (1 << bits) - 1
     grid = np.arange(hosts).reshape(spec.shape)
     upwards = np.stack([np.roll(grid, -1, axis).ravel() for axis in range(len(axes))], axis=1)
 
@@ -60,7 +63,8 @@ def torus(spec: Torus) -> Fabric:
         axes=axes,
         coordinates=coordinates.astype(np.int32).ravel(),
         axis_ports=axis_ports.ravel(),
-        axis_order=np.arange(len(axes), dtype=np.int32),
+        packed_coordinates=(coordinates << axes["shift"]).sum(axis=1),
+        bit_axes=np.repeat(order, bits).astype(np.int32),
     )
     longest_path = int(np.where(axes["wraps"], axes["size"] // 2, axes["size"] - 1).sum())
     return Fabric({HOST_TIER: hosts}, ports, routes, longest_path, hosts_forward=True)

@@ -147,7 +147,7 @@ def test_an_upgrade_under_a_running_process_stores_nothing(install, when):
 
 def test_another_toolchain_has_another_key(monkeypatch):
     before = cache._toolchain.__wrapped__()
-    monkeypatch.setattr("numba.__version__", "99")
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "99")
     assert cache._toolchain.__wrapped__() != before
 
 

@@ -48,6 +48,14 @@ def test_pairing_finds_a_difference_far_smaller_than_the_spread(one_run):
     )
 
 
+def test_a_finding_carries_the_caveats_of_its_own_sides(one_run):
+    summary = made_up(one_run, {("a", 1): NOISE_MS, ("b", 1): [2 * each for each in NOISE_MS]})
+    assert "simulated" not in comparison_page(summary).findings[0]
+    for run in summary["runs"][len(NOISE_MS) :]:
+        run["hybrid"], run["jobs"][0]["ranks"] = {"error": 0.03}, 4
+    assert comparison_page(summary).findings[0].endswith("may be up to 3.0% off. The sides also differ in their ranks.")
+
+
 def test_a_percentile_without_the_samples_gets_no_interval(one_run):
     summary = made_up(one_run, {("a", 1): NOISE_MS, ("b", 1): NOISE_MS})
     assert [(each["verdict"], each["low"]) for each in differences(summary, "latency_p99_s")] == [

@@ -28,7 +28,7 @@ SETUP = """
     alone, pausing at 20 kB.
 """
 _TABLES = ("nodes", "ports", "services", "axes", "attachments", "forwarders")
-_NUMBERS = ("coordinates", "axis_ports", "axis_order", "host_groups", "distances", "hop_sets", "hop_ports")
+_NUMBERS = ("packed_coordinates", "axis_ports", "bit_axes", "host_groups", "distances", "hop_sets", "hop_ports")
 _SMALL_FUGAKU = {"kind": "tofu", "shape": [4, 3, 4], "wrap": [True, False, True]}
 _NODES_FOR_512_HOSTS = {"ai-factory": 64, "fugaku": 504, "juwels": 300, "juwels-booster": 128, "nec": 64}
 Channel = tuple[int, int]  # port and lane

@@ -2,10 +2,10 @@
 
 from fabric.engine.core.hashing import pick
 from fabric.engine.core.state import DETOURED, Core, PacketEvent
-from fabric.jit.kernel import choose, inline, kernel, lowest_bit, rare
+from fabric.jit.kernel import choose, highest_bit, inline, kernel, lowest_bit, rare
 from fabric.jit.records import NONE
 from fabric.topology.fabric import Medium
-from fabric.topology.routes import HOST_RECIPROCAL_BITS, TOFU_UNIT_NODES, UNREACHABLE, Method
+from fabric.topology.routes import HOST_RECIPROCAL_BITS, TOFU_UNIT_NODES, UNREACHABLE, Axis, Method
 
 TREE, TORUS, TABLE, TOFU = int(Method.TREE), int(Method.TORUS), int(Method.TABLE), int(Method.TOFU)
 
@@ -25,7 +25,7 @@ def route(sim: Core, packet: PacketEvent) -> int:
     if sim.settings.routing == TABLE:
         return route_by_table(sim, packet.node, packet.dst, packet.path)
     if sim.settings.routing == TORUS:
-        return route_in_torus(sim, packet.node, packet.dst, 0)
+        return route_in_torus(sim, packet.node, packet.dst, False)
     return route_in_tofu(sim, packet)
 
 
@@ -63,20 +63,23 @@ def route_in_tofu(sim: Core, packet: PacketEvent) -> int:
     packet.flags |= DETOURED * ((waypoint < 0) | (waypoint == place))
     is_past = packet.flags & DETOURED != 0
     goal = choose(is_past, packet.dst, packet.node - place + waypoint)
-    return route_in_torus(sim, packet.node, goal, choose(is_past, 0, len(sim.axes)))
+    return route_in_torus(sim, packet.node, goal, not is_past)
 
 
-@kernel
-def route_in_torus(sim: Core, node: int, dst: int, order_at: int) -> int:
-    """Which axis and which way cannot be predicted, so neither is a branch."""
-    axes, differing = len(sim.axes), 0
-    for at in range(axes):
-        index = sim.axis_order[order_at + at]
-        differing |= (sim.coordinates[node * axes + index] != sim.coordinates[dst * axes + index]) << at
+@inline
+def _coordinate(sim: Core, node: int, axis: Axis) -> int:
+    return sim.packed_coordinates[node] >> axis.shift & axis.mask
+
+
+@inline
+def route_in_torus(sim: Core, node: int, dst: int, is_reversed: bool) -> int:
+    """By the first axis that is left, or the last. Which axis and way are hard to predict, so neither is a branch."""
+    differing = sim.packed_coordinates[node] ^ sim.packed_coordinates[dst]
     if not differing:
         return NONE
-    index = sim.axis_order[order_at + lowest_bit(differing)]
-    here, there, axis = sim.coordinates[node * axes + index], sim.coordinates[dst * axes + index], sim.axes[index]
+    index = sim.bit_axes[choose(is_reversed, highest_bit(differing), lowest_bit(differing))]
+    axis = sim.axes[index]
+    here, there = _coordinate(sim, node, axis), _coordinate(sim, dst, axis)
     upwards_hops = there - here + axis.size * (there < here)
     # Half-way round, odd and even nodes go opposite ways, to load both directions alike.
     is_shorter_down = 2 * upwards_hops + (here & 1) > axis.size + (axis.size & here & 1)
@@ -85,12 +88,12 @@ def route_in_torus(sim: Core, node: int, dst: int, order_at: int) -> int:
         downwards = 1 - downwards
         if not _is_clear(sim, node, index, there, downwards):
             return NONE
-    return sim.axis_ports[2 * (node * axes + index) + downwards]
+    return sim.axis_ports[2 * (node * len(sim.axes) + index) + downwards]
 
 
 @rare
 def _is_clear(sim: Core, node: int, axis: int, goal: int, downwards: int) -> bool:
-    while sim.coordinates[node * len(sim.axes) + axis] != goal:
+    while _coordinate(sim, node, sim.axes[axis]) != goal:
         port = sim.axis_ports[2 * (node * len(sim.axes) + axis) + downwards]
         if port == NONE or sim.ports[port].is_withdrawn:
             return False

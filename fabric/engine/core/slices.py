@@ -9,31 +9,42 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fabric.jit.cache import load_function
+from fabric.jit.cache import build_ahead, load_function
 from fabric.jit.compile_process import compile_apart
 from fabric.jit.linking import Compiled
 from fabric.jit.records import Frame, bind
 from fabric.jit.sources import digest_of_module
 
+_ENTRY_MODULES = {"packet": "windows", "flow": "events", "timeline": "entry", "fluid": "steps"}
 _SLICE_S = 0.2
 _OVERDUE_CPU_S = 5
 _OVERDUE = "One event is taking very long. If a hook of the policy never returns, press Ctrl-C twice to leave it."
 _this_thread = threading.local()
 
 
+def compile_ahead(engines: list[str], announce: Callable[[str], None]) -> None:
+    """Those of these that are not in the cache compile side by side, each in its own process."""
+    if started := [engine for engine in engines if build_ahead(*_code_of(engine), announce)]:
+        names = f"{', '.join(started[:-1])} and {started[-1]} engines" if started[1:] else f"{started[0]} engine"
+        announce(f"Compiling the {names}, which takes about 20 seconds; later runs reuse the code.")
+
+
+def _code_of(engine: str) -> tuple[str, Callable[[], Compiled]]:
+    module = f"fabric.engine.{engine}.kernels.{_ENTRY_MODULES[engine]}"
+    return digest_of_module(module), partial(compile_apart, module, "run_slice")
+
+
 class Kernels:
-    """`module` has the kernel `run_slice`, which takes these frames and returns zero only if it fails."""
+    """An engine's kernel `run_slice` takes these frames, and returns zero only if it fails."""
 
-    def __init__(self, engine: str, module: str, frames: list[type[Frame]], announce: Callable[[str], None]) -> None:
-        def build() -> Compiled:
-            announce(f"Compiling the {engine} engine, which takes about half a minute; later runs reuse it.")
-            return compile_apart(module, "run_slice")
-
-        self.address = load_function(digest_of_module(module), build, announce)
+    def __init__(self, engine: str, frames: list[type[Frame]], announce: Callable[[str], None]) -> None:
+        compile_ahead([engine], announce)
+        self.address = load_function(*_code_of(engine), announce)
         self._entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * len(frames))(self.address)
         self._engine, self._frames, self._announce = engine, frames, announce
         self.raised: list[BaseException] = []  # by hooks

@@ -17,6 +17,8 @@ TAKEN_IN = ~0  # as a packet's `dst`: the empty pinned route, for one that waits
 
 
 class Settings(Record):
+    constant = True
+
     seed: i64
     hosts: i64
     compute_hosts: i64
@@ -74,7 +76,10 @@ class Settings(Record):
     first_forwarding_node: i64
     logs_pauses: flag
     explains: flag  # the tail
+    warmup_ps: i64
+    keeps_each_queue: flag  # in a histogram of its own; otherwise the fabric's share one, and NVLink's another
 
+    takes_credits_early: flag  # nothing looks at a busy port's credit
     window_ps: i64
     window_reciprocal: i64
     queue_stride: i64  # the partitions, rounded up to whole cache lines of bits
@@ -157,7 +162,7 @@ class PacketEvent(Record):
 
     due_ps: i64  # for a packet, when its last bit arrives
     subject: i32  # the port that it comes in by; for an alarm, the host
-    node: i32  # that it comes to; while it is queued, the next in the queue
+    node: i32  # that it happens at; while it is queued, the next in the queue
     dst: i32  # or ~n for the pinned route at n
     host_fields: i32
     path: u16  # what ECMP hashes; on Tofu, 1 + its waypoint's place in the unit, or 0 for none
@@ -300,9 +305,9 @@ class Core(Work):
 
     branches: Table[Branch]
     axes: Table[Axis]
-    coordinates: Table[i32]
+    packed_coordinates: Table[i64]
     axis_ports: Table[i32]
-    axis_order: Table[i32]
+    bit_axes: Table[i32]
     attachments: Table[Attachment]
     forwarders: Table[Forwarder]
     host_groups: Table[i32]

@@ -34,7 +34,7 @@ class FlowEngine:
 
     def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None:
         self._plan, self._options = plan, options
-        self._kernels = Kernels("flow", "fabric.engine.flow.kernels.events", [Flows, Sharing], announce)
+        self._kernels = Kernels("flow", [Flows, Sharing], announce)
         self._bundles = find_bundles(plan, plan.splits_paths)
         self.arrays = arrays = lay_out(plan, self._bundles)
         self._run = arrays["run"][0]

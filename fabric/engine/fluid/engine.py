@@ -1,5 +1,6 @@
 """Hands the traffic from packets to the fluid while it is settled, and back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from fabric.inputs.units import MAX_TIME_PS
 from fabric.jit.records import NEVER
 from fabric.plan.plan import Plan
 
-_ENTRY_MODULE = "fabric.engine.fluid.kernels.steps"
 _REVIEW_HOPS = 200_000  # enough to see what the traffic is like, and to dwarf the cost of looking
 _ERROR = 0.04  # the worst of any job's turnaround in docs/fluid.md
 _REVIEW_STEPS = 32
@@ -37,7 +37,7 @@ class FluidEngine:
         self._plan, self._options, self._packets = plan, options, packets
         self.arrays, self.step_ps = self._packets.arrays, choose_step_ps(plan)
         self.obstacle = find_obstacle(plan, self.step_ps)
-        self._kernels = None if self.obstacle else Kernels("fluid", _ENTRY_MODULE, [state.Fluid], announce)
+        self._kernels = None if self.obstacle else Kernels("fluid", [state.Fluid], announce)
         self._fluid: FluidPeriod | None = None
         self.skipped_hops, self._first_skip_ps, self._wanted_hops = 0, NEVER, _REVIEW_HOPS
         self._start_period(plan.program.start_ps)
@@ -73,7 +73,9 @@ class FluidEngine:
         return self._packets.collect()
 
     def outcome(self) -> Outcome:
-        return self._packets.outcome()
+        outcome = self._packets.outcome()
+        has_skipped = self.figures(outcome)["skipped_share"] > 0  # so its packets are no fair sample
+        return replace(outcome, packet_delays_ps=None, queue_times=None) if has_skipped else outcome
 
     def figures(self, outcome: Outcome) -> dict[str, Any]:
         """Its part of the summary. The fluid has no samples to judge itself by, so its error is the benchmark's."""

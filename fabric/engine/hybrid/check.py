@@ -15,6 +15,7 @@ from fabric.engine.timeline.engine import TimelineEngine
 from fabric.inputs.units import PS_PER_S, format_time
 from fabric.jit.records import NONE
 from fabric.plan.plan import Plan
+from fabric.workload.trace import Kind
 
 
 class _Slice(NamedTuple):
@@ -34,10 +35,10 @@ def check(
     announce("Checking a slice at packet level.")
     packets = PacketEngine(plan, options, announce)
     if isinstance(method, FluidEngine):
-        ours = yield from _run(FluidEngine(plan, options, packets, announce))
+        ours = yield from _run(plan, FluidEngine(plan, options, packets, announce))
     else:
-        ours = yield from _run(TimelineEngine(plan, packets, announce).start())
-    theirs = yield from _run(PacketEngine(plan, options, announce))
+        ours = yield from _run(plan, TimelineEngine(plan, packets, announce).start())
+    theirs = yield from _run(plan, PacketEngine(plan, options, announce))
     both = ours.collectives_ps.keys() & theirs.collectives_ps.keys()
     goodputs = [run.delivered_bytes / max(run.end_ps - start_ps, 1) for run in (ours, theirs)]
     return {
@@ -58,13 +59,13 @@ def describe_check(figures: dict[str, Any]) -> str:
     )
 
 
-def _run(engine: Engine) -> Generator[None, None, _Slice]:
+def _run(plan: Plan, engine: Engine) -> Generator[None, None, _Slice]:
     count, total_ps = 0, 0.0
     collectives_ps: dict[tuple[int, int], int] = {}
     for messages, spans in drive(engine):
         yield
         count, total_ps = count + len(messages), total_ps + _fct_ps(messages).sum()
-        spans = spans[spans["op"] != NONE]
+        spans = spans[(spans["op"] != NONE) & (plan.program.ops["kind"][spans["op"]] >= Kind.ALLREDUCE)]
         keys = zip(spans["op"].tolist(), spans["iteration"].tolist(), strict=True)
         collectives_ps.update(zip(keys, (spans["end_ps"] - spans["start_ps"]).tolist(), strict=True))
     outcome = engine.outcome()

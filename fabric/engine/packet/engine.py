@@ -13,6 +13,7 @@ from fabric.engine.core.slices import Kernels
 from fabric.engine.outcome import Outcome, TailData, Totals
 from fabric.engine.packet.diagnosis import explain_failure, explain_standstill, is_doomed
 from fabric.engine.packet.faults import PacketFaults
+from fabric.engine.packet.histograms import packet_delays_ps, queue_times
 from fabric.engine.packet.layout import lay_out, rows_per_slot
 from fabric.engine.packet.partitions import partition
 from fabric.engine.packet.policies import notes_on_samples, state_samples, with_changed_params
@@ -49,7 +50,7 @@ class PacketEngine:
     def __init__(self, plan: Plan, options: EngineOptions, announce: Announce) -> None:
         self._plan, self._options = plan, options
         addresses = [hooks_address(policy, announce) for policy in plan.mix.files]
-        self._kernels = Kernels("packet", "fabric.engine.packet.kernels.windows", [Sim], announce)
+        self._kernels = Kernels("packet", [Sim], announce)
         partitions = partition(plan.fabric, options.partition_ports)
         window_ps = min(partitions.lookahead_ps, _MOST_BINS_PER_WINDOW * first_width_ps(plan))
         window_ps = min(window_ps, _LONGEST_HYBRID_WINDOW_PS) if plan.engine == "hybrid" else window_ps
@@ -210,6 +211,8 @@ class PacketEngine:
             pause_log=np.sort(pause_log[pause_log["is_used"]], order=["time_ps", "port", "is_pause"]),
             states=state_samples(self._plan, arrays),
             notes=notes_on_samples(self._plan, arrays),
+            packet_delays_ps=packet_delays_ps(arrays),
+            queue_times=queue_times(arrays, end_ps),
             tail_data=self._tail_data(end_ps),
             on_nvlink=Totals(int(arrays["statuses"]["nvlink_bytes"].sum())),
         )

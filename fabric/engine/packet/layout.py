@@ -9,9 +9,11 @@ from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS, Heap
 from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
 from fabric.engine.core.state import PacketEvent, Timer
 from fabric.engine.outcome import PauseEvent
+from fabric.engine.packet.kernels.event_queue import SCALE_BITS
 from fabric.engine.packet.partitions import Partitions
 from fabric.engine.packet.policies import policy_tables
 from fabric.engine.packet.state import (
+    BUCKETS,
     CHUNK_EVENTS,
     DEFERRED,
     EVENT_CHUNKS,
@@ -26,6 +28,7 @@ from fabric.engine.packet.state import (
     HostFields,
     Intake,
     Lane,
+    Partition,
     PortCounters,
     Repair,
     Sample,
@@ -45,10 +48,13 @@ from fabric.jit.records import (
     new_table,
 )
 from fabric.plan.plan import Plan
+from fabric.plan.transport import EVERYWHERE
 from fabric.policy.call import TIMERS, Hook, HopRecord
 from fabric.workload.program import owners_of_ranks
 
 _BITS_PER_LINE = 8 * CACHE_LINE_BYTES
+_MOST_QUEUE_HISTOGRAMS = 1024
+_AT_PORTS = {Hook.ENQUEUE, Hook.FORWARD, Hook.PORT_TIMER}
 _TAIL_ROWS: dict[int, dict[str, Any]] = {
     MESSAGES: {"openings": Split, "leads": Split, "message_splits": Split},
     SPANS: {"span_splits": Split},
@@ -67,6 +73,12 @@ def lay_out(plan: Plan, partitions: Partitions, policy_addresses: list[int]) -> 
     settings["hooks"] = sum(1 << hook for hook in hooks)
     settings["admits"] = bool(hooks & {Hook.ENQUEUE, Hook.PORT_TIMER})
     settings["inspects"] = bool(hooks & {Hook.FORWARD, Hook.PORT_TIMER}) or plan.wires.telemetry_hops > 0
+    looks_at_credit = settings["adapts"] | settings["routes_by_file"] | settings["explains"] | bool(hooks & _AT_PORTS)
+    settings["takes_credits_early"] = (
+        ~looks_at_credit & (settings["ack_priority"] == EVERYWHERE) & (settings["tick_ps"] == 1)
+    )
+    settings["warmup_ps"] = plan.warmup_ps
+    settings["keeps_each_queue"] = len(ports) <= _MOST_QUEUE_HISTOGRAMS or plan.recording.most_rows is None
     settings["sampled"] = sum({1 << field.source for field in plan.recording.fields})
     arrays |= _switches(plan, settings[0]) | _windows(plan, partitions, settings) | _empty_pools()
     return arrays | policy_tables(plan, policy_addresses, ports["key"]) | _tail_tables(plan)
@@ -88,6 +100,7 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
     pools |= {
         HOST_FIELDS: {
             "host_fields": 1,
+            "waits_ps": 1,
             "headers": len(arrays["fresh_header"]),
             "hop_records": int(settings["telemetry_hops"]),
             "hop_counts": int(settings["telemetry_hops"] > 0),
@@ -138,6 +151,7 @@ def _windows(plan: Plan, partitions: Partitions, settings: np.ndarray) -> Arrays
     clock["is_open"], clock["start_ps"], clock["stop_ps"] = True, plan.program.start_ps - window_ps, plan.stop_ps
     return {
         "clock": clock,
+        "partitions": _partition_table(plan, partitions),
         "calendar": new_table(HeapNode, count),
         "due_partitions": np.zeros(count, np.int32),
         "first_deferred": np.full(count, NONE, np.int32),
@@ -145,12 +159,22 @@ def _windows(plan: Plan, partitions: Partitions, settings: np.ndarray) -> Arrays
     }
 
 
+def _partition_table(plan: Plan, partitions: Partitions) -> np.ndarray:
+    ports, nodes = plan.fabric.ports, np.bincount(partitions.of_node)
+    node_bits = np.ceil(np.log2(nodes)).astype(np.int64).clip(max=BUCKETS.bit_length() - 1)
+    node_bits[partitions.of_node[ports.node[ports.is_in_server | (ports.delay_ps < partitions.lookahead_ps)]]] = 0
+    table = new_table(Partition, len(nodes))
+    table["node_mask"], table["node_buckets"] = (1 << node_bits) - 1, BUCKETS >> node_bits
+    table["scale"] = (table["node_buckets"] << SCALE_BITS) // (partitions.lookahead_ps + 1)
+    return table
+
+
 def _empty_pools() -> Arrays:
     records = {"repairs": Repair, "pause_log": PauseEvent, "timers": Timer, "samples": Sample}
     records |= {"host_fields": HostFields, "hop_records": HopRecord, "deferred_nodes": HeapNode}
     records |= {"turn_requests": TurnRequest, "turn_nodes": HeapNode}
     records |= dict.fromkeys(("queued", "window_events", "deferred_events"), PacketEvent)
-    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words"), "i8")
+    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words", "waits_ps"), "i8")
     numbers |= {"hop_counts": "i4", "chunk_links": "i4", "rings": "u1"}
     tables = {name: np.zeros(0, dtype) for name, dtype in numbers.items()}
     return tables | {name: new_table(record, 0) for name, record in records.items()}

@@ -28,8 +28,12 @@ NEXT_TICKET, LAST_TICKET, DONE_TICKETS, SHARED_CELLS = range(0, 32, 8)
 MOST_TIMEOUTS = 16  # in a row; then the connection gives up
 MAX_TIMER_CALLS = 10**7  # to catch up one end's late timers, which takes many only if they restart each other
 WINDOW_QUEUES = 16  # for as many windows, this one included
+BUCKETS = 4096  # of a thread's calendar queue
 CHUNK_BITS = 4
 CHUNK_EVENTS = 1 << CHUNK_BITS
+DELAY_BITS, DELAY_BUCKETS = 9, 55 << 9
+QUEUE_BITS, QUEUE_BUCKETS = 5, 32 << 5  # up to 64 GiB
+QUEUE_TIME_SHIFT = 10  # in picoseconds, the times of many ports could overflow their sum
 RECIPROCAL_BITS = 52  # enough to divide any time within the window queues' reach exactly
 
 
@@ -110,8 +114,19 @@ class HostFields(Record):
 
 class Event(Record):
     key: i64
-    row: i32  # in `Sim.window_events`
+    row: i32  # in `Sim.window_events`; none if it carries nothing
     port: i32  # that a packet in transit leaves by
+    left: i32  # in its bucket's heap
+    right: i32
+    previous: i64  # of its kind, while the partition is being loaded
+
+
+class Partition(Record):
+    """How its events are spread over the buckets."""
+
+    node_mask: i64  # 0 if its nodes can reach each other within a window
+    node_buckets: i64
+    scale: i64  # buckets for each picosecond, as a binary fraction
 
 
 class Repair(Record):
@@ -186,6 +201,7 @@ class Clock(Record):
     started_hosts: i64
     is_open: flag  # a window is under way
     start_ps: i64
+    end_ps: i64  # sooner than a window after that, if the run stops or pauses
     next_ps: i64  # where the next window starts
     window_queue: i64  # this window's
     due: i64  # partitions in this window
@@ -220,10 +236,14 @@ class Worker(Record):
     next_due: i64
     end_due: i64
     partition: i64
-    is_sorted: flag
-    next_sorted: i64
-    heap_size: i64
+    is_open: flag  # its events are in the buckets
+    listed_events: i64
+    outgoing_events: i64
     wanted_events: i64
+    used_words: i64  # of `Sim.used_buckets`, a bit each
+    node_mask: i64  # these three are its `Partition`
+    node_buckets: i64
+    scale: i64
 
     data_packet_hops: i64
     sent_packets: i64
@@ -264,9 +284,14 @@ class Sim(Core):
     changed_ports: Table[i32]
     queued: Table[PacketEvent]
     host_fields: Table[HostFields]
+    waits_ps: Table[i64]  # by HostFields: in queues so far
+    delay_counts: Table[i64]  # by bucket
+    queue_ticks: Table[i64]  # by port, or whether it is NVLink's, and bucket
 
     window_events: Table[PacketEvent]
     chunk_links: Table[i32]
+    outbox: Table[PacketEvent]
+    outbox_partitions: Table[i32]
     last_events: Table[i32]  # by thread, window and partition
     has_events: Table[i64]  # likewise, a bit each
     has_events_words: Table[i64]  # by thread and window: bit n is for words n, n + 64, ... of `has_events`
@@ -276,10 +301,10 @@ class Sim(Core):
     calendar: Table[HeapNode]  # by partition: when its first deferred event is due
     due_partitions: Table[i32]
 
-    unsorted: Table[Event]
-    sorted: Table[Event]
-    heap: Table[Event]
-    bucket_starts: Table[i32]
+    partitions: Table[Partition]
+    events: Table[Event]
+    first_events: Table[i32]  # by bucket
+    used_buckets: Table[i64]  # a bit each
 
     repairs: Table[Repair]
     rings: Table[u8]  # by end: what it knows of each packet in flight, in two bits

@@ -32,6 +32,7 @@ def _empty_buffers(plan: Plan, arrays: Arrays) -> None:
 def _empty_event_queues(arrays: Arrays, now_ps: int) -> None:
     arrays["last_events"][:] = arrays["first_deferred"][:] = NONE
     arrays["has_events"][:] = arrays["has_events_words"][:] = arrays["workers"]["used_queues"] = 0
+    arrays["workers"]["outgoing_events"] = 0
     arrays["nodes"]["alarm_ps"] = arrays["nodes"]["later_alarm_ps"] = NEVER
     arrays["calendar"][:] = new_table(HeapNode, len(arrays["calendar"]))
     clock = arrays["clock"][0]

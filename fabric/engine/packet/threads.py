@@ -8,8 +8,8 @@ from fabric.engine.core.executor.state import Status
 from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.core.state import PacketEvent
-from fabric.engine.packet.kernels.event_queue import NO_EVENT, SPARE_EVENTS
-from fabric.engine.packet.state import WINDOW_QUEUES, Event, Worker
+from fabric.engine.packet.kernels.event_queue import SPARE_EVENTS
+from fabric.engine.packet.state import BUCKETS, DELAY_BUCKETS, QUEUE_BUCKETS, WINDOW_QUEUES, Event, Worker
 from fabric.jit.records import NONE, Arrays, aligned_zeros, new_table
 from fabric.policy.call import Call, CandidateRecord
 
@@ -30,6 +30,9 @@ class Threads:
         arrays["has_events"] = aligned_zeros(window_queues // 64, np.dtype(np.int64))
         arrays["has_events_words"] = aligned_zeros(count * WINDOW_QUEUES, np.dtype(np.int64))
         arrays["workers"]["wanted_events"] = events + SPARE_EVENTS
+        queues = len(arrays["ports"]) if arrays["settings"]["keeps_each_queue"][0] else 2
+        arrays["delay_counts"] = np.zeros((count, DELAY_BUCKETS), np.int64)
+        arrays["queue_ticks"] = np.zeros((count, queues * QUEUE_BUCKETS), np.int64)
         self._own = [
             {
                 "worker": arrays["workers"][thread : thread + 1],
@@ -39,8 +42,14 @@ class Threads:
                 "candidates": new_table(CandidateRecord, int(arrays["nodes"]["ports"].max())),
                 "free_lists": free_lists[thread],
                 "control_header": aligned_zeros(len(arrays["fresh_header"]), np.dtype(np.int64)),
+                "delay_counts": arrays["delay_counts"][thread],
+                "queue_ticks": arrays["queue_ticks"][thread],
+                "outbox": new_table(PacketEvent, 0),
+                "outbox_partitions": np.zeros(0, np.int32),
+                "events": new_table(Event, 0),
+                "first_events": np.zeros(BUCKETS, np.int32),
+                "used_buckets": aligned_zeros(BUCKETS // 64, np.dtype(np.int64)),
             }
-            | {name: new_table(Event, 0) for name in ("unsorted", "sorted", "heap")}
             for thread in range(count)
         ]
         self._active, self._slices_until_trial, self._shortfalls = count, 0, 0
@@ -72,8 +81,6 @@ class Threads:
 
 
 def _make_room_for_events(own: Arrays) -> None:
-    before, wanted = len(own["heap"]), own["worker"]["wanted_events"][0]
-    if wanted >= before:
-        grow(own, dict.fromkeys(("unsorted", "sorted", "heap"), 2 * int(wanted)))
-        own["heap"]["key"][before:], own["heap"]["key"][0] = NO_EVENT, -1
-        own["bucket_starts"] = np.zeros(2 * len(own["sorted"]), np.int32)
+    wanted = int(own["worker"]["wanted_events"][0])
+    if wanted >= len(own["events"]):
+        grow(own, dict.fromkeys(("events", "outbox", "outbox_partitions"), 2 * wanted))

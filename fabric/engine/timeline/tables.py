@@ -35,7 +35,7 @@ _FIX = "use fewer jobs or ranks"
 
 class Tables:
     def __init__(self, plan: Plan, engine_arrays: Arrays, announce: Announce) -> None:
-        self._kernels = Kernels("timeline", "fabric.engine.timeline.kernels.entry", [state.Timeline], announce)
+        self._kernels = Kernels("timeline", [state.Timeline], announce)
         self._engine_arrays, self.own = engine_arrays, _lay_out(plan, engine_arrays)
         self.progress, self._fills = self.own["progress"][0], dict(zip(_GROWING, self.own["fills"], strict=True))
         self._bound: Arrays = {}

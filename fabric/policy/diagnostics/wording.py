@@ -38,7 +38,7 @@ _CAUSES = {
         f"{{module}}.{{name}} cannot be compiled; {_ALLOWED}"
     ),
     r">>> typer\(Ack\)": NO_TELEMETRY,  # numba names the function that types an attribute's rows
-    r"FrameType'>, '(?P<name>\w+)'\) for (?P<owner>\w+)\)\n": "{owner} has no {name!r} that takes these arguments",
+    r"StructType'>, '(?P<name>\w+)'\) for (?P<owner>\w+)\)\n": "{owner} has no {name!r} that takes these arguments",
     r">>> clip\((float|int)64": "compiled, np.clip takes only arrays; write min(max(value, low), high)",
     r">>> (?P<name>[\w.]+)\((?P<types>.*)\)\n": "{name} cannot take {types}",
     r"Unknown attribute '(?P<name>\w+)' of type (?P<type>.*)": "{type} has no {name!r}",

@@ -12,7 +12,7 @@ from fabric.jit.records import NONE
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind
 
-GAP, FIRST_COLLECTIVE = int(Kind.GAP), int(Kind.ALLREDUCE)
+GAP = int(Kind.GAP)
 
 
 @inline
@@ -64,7 +64,7 @@ def finish_op(work: Work, index: int, now: int) -> None:
     work.rank_states[op.rank].ideal_ps = max(work.rank_states[op.rank].ideal_ps, state.ideal_ps)
     work.status.finished_ops += 1
     _count_activity(work, op, -1, now)
-    if op.kind >= FIRST_COLLECTIVE and op.member < op.members:
+    if op.members_at != NONE and op.member < op.members:
         _record_span(work, op.rank, index, state.iteration, state.started_ps, now)
     if is_on_timeline(work, op.rank):
         state.free_ps, state.next, work.status.last_finished = now, work.status.last_finished, index

@@ -1,6 +1,6 @@
 """The executor's state: the workload as it runs, its alarms, and pools of slots."""
 
-from fabric.jit.records import Frame, Record, Table, f64, flag, i32, i64, link, moment, u8, u16
+from fabric.jit.records import Frame, Record, Table, f64, flag, i32, i64, link, moment, u8, u16, volatile
 from fabric.workload.program import Op, Rank
 from fabric.workload.schedule import Home, Pass, Peer, Protocol, Role
 
@@ -27,7 +27,7 @@ class Status(Record):
 
     padded = True
 
-    must_return: i64  # a pool is low, a policy failed, or the slice's time is up
+    must_return: volatile  # a pool is low, a policy failed, or the slice's time is up
     finished_ranks: i64
     finished_ops: i64
     nvlink_bytes: i64  # of the payload that the engine counts as delivered
@@ -128,6 +128,7 @@ class Message(Record):
     acknowledged_ps: i64
     ideal_ps: i64  # its op's, when it was posted
     alone_ps: i64  # until acknowledged, had it been alone at line rate
+    packet_wait_ps: i64  # in queues, of one of its packets; kept only under a timeline
     first_packet: i64  # in its connection's numbering; likewise the next two
     end_packet: i64
     first_byte: i64
@@ -147,7 +148,7 @@ class Message(Record):
 
 
 class Span(Record):
-    """One rank's time in a collective, or in an iteration."""
+    """One rank's time in a collective, a send or a receive, or in an iteration."""
 
     start_ps: i64
     end_ps: i64

@@ -1,23 +1,21 @@
-"""The events of the partition that a thread is running: those queued for it, sorted, and a heap of new ones.
+"""The events of the partition that a thread is running, in a calendar queue: a bucket for each node and time.
 
-An event is one integer that sorts into the order of running: its time within the window, its class, a tie, and the
-port or host that it happens to.
+A key is one integer that sorts a node's events into the order of running: the time within the window, the class, a
+tie, and the port or host. Nodes run one after another, unless short links join them. There are so many buckets that
+most events have their own. Those that share one form a skew heap.
 """
 
 from fabric.engine.packet.state import Event, Sim
-from fabric.jit.kernel import choose, inline, kernel
-from fabric.jit.records import Table
+from fabric.jit.kernel import inline, kernel, lowest_bit
+from fabric.jit.records import NONE, Table
 
 # At one instant, events go in this order.
 SIGNAL, ALARM, DEPARTURE, ARRIVAL = range(4)
 SUBJECT_BITS, TIE_BITS, CLASS_BITS = 24, 8, 2
 CLASS_SHIFT = SUBJECT_BITS + TIE_BITS
 TIME_SHIFT = CLASS_SHIFT + CLASS_BITS
-NO_EVENT = 2**63 - 1
-SPARE_EVENTS = 48  # more than one event adds to the heap
-
-_FEW = 12
-_CROWDED = 48
+SPARE_EVENTS = 48  # more than one event adds
+SCALE_BITS = 32
 
 
 @inline
@@ -26,82 +24,77 @@ def event_key(offset_ps: int, event_class: int, tie: int, subject: int) -> int:
 
 
 @inline
-def push_event(sim: Sim, key: int, row: int) -> None:
-    heap, at = sim.heap, sim.worker.heap_size + 1
-    sim.worker.heap_size = at
-    if at + SPARE_EVENTS >= len(heap):
-        ask_for_room(sim, at)
-    while heap[at >> 1].key > key:  # the unused row 0 holds a key below all others
-        heap[at] = heap[at >> 1]
-        at >>= 1
-    heap[at].key, heap[at].row = key, row
+def class_of(key: int) -> int:
+    return (key >> CLASS_SHIFT) & ((1 << CLASS_BITS) - 1)
 
 
 @inline
-def pop_event(sim: Sim) -> None:
-    """Rows past the heap's end hold NO_EVENT."""
-    heap, size = sim.heap, sim.worker.heap_size
-    key, row = heap[size].key, heap[size].row
-    heap[size].key = NO_EVENT
-    sim.worker.heap_size = size - 1
-    at = 1
-    while 2 * at < size:
-        child = choose(heap[2 * at + 1].key < heap[2 * at].key, 2 * at + 1, 2 * at)
-        if heap[child].key >= key:
-            break
-        heap[at] = heap[child]
-        at = child
-    heap[at].key, heap[at].row = choose(size > 1, key, NO_EVENT), row
+def subject_of(key: int) -> int:
+    return key & ((1 << SUBJECT_BITS) - 1)
+
+
+@inline
+def push_event(sim: Sim, node: int, key: int, row: int) -> None:
+    """One that arises while the partition runs."""
+    index = sim.worker.listed_events
+    sim.worker.listed_events = index + 1
+    if index + SPARE_EVENTS >= len(sim.events):
+        ask_for_room(sim, index)
+    place_event(sim, index, node, key, row, NONE)
+
+
+@inline
+def place_event(sim: Sim, index: int, node: int, key: int, row: int, port: int) -> None:
+    worker, event = sim.worker, sim.events[index]
+    event.key, event.row, event.port, event.left, event.right = key, row, port, NONE, NONE
+    bucket = (node & worker.node_mask) * worker.node_buckets + ((key >> TIME_SHIFT) * worker.scale >> SCALE_BITS)
+    word, bit = bucket >> 6, 1 << (bucket & 63)
+    if sim.used_buckets[word] & bit:
+        index = _merge(sim.events, sim.first_events[bucket], index)
+    sim.first_events[bucket] = index
+    sim.used_buckets[word] |= bit
+    worker.used_words |= 1 << word
+
+
+@inline
+def pop_event(sim: Sim) -> Event:
+    word = lowest_bit(sim.worker.used_words)
+    bits = sim.used_buckets[word]
+    bucket = (word << 6) + lowest_bit(bits)
+    event = sim.events[sim.first_events[bucket]]
+    if event.left == NONE:
+        sim.used_buckets[word] = bits & bits - 1
+        sim.worker.used_words ^= (bits & bits - 1 == 0) << word
+    else:
+        sim.first_events[bucket] = _merge(sim.events, event.left, event.right)
+    return event
+
+
+@inline
+def _merge(events: Table[Event], one: int, other: int) -> int:
+    """Of two heaps, of which the second may be empty. Returns the root."""
+    if other == NONE:
+        return one
+    return _merge_both(events, one, other)
+
+
+@kernel
+def _merge_both(events: Table[Event], one: int, other: int) -> int:
+    if events[other].key < events[one].key:
+        one, other = other, one
+    root = one
+    while True:
+        parent = events[one]
+        one, parent.right = parent.right, parent.left
+        if one == NONE:
+            parent.left = other
+            return root
+        if events[other].key < events[one].key:
+            one, other = other, one
+        parent.left = one
 
 
 @inline
 def ask_for_room(sim: Sim, events: int) -> None:
     sim.worker.wanted_events = events + SPARE_EVENTS
     sim.status.must_return = 1
-
-
-@kernel
-def sort_events(sim: Sim, count: int) -> None:
-    """From `unsorted` to `sorted`: into about two buckets an event by time, and then by insertion."""
-    events = sim.sorted
-    if count <= _FEW:
-        for at in range(count):
-            events[at] = sim.unsorted[at]
-    elif _sort_into_buckets(sim, count) > _CROWDED:
-        gap = count // 3
-        while gap > 1:  # many at one instant, as when all hosts start together: Shell's method
-            _sort_by_insertion(events, count, gap)
-            gap = gap // 3 | 1
-    _sort_by_insertion(events, count, 1)
-    events[count].key = NO_EVENT
-
-
-@inline
-def _sort_into_buckets(sim: Sim, count: int) -> int:
-    """Returns the most in one bucket."""
-    starts, buckets = sim.bucket_starts, 2 * count
-    scale = (buckets << 32) // sim.settings.window_ps
-    for bucket in range(buckets):
-        starts[bucket] = 0
-    for at in range(count):
-        starts[(sim.unsorted[at].key >> TIME_SHIFT) * scale >> 32] += 1
-    total = most = 0
-    for bucket in range(buckets):
-        size = int(starts[bucket])
-        starts[bucket], total, most = total, total + size, max(most, size)
-    for at in range(count):
-        bucket = (sim.unsorted[at].key >> TIME_SHIFT) * scale >> 32
-        sim.sorted[starts[bucket]] = sim.unsorted[at]
-        starts[bucket] += 1
-    return most
-
-
-@inline
-def _sort_by_insertion(events: Table[Event], count: int, gap: int) -> None:
-    for at in range(gap, count):
-        if events[at - gap].key > events[at].key:
-            key, row, port = events[at].key, events[at].row, events[at].port
-            while at >= gap and events[at - gap].key > key:
-                events[at] = events[at - gap]
-                at -= gap
-            events[at].key, events[at].row, events[at].port = key, row, port

@@ -1,7 +1,7 @@
 """What opens and shuts a port's lanes: credits, pauses, pause storms and the watchdog."""
 
 from fabric.engine.core.slots import take
-from fabric.engine.core.state import PacketEvent
+from fabric.engine.core.state import PacketEvent, Port
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.event_queue import SIGNAL
 from fabric.engine.packet.kernels.links import schedule_departure
@@ -25,9 +25,7 @@ def on_signal(sim: Sim, index: int, signal: PacketEvent, now: int) -> None:
             sim.counters[index].signalled ^= 1 << signal.lane
         _settle_pauses(sim, index, now)
     elif signal.tie == FROM_PEER:
-        lane = lane_of(sim, index, signal.lane)
-        lane.credit_bytes += signal.wire_bytes
-        port.blocked &= ~((lane.credit_bytes >= sim.settings.full_packet_bytes) << signal.lane) | port.stormed
+        _add_credit(sim, port, signal)
     else:
         port.blocked = port.stormed
         for number in range(sim.settings.lanes):
@@ -35,6 +33,28 @@ def on_signal(sim: Sim, index: int, signal: PacketEvent, now: int) -> None:
     if sim.settings.explains:
         note_signal(sim, index, signal, now)
     schedule_departure(sim, index, port, now)
+
+
+@inline
+def take_credit_early(sim: Sim, signal: PacketEvent) -> bool:
+    """At the start of its window, unless its port could be short of it before it is due. Returns whether it did."""
+    port, settings = sim.ports[signal.subject], sim.settings
+    if not settings.takes_credits_early or port.flow_control != CREDITS or signal.tie != FROM_PEER:
+        return False
+    spare_bytes = lane_of(sim, signal.subject, signal.lane).credit_bytes - 2 * settings.full_packet_bytes
+    is_unneeded = max(spare_bytes, 0) * port.ps_per_byte >= signal.due_ps - max(port.free_ps, sim.clock.start_ps - 1)
+    if not is_unneeded or signal.due_ps >= sim.clock.end_ps:
+        return False
+    _add_credit(sim, port, signal)
+    schedule_departure(sim, signal.subject, port, signal.due_ps)
+    return True
+
+
+@inline
+def _add_credit(sim: Sim, port: Port, signal: PacketEvent) -> None:
+    lane = lane_of(sim, signal.subject, signal.lane)
+    lane.credit_bytes += signal.wire_bytes
+    port.blocked &= ~((lane.credit_bytes >= sim.settings.full_packet_bytes) << signal.lane) | port.stormed
 
 
 @rare
@@ -77,4 +97,4 @@ def _watch(sim: Sim, index: int, lane: int, has_changed: bool, now: int) -> None
         counters.watchdog_trips += counters.tripped >> lane & 1
     elif not now < watch.reminder_ps <= due_ps:
         watch.reminder_ps = due_ps
-        schedule(sim, sim.worker.partition, due_ps, SIGNAL, WATCH, index)
+        schedule(sim, sim.worker.partition, sim.ports[index].node, due_ps, SIGNAL, WATCH, index)

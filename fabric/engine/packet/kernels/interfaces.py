@@ -7,7 +7,7 @@ from fabric.engine.packet.kernels.event_queue import ARRIVAL
 from fabric.engine.packet.kernels.tails.ports import note_intake
 from fabric.engine.packet.kernels.window_queues import schedule
 from fabric.engine.packet.state import Sim
-from fabric.jit.kernel import kernel, rare
+from fabric.jit.kernel import choose, kernel
 from fabric.jit.records import NONE
 
 SENDING, RECEIVING = range(2)
@@ -17,13 +17,14 @@ SENDING, RECEIVING = range(2)
 def first_free_interface(sim: Sim, host: int, direction: int) -> int:
     """An index into `Sim.interfaces_free_ps`."""
     first = best = (2 * host + direction) * sim.settings.interfaces
+    soonest_ps = sim.interfaces_free_ps[first]
     for other in range(first + 1, first + sim.settings.interfaces):
-        if sim.interfaces_free_ps[other] < sim.interfaces_free_ps[best]:
-            best = other
+        is_sooner = sim.interfaces_free_ps[other] < soonest_ps
+        best, soonest_ps = choose(is_sooner, other, best), min(sim.interfaces_free_ps[other], soonest_ps)
     return best
 
 
-@rare
+@kernel
 def must_wait(sim: Sim, packet: PacketEvent, now: int) -> bool:
     """Data came to a metered port. If so, it holds buffer, and comes again when the host has taken it in."""
     if packet.dst == TAKEN_IN:
@@ -45,7 +46,7 @@ def must_wait(sim: Sim, packet: PacketEvent, now: int) -> bool:
     if done_ps > now:
         if sim.settings.explains:
             note_intake(sim, packet, done_ps - now)
-        again = schedule(sim, sim.worker.partition, done_ps, ARRIVAL, packet.tie, packet.subject)
-        again.node, again.dst, again.path, again.host_fields = packet.node, TAKEN_IN, packet.path, packet.host_fields
+        again = schedule(sim, sim.worker.partition, packet.node, done_ps, ARRIVAL, packet.tie, packet.subject)
+        again.dst, again.path, again.host_fields = TAKEN_IN, packet.path, packet.host_fields
         again.wire_bytes, again.flags, again.lane = packet.wire_bytes, packet.flags, packet.lane
     return done_ps > now

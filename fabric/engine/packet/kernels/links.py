@@ -47,8 +47,8 @@ def transmit(sim: Sim, index: int, packet: PacketEvent, now: int) -> PacketEvent
     due_ps = port.free_ps + port.delay_ps
     if not port.is_plain and not flags & CORRUPT:
         due_ps += lag_ps(sim, port, packet, port.ps_per_byte)
-    sent = schedule(sim, port.peer_partition, due_ps, ARRIVAL, top_bits(bits, TIE_BITS), port.peer)
-    sent.node, sent.wire_bytes, sent.flags = port.peer_node, packet.wire_bytes, flags
+    sent = schedule(sim, port.peer_partition, port.peer_node, due_ps, ARRIVAL, top_bits(bits, TIE_BITS), port.peer)
+    sent.wire_bytes, sent.flags = packet.wire_bytes, flags
     sent.dst, sent.path, sent.host_fields = packet.dst, packet.path, packet.host_fields
     return sent
 
@@ -75,7 +75,7 @@ def send_urgent(sim: Sim, index: int, packet: PacketEvent, now: int) -> None:
 @inline
 def send_signal(sim: Sim, port: Port, lane: int, wire_bytes: int, sent_ps: int) -> None:
     """A credit for so many bytes or, under PFC, a pause or its end."""
-    signal = schedule(sim, port.peer_partition, sent_ps + port.delay_ps, SIGNAL, FROM_PEER, port.peer)
+    signal = schedule(sim, port.peer_partition, port.peer_node, sent_ps + port.delay_ps, SIGNAL, FROM_PEER, port.peer)
     signal.lane, signal.wire_bytes = lane, wire_bytes
     if sim.settings.explains:
         name_holdup(sim, sim.ports[port.peer].peer, signal, sent_ps)
@@ -86,4 +86,4 @@ def schedule_departure(sim: Sim, index: int, port: Port, now: int) -> None:
     """See that a port with something to send has a departure. One with nothing has no event when it falls free."""
     if (port.backlog & ~port.blocked != 0) & (not port.is_awake):
         port.is_awake = True
-        schedule_local(sim, max(now, port.free_ps), DEPARTURE, index)
+        schedule_local(sim, port.node, max(now, port.free_ps), DEPARTURE, index)

@@ -187,4 +187,4 @@ def _expect_timers(sim: Sim, number: int, index: int, now: int) -> None:
             due_ps = min(due_ps, sim.port_timers[owner * TIMERS + which].due_ps)
     if due_ps != NEVER and not now < clock.reminder_ps <= due_ps:
         clock.reminder_ps = due_ps
-        schedule(sim, sim.worker.partition, due_ps, SIGNAL, PORT_TIMER, index)
+        schedule(sim, sim.worker.partition, sim.ports[index].node, due_ps, SIGNAL, PORT_TIMER, index)

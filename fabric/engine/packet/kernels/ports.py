@@ -11,6 +11,7 @@ from fabric.engine.packet.kernels.marking import write_on_own
 from fabric.engine.packet.kernels.pacing import may_send_ps, schedule_sender
 from fabric.engine.packet.kernels.queues import dequeue, send_in_lane
 from fabric.engine.packet.kernels.sender import make_packet
+from fabric.engine.packet.kernels.window_queues import expect_alarm
 from fabric.engine.packet.state import Sim
 from fabric.jit.kernel import inline, kernel, prefetch_whole
 from fabric.jit.records import NONE
@@ -58,3 +59,4 @@ def _inject(sim: Sim, index: int, number: int, now: int) -> None:
         if interface != NONE:
             sim.interfaces_free_ps[interface] = port.free_ps
     schedule_sender(sim, connection, max(now, port.free_ps), now)
+    expect_alarm(sim, port.node)

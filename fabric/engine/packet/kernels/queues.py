@@ -4,6 +4,7 @@ from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import CONTROL, CORRUPT, PacketEvent, Port
 from fabric.engine.packet.kernels.buffers import lane_of, release, return_credit, spend_credit
 from fabric.engine.packet.kernels.classes import share_of
+from fabric.engine.packet.kernels.histograms import change_queue
 from fabric.engine.packet.kernels.links import schedule_departure, transmit
 from fabric.engine.packet.kernels.marking import mark_and_stamp
 from fabric.engine.packet.kernels.series import watch_port
@@ -42,6 +43,7 @@ def dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
     if packet.subject == NONE:  # the host's own ACK
         send_own(sim, index, packet, number, now)
     else:
+        sim.waits_ps[packet.host_fields] += now - packet.due_ps
         release(sim, packet, now)
         forward(sim, index, port, packet, number, now)
     give(sim, QUEUED, slot)
@@ -51,7 +53,7 @@ def dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
 def _count_queued(sim: Sim, index: int, packet: PacketEvent, lane: int, sign: int, now: int) -> None:
     port, change_bytes = sim.ports[index], sign * packet.wire_bytes
     watch_port(sim, index, port, now)
-    port.queued_bytes += change_bytes
+    change_queue(sim, index, port, change_bytes, now)
     if sim.settings.classes > 1:
         share_of(sim, index, lane).queued_bytes += change_bytes
     if sim.settings.trims and packet.flags & CONTROL:

@@ -5,6 +5,7 @@ from fabric.engine.core.paths import new_packet
 from fabric.engine.core.routing import TOFU
 from fabric.engine.core.state import ACK, CONTROL, MARKED, NAK, REPORTS_LOSS, URGENT, PacketEvent, Receiver
 from fabric.engine.packet.kernels.buffers import lane_of
+from fabric.engine.packet.kernels.histograms import count_delay
 from fabric.engine.packet.kernels.hooks import (
     ON_RECEIVE,
     ON_TRIM,
@@ -43,8 +44,11 @@ def on_data(sim: Sim, packet: PacketEvent, now: int) -> None:
         reply = _accept_in_any_order(sim, receiver, fields, now)
     else:
         reply = _accept_in_order(sim, receiver, fields, now)
-    if sim.settings.explains and sim.worker.delivered_packets > delivered:
-        note_delivery(sim, packet.host_fields, now)
+    if sim.worker.delivered_packets > delivered:
+        if not sim.ports[packet.subject].is_nvlink:
+            count_delay(sim, packet.host_fields, fields)
+        if sim.settings.explains:
+            note_delivery(sim, packet.host_fields, now)
     hook = ON_TRIM if is_trimmed else ON_RECEIVE
     if has_hook(receiver.hooks, hook):
         end = 2 * fields.connection + 1

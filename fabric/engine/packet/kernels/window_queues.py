@@ -2,12 +2,14 @@
 
 Each thread has a queue for each partition and each of the next few windows: a chain of chunks, written and read in
 sequence. An event that is due further ahead goes to the next window, where its partition defers it in a heap.
+
+Events first gather in an outbox, or the processor would hold up each event until the last one's queue was worked out.
 """
 
 from fabric.engine.core.alarms import bring_forward, clear, first_due_ps, next_alarm_ps, without_root
 from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import PacketEvent
-from fabric.engine.packet.kernels.event_queue import ALARM, event_key, push_event
+from fabric.engine.packet.kernels.event_queue import ALARM, SPARE_EVENTS, ask_for_room, event_key, push_event
 from fabric.engine.packet.state import (
     CHUNK_BITS,
     CHUNK_EVENTS,
@@ -24,28 +26,51 @@ _EVENTS_PER_LINE = 2
 
 
 @inline
-def schedule(sim: Sim, partition: int, due_ps: int, event_class: int, tie: int, subject: int) -> PacketEvent:
+def schedule(sim: Sim, partition: int, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> PacketEvent:
     """Returns the event, for the caller to fill in."""
-    offset_ps, settings = due_ps - sim.clock.start_ps, sim.settings
-    ahead = choose(
-        offset_ps < WINDOW_QUEUES * settings.window_ps, offset_ps * settings.window_reciprocal >> RECIPROCAL_BITS, 1
-    )
-    index = _append(sim, (sim.clock.window_queue + ahead) & (WINDOW_QUEUES - 1), partition)
-    if ahead == 0:  # over a short link, so in this very partition
-        push_event(sim, event_key(offset_ps, event_class, tie, subject), index)
-    pending = sim.window_events[index]
+    if due_ps - sim.clock.start_ps < sim.settings.window_ps:
+        pending = sim.window_events[_run_in_this_window(sim, node, due_ps, event_class, tie, subject)]
+    else:
+        index = sim.worker.outgoing_events
+        sim.worker.outgoing_events, sim.outbox_partitions[index], pending = index + 1, partition, sim.outbox[index]
+        if index + SPARE_EVENTS >= len(sim.outbox):
+            ask_for_room(sim, index)
     pending.due_ps, pending.event_class, pending.tie, pending.subject = due_ps, event_class, tie, subject
+    pending.node = node
     return pending
 
 
+@kernel
+def _run_in_this_window(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> int:
+    """It came over a short link, so it is of this very partition. Returns its row."""
+    row = _append(sim, sim.clock.window_queue, sim.worker.partition)
+    push_event(sim, node, event_key(due_ps - sim.clock.start_ps, event_class, tie, subject), row)
+    return row
+
+
+@kernel
+def empty_outbox(sim: Sim) -> bool:
+    """Returns False, to be called again, if Python must first make room."""
+    settings, clock, count = sim.settings, sim.clock, sim.worker.outgoing_events
+    while count and not sim.status.must_return:
+        count -= 1
+        offset_ps = sim.outbox[count].due_ps - clock.start_ps
+        is_near = offset_ps < WINDOW_QUEUES * settings.window_ps
+        ahead = choose(is_near, offset_ps * settings.window_reciprocal >> RECIPROCAL_BITS, 1)
+        row = _append(sim, (clock.window_queue + ahead) & (WINDOW_QUEUES - 1), sim.outbox_partitions[count])
+        sim.window_events[row] = sim.outbox[count]
+    sim.worker.outgoing_events = count
+    return not count
+
+
 @inline
-def schedule_local(sim: Sim, due_ps: int, event_class: int, subject: int) -> None:
+def schedule_local(sim: Sim, node: int, due_ps: int, event_class: int, subject: int) -> None:
     """An event of this partition that carries nothing."""
     offset_ps = due_ps - sim.clock.start_ps
     if offset_ps < sim.settings.window_ps:
-        push_event(sim, event_key(offset_ps, event_class, 0, subject), NONE)
+        push_event(sim, node, event_key(offset_ps, event_class, 0, subject), NONE)
     else:
-        schedule(sim, sim.worker.partition, due_ps, event_class, 0, subject)
+        schedule(sim, sim.worker.partition, node, due_ps, event_class, 0, subject)
 
 
 @inline
@@ -130,6 +155,7 @@ def defer(sim: Sim, partition: int, pending: PacketEvent) -> None:
 def defer_reminder(sim: Sim, partition: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
     pending = sim.scratch
     pending.due_ps, pending.event_class, pending.tie, pending.subject = due_ps, event_class, tie, subject
+    pending.node = subject if event_class == ALARM else sim.ports[subject].node
     defer(sim, partition, pending)
 
 
@@ -154,4 +180,4 @@ def _remind_of_alarm(sim: Sim, host: int) -> None:
     node = sim.nodes[host]
     node.later_alarm_ps = node.alarm_ps if node.later_alarm_ps == NEVER else node.later_alarm_ps
     node.alarm_ps = next_alarm_ps(sim, host)
-    schedule_local(sim, node.alarm_ps, ALARM, host)
+    schedule_local(sim, host, node.alarm_ps, ALARM, host)

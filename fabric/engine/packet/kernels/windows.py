@@ -7,9 +7,11 @@ for partitions that were claimed, so a helper that the system has put aside hold
 from fabric.engine.core.alarms import bring_forward, first_due_ps, without_root
 from fabric.engine.core.executor.ranks import is_on_timeline, start_iteration
 from fabric.engine.packet.kernels.changes import follow_timeline, notify_changes
-from fabric.engine.packet.kernels.events import open_partition, run_events
+from fabric.engine.packet.kernels.events import run_events
+from fabric.engine.packet.kernels.loading import open_partition
 from fabric.engine.packet.kernels.series import close_bin, end_pause
 from fabric.engine.packet.kernels.window_queues import (
+    empty_outbox,
     expect_alarm,
     next_deferred_ps,
     note_pending,
@@ -56,7 +58,7 @@ def _start(sim: Sim) -> bool:
     """The clock starts a window early, so that the first alarms are events like any other."""
     clock = sim.clock
     if clock.started_hosts == sim.settings.hosts:
-        return True
+        return empty_outbox(sim)
     for rank in range(0 if clock.started_hosts else len(sim.ranks)):
         if not is_on_timeline(sim, rank):
             start_iteration(sim, rank, sim.ranks[rank].start_ps)
@@ -64,7 +66,7 @@ def _start(sim: Sim) -> bool:
         sim.worker.partition = sim.nodes[clock.started_hosts].partition
         expect_alarm(sim, clock.started_hosts)
         clock.started_hosts += 1
-    return not sim.status.must_return
+    return not sim.status.must_return and empty_outbox(sim)
 
 
 @kernel
@@ -96,6 +98,7 @@ def _open_window(sim: Sim) -> None:
         WINDOW_QUEUES - 1
     )
     clock.is_open, clock.start_ps, clock.due = True, clock.next_ps, 0
+    clock.end_ps = min(clock.start_ps + sim.settings.window_ps, clock.pause_ps, clock.stop_ps)
     while first_due_ps(sim.calendar, clock.first_in_calendar) < clock.start_ps + sim.settings.window_ps:
         note_pending(sim, clock.window_queue, clock.first_in_calendar)
         clock.first_in_calendar = without_root(sim.calendar, clock.first_in_calendar)
@@ -162,15 +165,15 @@ def _claim_and_run(sim: Sim) -> bool:
         worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
         worker.end_due = worker.next_due + count
     while worker.next_due < worker.end_due:
-        if not worker.is_sorted:
+        if not worker.is_open:
             if not open_partition(sim, sim.due_partitions[worker.next_due]):
                 return True
-            worker.is_sorted = True
+            worker.is_open = True
             if worker.next_due + 1 < worker.end_due:
                 prefetch_pending(sim, sim.due_partitions[worker.next_due + 1])
         if not run_events(sim):
             return True
-        worker.is_sorted, worker.next_due = False, worker.next_due + 1
+        worker.is_open, worker.next_due = False, worker.next_due + 1
     count, worker.claimed = worker.claimed, 0
     atomic_add(sim.shared, DONE_TICKETS, count)
     return True

@@ -1,6 +1,6 @@
 """Runs the contracted graphs: a vertex that is done makes others ready, iteration after iteration."""
 
-from fabric.engine.core.executor.ranks import FIRST_COLLECTIVE, slowed_ps
+from fabric.engine.core.executor.ranks import slowed_ps
 from fabric.engine.core.executor.state import DONE
 from fabric.engine.timeline.kernels.paces import restart_neighbours
 from fabric.engine.timeline.kernels.rows import append, schedule
@@ -27,9 +27,7 @@ def pass_on(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
 @kernel
 def leave(sim: Timeline, vertex: Vertex, time_ps: int) -> None:
     """Its op has finished."""
-    op = sim.ops[vertex.op]
-    if op.kind >= FIRST_COLLECTIVE:
-        _record_span(sim, vertex, vertex.op, vertex.ready_ps, time_ps)
+    _record_span(sim, vertex, vertex.op, vertex.ready_ps, time_ps)
     vertex.is_in, vertex.iteration = False, vertex.iteration + 1
     pass_on(sim, vertex, time_ps)
 

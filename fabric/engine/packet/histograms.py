@@ -1,0 +1,37 @@
+"""Reads the histograms of packets' waits and of queues' lengths."""
+
+import numpy as np
+
+from fabric.engine.outcome import Histogram, QueueTimes
+from fabric.engine.packet.kernels.histograms import bucket_of
+from fabric.engine.packet.state import DELAY_BITS, QUEUE_BITS, QUEUE_BUCKETS, QUEUE_TIME_SHIFT
+from fabric.jit.records import NONE, Arrays
+
+
+def packet_delays_ps(arrays: Arrays) -> Histogram:
+    counts = arrays["delay_counts"].sum(axis=0)
+    buckets = np.flatnonzero(counts)
+    return Histogram(_middles(buckets, DELAY_BITS), counts[buckets])
+
+
+def queue_times(arrays: Arrays, end_ps: int) -> QueueTimes:
+    ports, settings = arrays["ports"], arrays["settings"][0]
+    rows = np.arange(len(ports)) if settings["keeps_each_queue"] else ports["is_nvlink"].astype(np.int64)
+    has_queued = (arrays["counters"]["max_queue_bytes"] > 0) & ~ports["is_nvlink"]
+    used = np.unique(rows[has_queued])
+    ticks = arrays["queue_ticks"].reshape(len(arrays["workers"]), -1, QUEUE_BUCKETS)[:, used].sum(axis=0)
+    end_ticks = (
+        max(max(end_ps, arrays["workers"]["last_event_ps"].max()) - settings["warmup_ps"], 0) >> QUEUE_TIME_SHIFT
+    )
+    for port in np.flatnonzero(has_queued & (ports["queued_bytes"] > 0)).tolist():
+        bucket = min(bucket_of(int(ports["queued_bytes"][port]), QUEUE_BITS), QUEUE_BUCKETS - 1)
+        ticks[np.searchsorted(used, rows[port]), bucket] += end_ticks
+    ticks[:, 0] = 0
+    at, buckets = np.nonzero(ticks)
+    owners = used[at] if settings["keeps_each_queue"] else np.full(len(at), NONE)
+    return QueueTimes(has_queued, owners, _middles(buckets, QUEUE_BITS), ticks[at, buckets] * 2.0**QUEUE_TIME_SHIFT)
+
+
+def _middles(buckets: np.ndarray, bits: int) -> np.ndarray:
+    shifts = np.maximum((buckets >> bits) - 1, 0)
+    return (buckets - (shifts << bits) << shifts) + ((1 << shifts) - 1) / 2
