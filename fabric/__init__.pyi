@@ -3,6 +3,7 @@ from .report.figures.causes import plot_causes
 from .report.figures.comparison import plot_comparison
 from .report.figures.gantt import plot_gantt
 from .report.figures.links import plot_links
+from .report.figures.queues import plot_queues
 from .report.figures.series import plot_series
 from .report.figures.slowdown import plot_slowdown
 from .report.figures.state import plot_state
@@ -79,6 +80,7 @@ __all__ = [
     "plot_comparison",
     "plot_gantt",
     "plot_links",
+    "plot_queues",
     "plot_series",
     "plot_slowdown",
     "plot_state",

@@ -43,7 +43,7 @@ def steps(torus: tuple[int, int, int], **model: Any) -> fabric.Comparison:
         BEST: {"jobs.0.hosts": mapped, "jobs.0.algorithm": TWO_WAY},
     }
     return fabric.compare(
-        machine(torus) | {"jobs": [job], "variants": variants, "hybrid": {"sample_hops": SAMPLE_HOPS}}
+        machine(torus) | {"name": "Fugaku", "jobs": [job], "variants": variants, "hybrid": {"sample_hops": SAMPLE_HOPS}}
     )
 
 

@@ -10,11 +10,12 @@ from fabric.report.comparison import DIFFERENCES, RESULTS, STEP, TAILS, comparis
 from fabric.report.comparison_findings import Names, at_least, factor_of, worth_telling
 from fabric.report.figures.comparison import line_counts, plot_comparison
 from fabric.report.figures.panels import has_many_sizes, panel_count, usual_panels
+from fabric.report.figures.queues import plot_queues
 from fabric.report.figures.series import plot_series
 from fabric.report.figures.slowdown import plot_slowdown
 from fabric.report.figures.tail import plot_tail
 from fabric.report.page import PANEL_INCHES, Page, Plot, Section, Table
-from fabric.report.run_figures import causes_plots, step_plots
+from fabric.report.run_figures import QUEUES_CAPTION, causes_plots, has_queues, step_plots
 from fabric.results.shown import has_only_endless_flows
 from fabric.study.comparison import Comparison
 from fabric.study.estimates import Setup, headline_measure, judged_anew, panel_titles, setups_of, tail_measure
@@ -71,6 +72,8 @@ def _tails(comparison: Comparison, setups: list[Setup]) -> Section:
         return Section(plots=plots)
     count = panel_count(packets)
     plots.append(Plot("queue", "The longest queue at any port.", lambda axes: plot_series(packets, ax=axes), count))
+    if all(run.summary.get("queue_bytes") for run in packets) and any(has_queues(run.summary) for run in packets):
+        plots.append(Plot("queue-distribution", QUEUES_CAPTION, lambda axes: plot_queues(packets, ax=axes), count))
     if any(setup.values("pauses")[0] for setup in setups):  # of the seed that is drawn
         caption = "How many ports were held up by their peers."
         plots.append(Plot("pause", caption, lambda axes: plot_series(packets, "pause", ax=axes), count))

@@ -1,7 +1,7 @@
 """A comparison in sentences: which differences, whose, and what went wrong."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +19,11 @@ Difference = dict[str, Any]
 NEGLIGIBLE = 0.01
 _ENDINGS = {"stuck": "got stuck", "deadlock": "deadlocked"}
 _MOST_KEYS = 4
+_BESIDES_THE_FABRIC: dict[str, Callable[[Summary], object]] = {
+    "ranks": lambda run: [job["ranks"] for job in run["jobs"] if "scheduler" not in run],
+    "processors": lambda run: run["in_force"]["gpu"],
+    "collective algorithms": lambda run: run["in_force"]["algorithms"],
+}
 
 
 class Names:
@@ -59,7 +64,7 @@ def findings_of(summary: Summary, setups: list[Setup]) -> list[str]:
     }
     for difference in worth_telling(summary, setups):
         groups[difference["key"], difference["baseline"]].append(difference)
-    return [" ".join(_sentences(differences, setups)) for differences in groups.values() if differences]
+    return [" ".join([*_sentences(own, setups), *_caveats(own, setups)]) for own in groups.values() if own]
 
 
 def warnings_of(summary: Summary, setups: list[Setup]) -> Iterator[str]:
@@ -160,6 +165,20 @@ def _sentences(differences: list[Difference], setups: list[Setup]) -> Iterator[s
         )
         yield f"{opening} {MEASURES[measure].words} {'with this seed was' if is_one_seed else 'is'} {clauses}."
         opening = "The"
+
+
+def _caveats(differences: list[Difference], setups: list[Setup]) -> Iterator[str]:
+    """What bears on these very differences."""
+    sides = [setups[each[side]] for each in differences for side in ("baseline", "setup")]
+    runs = [side.runs[0] for side in sides]
+    if error := max(side.sampling_error("makespan_s") for side in sides):
+        yield f"Not all the traffic was simulated, so a run's time may be up to {max(error, 0.001):.1%} off."
+    if any(run["engine"] == "flow" for run in runs):
+        yield "The flow engine has no queues or congestion control, so these are an ideal fabric's times."
+    if differences[0]["key"] in (SCENARIO, POLICY) and all("in_force" in run for run in runs):
+        others = [name for name, of in _BESIDES_THE_FABRIC.items() if any(of(run) != of(runs[0]) for run in runs)]
+        if others:
+            yield f"The sides also differ in their {listed(others)}."
 
 
 def _clause(difference: Difference, whose: str, setups: list[Setup]) -> str:

@@ -105,6 +105,8 @@ def _messages(run: Summary) -> list[Table]:
             ["slowdown", *stats_cells(group["slowdown"], ratio_text)],
         ]
         tables.append(Table([title, *STATS_HEADINGS], rows))
+    if groups and (delay := run.get("packet_delay_s")) and delay["count"]:
+        tables.append(Table(["Packets", *STATS_HEADINGS], [["time in queues", *stats_cells(delay)]]))
     return tables
 
 

@@ -13,6 +13,7 @@ from fabric.report.figures.causes import bars_of, plot_causes
 from fabric.report.figures.gantt import plot_gantt
 from fabric.report.figures.links import plot_links
 from fabric.report.figures.panels import has_many_sizes, owners_of, shown_messages
+from fabric.report.figures.queues import plot_queues
 from fabric.report.figures.series import plot_series
 from fabric.report.figures.slowdown import plot_slowdown
 from fabric.report.figures.stacks import inches_for
@@ -27,6 +28,7 @@ from fabric.results.shown import has_only_endless_flows, message_groups
 from fabric.results.statistics import has_enough_samples
 from fabric.study.labels import Summary, owner_name
 
+QUEUES_CAPTION = "How much of the time queues were at least so long."
 _MOST_LINES, _MOST_PORTS, _MOST_FIELDS = 6, 10, 6
 _MOST_BARS, _MOST_NAMED = 24, 3
 
@@ -41,7 +43,7 @@ def illustrated_run(result: Result) -> Page:
     sections[JOBS].plots += step_plots([result])
     if len(result.messages):
         sections[JOBS if run["jobs"] else MESSAGES].plots.append(
-            plot("timeline", "When each sender had messages in flight.", plot_timeline)
+            plot("timeline", "What each rank or sender did when.", plot_timeline)
         )
     sections[MESSAGES].plots[:0] = _message_plots(result)
     sections[NETWORK].plots += _network_plots(result)
@@ -56,6 +58,10 @@ def illustrated_run(result: Result) -> Page:
         plot(f"state-{at}", f"The policy's {field}.", plot_state, field) for at, field in enumerate(fields)
     ]
     return page
+
+
+def has_queues(run: Summary) -> bool:
+    return bool(run.get("queue_bytes") and run["queue_bytes"]["count"])
 
 
 def _port_findings(run: Summary, ports: pl.DataFrame) -> Iterator[str]:
@@ -101,6 +107,8 @@ def _network_plots(result: Result) -> Iterator[Plot]:
         yield plot("links-pause", "How long each port was held up by its peer.", plot_links, "pause")
     if has_packets:
         yield plot("queue", "The longest queue at any port, in each interval.", plot_series, "queue")
+    if has_queues(result.summary):
+        yield plot("queue-distribution", QUEUES_CAPTION, plot_queues)
     if has_pauses:
         yield plot("pause", "How many ports were held up by their peers.", plot_series, "pause")
     only = owners if 1 < len(owners) <= _MOST_LINES else None

@@ -7,6 +7,8 @@ import polars as pl
 from fabric.results.result import Result
 from fabric.study.labels import UNTAGGED
 
+LINK = pl.format("{}->{}", "node", "peer")
+
 
 def end_of(result: Result) -> float:
     """When the run ended. The makespan counts from its first start."""

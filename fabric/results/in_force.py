@@ -22,7 +22,7 @@ def settings_in_force(plan: Plan) -> dict[str, Any]:
 
 
 def _network(fabric: Fabric) -> dict[str, Any]:
-    """Less storage and the insides of servers. The oversubscription is that of the worst leaf."""
+    """Less storage and the insides of servers."""
     ports, nodes = fabric.ports, fabric.nodes
     is_link = (ports.medium == Medium.NETWORK) & ~fabric.is_reducer(ports.node) & ~fabric.is_reducer(ports.peer_node)
     at_switch = is_link & (ports.node >= fabric.hosts) & ~np.isin(ports.node, ports.node[ports.is_in_server])
@@ -30,12 +30,17 @@ def _network(fabric: Fabric) -> dict[str, Any]:
         np.bincount(ports.node[chosen], ports.rate_bps[chosen], nodes)
         for chosen in (at_switch & fabric.joins_switches, at_switch & ~fabric.joins_switches)
     )
+    oversubscription = float((down_bps[up_bps > 0] / up_bps[up_bps > 0]).max(initial=0))  # of the worst leaf
+    if (at_switch & fabric.joins_switches & (down_bps[ports.node] + down_bps[ports.peer_node] == 0)).any():
+        from fabric.topology.measures import Network  # which is slow to import, and two tiers have no pods
+
+        oversubscription = cut.ratio if (cut := Network(fabric).tightest_cut()) else oversubscription
     return {
         "hosts": fabric.compute_hosts,
         "switches": len(np.unique(ports.node[at_switch])),
         "links": int(is_link.sum()) // 2,
         "rates_bps": np.unique(ports.rate_bps[is_link]).tolist(),
-        "oversubscription": float((down_bps[up_bps > 0] / up_bps[up_bps > 0]).max(initial=0)) or None,
+        "oversubscription": oversubscription or None,
     }
 
 

@@ -74,6 +74,7 @@ class JobLog:
 
     def add(self, spans: np.ndarray) -> None:
         passes, collectives = spans.compress(spans["op"] == NONE), spans.compress(spans["op"] != NONE)
+        collectives = collectives.compress(self._program.ops["kind"][collectives["op"]] >= Kind.ALLREDUCE)
         passes = passes.compress(~self._program.ranks["is_helper"][passes["rank"]])
         jobs = self._program.ranks["job"][passes["rank"]]
         self._iterations.add(jobs, passes, self._job_ranks[jobs])

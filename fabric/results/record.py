@@ -8,6 +8,7 @@ import numpy as np
 from fabric.engine.outcome import Outcome
 from fabric.results.fairness import Goodput
 from fabric.results.jobs import Columns
+from fabric.results.spans import SpanLog
 from fabric.topology.fabric import Fabric
 from fabric.workload.program import Program
 
@@ -23,6 +24,8 @@ class RunRecord:
     iterations: Columns
     every_iteration: Columns  # of which those may be a sample
     goodput: Goodput
+    spans: SpanLog
+    queue_distribution: Columns
 
     @property
     def makespan_ps(self) -> int:

@@ -13,7 +13,9 @@ from fabric.results.fairness import FlowLog, Goodput, endless_summary
 from fabric.results.in_force import settings_in_force
 from fabric.results.jobs import Columns, JobLog
 from fabric.results.messages import MessageLog
+from fabric.results.queues import delay_summary, queue_distribution, queue_summary
 from fabric.results.record import RunRecord
+from fabric.results.spans import SpanLog
 from fabric.results.stored import FORMAT_VERSION
 from fabric.topology.fabric import Fabric
 
@@ -26,7 +28,7 @@ class Recorder:
         self._max_rows = plan.recording.most_rows
         self._messages = MessageLog(plan.program, plan.warmup_ps, self._max_rows)
         self._jobs = JobLog(plan.program, plan.warmup_ps)
-        self._flows = FlowLog(plan.program)
+        self._flows, self._spans = FlowLog(plan.program), SpanLog(plan.program, self._max_rows)
 
     def add(self, messages: np.ndarray, spans: np.ndarray) -> None:
         self._guard.check_progress(messages, spans)
@@ -34,6 +36,7 @@ class Recorder:
         self._flows.add(messages)
         if len(spans):
             self._jobs.add(spans)
+            self._spans.add(spans)
 
     def finish(self, outcome: Outcome, assumptions: list[str]) -> RunRecord:
         self._guard.check_outcome(outcome)
@@ -45,7 +48,8 @@ class Recorder:
         tables = {"collectives": self._jobs.collectives(), "iterations": self._jobs.iterations()}
         counts = {"messages": self._messages.count} | {name: len(columns["job"]) for name, columns in tables.items()}
         notes = [*assumptions, *outcome.notes, *self._notes_on_samples(outcome, counts), *goodput.notes()]
-        summary = self._summary(outcome, tables, notes)
+        queues = queue_distribution(outcome, max(plan.program.start_ps, plan.warmup_ps))
+        summary = self._summary(outcome, tables, queues, notes)
         for tag, figures in zip(summary["tags"], goodput.summaries(plan.warmup_ps), strict=True):
             tag |= figures
         for job, policy in zip(summary["jobs"], plan.mix.of_jobs, strict=True):
@@ -67,6 +71,8 @@ class Recorder:
             iterations,
             tables["iterations"],
             goodput,
+            self._spans,
+            queues,
         )
 
     def _sample(self, columns: Columns) -> Columns:
@@ -97,7 +103,9 @@ class Recorder:
             )
         return notes
 
-    def _summary(self, outcome: Outcome, tables: dict[str, Columns], assumptions: list[str]) -> dict[str, Any]:
+    def _summary(
+        self, outcome: Outcome, tables: dict[str, Columns], queues: Columns, assumptions: list[str]
+    ) -> dict[str, Any]:
         plan, ports = self._plan, outcome.ports
         makespan_ps = outcome.end_ps - plan.program.start_ps
         return {
@@ -113,6 +121,8 @@ class Recorder:
             "assumptions": assumptions,
             "makespan_s": makespan_ps / PS_PER_S,
             **self._messages.summaries(outcome),
+            "packet_delay_s": delay_summary(outcome),
+            "queue_bytes": queue_summary(outcome, queues),
             "flows": self._flows.summary(),
             "endless_flows": endless_summary(plan.program, self._flows, outcome, plan.warmup_ps),
             "collectives": self._jobs.collective_summary(tables["collectives"], outcome.open_collectives),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _SERIES = ("port_series", "rate_series", "tag_series", "state_series")
 TABLES = ("messages", "collectives", "iterations", "jobs", "ports", *_SERIES)
+DETAIL_TABLES = ("spans", "queue_distribution")  # a summary has the key `queue_bytes` if it has these
 SCHEDULER_TABLES = ("allocations", "interference", "samples")
 TAIL_TABLES = ("tail_messages", "tail_collectives", "queue_shares", "pause_trees")
 
@@ -76,6 +77,14 @@ class Result:
         return self._table("state_series")
 
     @property
+    def spans(self) -> "pl.DataFrame":
+        return self._detail_table("spans")
+
+    @property
+    def queue_distribution(self) -> "pl.DataFrame":
+        return self._detail_table("queue_distribution")
+
+    @property
     def allocations(self) -> "pl.DataFrame":
         return self._scheduler_table("allocations")
 
@@ -102,6 +111,11 @@ class Result:
     @property
     def pause_trees(self) -> "pl.DataFrame":
         return self._tail_table("pause_trees")
+
+    def _detail_table(self, name: str) -> "pl.DataFrame":
+        if name not in tables_of(self.summary):
+            raise InputError(f"{name}: a scheduler's result has none, nor has one that an earlier version stored")
+        return self._table(name)
 
     def _tail_table(self, name: str) -> "pl.DataFrame":
         if name not in tables_of(self.summary):
@@ -139,7 +153,7 @@ class Result:
 
 
 def tables_of(summary: dict[str, Any]) -> tuple[str, ...]:
-    optional = {"scheduler": SCHEDULER_TABLES, "tail": TAIL_TABLES}
+    optional = {"queue_bytes": DETAIL_TABLES, "scheduler": SCHEDULER_TABLES, "tail": TAIL_TABLES}
     return TABLES + tuple(name for key, names in optional.items() if key in summary for name in names)
 
 

@@ -71,6 +71,18 @@ class Distribution:
         return {"count": self._count, "mean": float(self._sum / self._count)} | percentiles | {"max": self._most}
 
 
+def weighted_stats(values: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """As `Distribution.stats`, but for the count."""
+    values, weights = values[weights > 0], weights[weights > 0]
+    if not len(values):
+        return dict.fromkeys(["mean", *PERCENTILES, "max"])
+    order = np.argsort(values, kind="stable")
+    totals = np.cumsum(weights[order])
+    places = np.searchsorted(totals, [float(share * Fraction(totals[-1].item())) for share in PERCENTILES.values()])
+    percentiles = dict(zip(PERCENTILES, values[order[places]].tolist(), strict=True))
+    return {"mean": float(np.average(values, weights=weights))} | percentiles | {"max": float(values.max())}
+
+
 def _bucket_of(samples: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return np.floor(np.log(samples) / math.log(_BUCKET_RATIO))

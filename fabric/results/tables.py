@@ -9,7 +9,7 @@ from fabric.engine.core.collecting import is_in_fabric
 from fabric.engine.outcome import StateSamples
 from fabric.engine.packet.tails.slowest import COLLECTIVE_PARTS, MESSAGE_PARTS
 from fabric.inputs.units import PS_PER_S
-from fabric.jit.records import NEVER
+from fabric.jit.records import NEVER, NONE
 from fabric.results.record import RunRecord
 from fabric.workload.trace import Kind
 
@@ -59,6 +59,25 @@ def iterations(run: RunRecord) -> pl.DataFrame:
     exposed_s = columns["exposed_ps"] / PS_PER_S
     return _frame(
         job=_job_names(run, columns["job"]), iteration=columns["iteration"], **_times(columns), exposed_comm_s=exposed_s
+    )
+
+
+def spans(run: RunRecord) -> pl.DataFrame:
+    program, columns = run.program, run.spans.columns(run.outcome.end_ps)
+    distinct, which = np.unique(columns["op"], return_inverse=True)
+    ops, homes = program.ops[columns["op"]], program.schedules.homes["first_host"][program.ranks["host"]]
+    in_fabric = [
+        at != NONE and np.ptp(homes[program.ops["rank"][program.members[at : at + count]]]) > 0
+        for at, count in program.ops[distinct][["members_at", "members"]].tolist()
+    ]
+    jobs = program.ranks["job"][ops["rank"]]
+    return _frame(
+        job=_job_names(run, jobs),
+        rank=ops["rank"] - np.array([job.first_rank for job in program.jobs], np.int64)[jobs],
+        iteration=columns["iteration"],
+        operation=_names([kind.label for kind in Kind], ops["kind"]),
+        in_fabric=np.array(in_fabric, bool)[which],
+        **_times(columns),
     )
 
 
@@ -114,6 +133,11 @@ def port_series(run: RunRecord) -> pl.DataFrame:
         sent_bytes=cells["sent_bytes"],
         paused_s=cells["paused_ps"] / PS_PER_S,
     )
+
+
+def queue_distribution(run: RunRecord) -> pl.DataFrame:
+    columns = run.queue_distribution
+    return _frame(**_ports_or_nulls(run, columns["port"]), queue_bytes=columns["queue_bytes"], share=columns["share"])
 
 
 def rate_series(run: RunRecord) -> pl.DataFrame:
@@ -197,11 +221,12 @@ def pause_trees(run: RunRecord) -> pl.DataFrame:
 
 def _parts(run: RunRecord, rows: dict[str, np.ndarray], parts: tuple[str, ...]) -> dict[str, Any]:
     """With the port that is to blame, or nulls."""
-    blameless = np.flatnonzero(rows["port"] < 0)
-    names = {
-        name: pl.Series(column).scatter(blameless, None) for name, column in _port_names(run, rows["port"]).items()
-    }
-    return {f"{part}_s": rows[f"{part}_ps"] / PS_PER_S for part in parts} | names
+    return {f"{part}_s": rows[f"{part}_ps"] / PS_PER_S for part in parts} | _ports_or_nulls(run, rows["port"])
+
+
+def _ports_or_nulls(run: RunRecord, ports: np.ndarray) -> dict[str, Any]:
+    missing = np.flatnonzero(ports < 0)
+    return {name: pl.Series(column).scatter(missing, None) for name, column in _port_names(run, ports).items()}
 
 
 def _state_rows(run: RunRecord, samples: StateSamples) -> pl.DataFrame:

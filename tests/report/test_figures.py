@@ -58,13 +58,23 @@ def test_a_torus_link_points_to_its_neighbour_even_round_the_ring(dst, step):
     assert hottest == pytest.approx(np.array([(0, 0), step]))
 
 
-def test_a_timeline_leaves_compute_blank(ring):
+def test_a_timeline_shows_compute_and_then_the_collective(ring):
     ax = drawn(fabric.plot_timeline, fabric.run(ring))
-    boxes = [path.get_extents() for path in ax.collections[0].get_paths()]
+    compute, allreduce = ([path.get_extents() for path in each.get_paths()] for each in ax.collections[:2])
+    assert [each.get_label() for each in ax.collections[:2]] == ["compute", "allreduce"]
     assert [label.get_text() for label in ax.get_yticklabels()] == [f"ring, rank {rank}" for rank in range(4)]
-    assert min(box.x0 for box in boxes) == pytest.approx(1e-3)
-    busy_s = sum(box.width for box in boxes) / 4
+    assert [box.width for box in compute] == pytest.approx([1e-3] * 8)
+    assert min(box.x0 for box in allreduce) == pytest.approx(1e-3)
+    busy_s = sum(box.width for box in allreduce) / 4
     assert busy_s == pytest.approx(2 * 6 * (100e3 * WIRE * 8 / 100e9 + 2.3e-6), rel=0.05)
+
+
+def test_a_queue_that_rises_and_falls_evenly_is_at_least_half_full_for_half_of_that_time():
+    result = run(star(3), flows=[flow(0, 2, 400 * 4096), flow(1, 2, 400 * 4096)], policy="pfc")
+    for only in (None, "switch0->host2"):
+        sizes_bytes, shares = drawn(fabric.plot_queues, result, only=only).lines[0].get_data()
+        assert shares[0] == pytest.approx(1)
+        assert np.interp(200 * 4178, sizes_bytes, shares) == pytest.approx(0.5, abs=0.025)
 
 
 def test_slowdown_is_drawn_only_for_sizes_with_enough_messages():

@@ -152,6 +152,7 @@ def test_every_figure_on_the_users_axes(result):
         "plot_slowdown": text_drawn(fabric.plot_slowdown, result, "p50"),
         "plot_causes": text_drawn(fabric.plot_causes, result),
         "plot_state": text_drawn(fabric.plot_state, fabric.run("s.toml", settings={"flows": []}), "level"),
+        "plot_queues": text_drawn(fabric.plot_queues, result),
         "plot_links": text_drawn(fabric.plot_links, result),
     }
     assert drawn.keys() == {name for name in fabric.__all__ if name.startswith("plot_")}

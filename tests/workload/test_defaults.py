@@ -44,6 +44,17 @@ def test_a_job_runs_its_machines_library(topology, keys, library):
     assert algorithms == [{"algorithm": "auto" if library else "ring", "library": library}]
 
 
+def test_a_result_gives_the_oversubscription_of_its_tightest_tier():
+    """Two pods, each of two leaves with one host, and one link from each pod to the core."""
+    links = [link for n in range(4) for link in ([f"h{n}", f"l{n}"], [f"l{n}", f"a{n // 2}"])]
+    topology = {
+        "kind": "graph",
+        "hosts": [f"h{n}" for n in range(4)],
+        "links": [{"ends": ends} for ends in [*links, ["a0", "core"], ["a1", "core"]]],
+    }
+    assert started(topology, {"size": "1MB"})["in_force"]["fabric"]["oversubscription"] == 2
+
+
 def test_a_default_allreduce_on_servers_uses_every_nic():
     size = 2**25
     summary = fabric.run({"topology": RAIL, "jobs": [{"size": size}], "engine": "flow"}).summary

@@ -23,7 +23,7 @@ from fabric.report.figures.style import (
     new_figure,
     styles_of,
 )
-from fabric.report.spans import owner
+from fabric.report.spans import LINK, owner
 from fabric.results.result import Result
 from fabric.results.shown import has_fabric_tail
 from fabric.scenario.section import time_ps
@@ -155,6 +155,11 @@ def owners_of(result: Result) -> list[str]:
 def check_owner(results: Sequence[Result], only: str | None) -> None:
     if only is not None:
         chosen(only, {name: name for result in results for name in owners_of(result)}, "job or tag")
+
+
+def check_link(results: Sequence[Result], only: str | None) -> None:
+    if only is not None:
+        chosen(only, {link: link for run in results for link in run.ports.select(LINK).to_series()}, "link")
 
 
 def caveats(seeds: list[Result], table: str) -> list[str]:

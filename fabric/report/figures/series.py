@@ -15,13 +15,14 @@ from fabric.report.figures.panels import (
     Places,
     Runs,
     axes_of,
+    check_link,
     check_owner,
     lines_of,
     results_of,
     run_caveats,
 )
 from fabric.report.figures.style import chosen, dress, figure_of, group_style, label_axis
-from fabric.report.spans import end_of, owner
+from fabric.report.spans import LINK, end_of, owner
 from fabric.results.result import Result
 
 
@@ -40,8 +41,7 @@ _QUANTITIES = {
     "goodput": _Quantity("rate_series", pl.col("goodput_bps").sum(), "Total goodput", "b/s", True),
     "fairness": _Quantity("tag_series", pl.col("jain_index").min(), "Jain's index within a tag", ""),
 }
-_LINK = pl.format("{}->{}", "node", "peer")
-_OWNERS = {"port_series": _LINK, "tag_series": pl.col("tag")}
+_OWNERS = {"port_series": LINK, "tag_series": pl.col("tag")}
 
 
 @settles_its_text
@@ -94,10 +94,7 @@ def _check(results: list[Result], quantity: str, what: _Quantity, names: Sequenc
     if not names:
         raise InputError("only: is empty; name at least one, or leave it out")
     for name in names:
-        if what.table != "port_series":
-            check_owner(results, name)
-        elif name is not None:
-            chosen(name, {link: link for run in results for link in run.ports.select(_LINK).to_series()}, "link")
+        (check_link if what.table == "port_series" else check_owner)(results, name)
 
 
 def _follows_a_sample(result: Result) -> bool:
