@@ -36,7 +36,7 @@ bench: .venv/installed
 keys: .venv/installed
 	$(BIN)/python -m docs.generate_keys
 
-# To regenerate one part of docs/validation.md: make validation PARTS=ns3
+# To regenerate one part of validation/results: make validation PARTS=ns3
 validation: .venv/installed
 	$(BIN)/python -m validation $(PARTS)
 

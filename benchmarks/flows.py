@@ -1,4 +1,4 @@
-"""How fast the flow engine is: beside SimGrid, and on the largest machines. docs/engines.md has the method.
+"""How fast the flow engine is, beside SimGrid and on the largest machines. See docs/internals/performance.md.
 
 SimGrid's side is a program of your own. It is given a file, and then SimGrid's options. The file's first line is
 `fat-tree K`, for links of 200 Gb/s and 1 us. Each other is `flow BYTES SRC DST`, or `ring BYTES HOST...` for an

@@ -1,4 +1,4 @@
-"""The packet engine beside htsim, on htsim's connection matrices. docs/performance.md has the method."""
+"""The packet engine beside htsim, on htsim's connection matrices. docs/internals/performance.md has the method."""
 
 import argparse
 import re

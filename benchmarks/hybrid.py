@@ -1,4 +1,4 @@
-"""How much sooner the hybrid engine's fluid is than packets, and how far off. docs/fluid.md has the figures.
+"""How much sooner the fluid is than packets, and how far off. docs/internals/performance.md has the figures.
 
 At full scale each of the six packet-level references takes about five CPU minutes, so keep them with --references.
 """

@@ -1,4 +1,4 @@
-"""The packet engine beside the ns-3 RDMA model, on that model's own configs. docs/performance.md has the method."""
+"""The packet engine beside the ns-3 RDMA model, on that model's own configs. See docs/internals/performance.md."""
 
 import argparse
 import re

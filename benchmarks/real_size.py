@@ -1,4 +1,4 @@
-"""How much sooner real jobs are answered than the packet engine could. docs/hybrid.md has the figures.
+"""How much sooner real jobs are answered than the packet engine could. docs/internals/performance.md has the figures.
 
 The gain is the packet engine's time for the same hops, at its rate on the start of the same run, over all the CPU time.
 """

@@ -1,4 +1,4 @@
-"""How far the hybrid engine's samples are from whole packet runs. docs/hybrid.md has the figures.
+"""How far the hybrid engine's samples are from whole packet runs. docs/internals/performance.md has the figures.
 
 The references take over an hour of CPU, so keep them with --references.
 """

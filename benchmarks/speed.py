@@ -1,4 +1,4 @@
-"""How fast the packet engine is, and how soon it starts. docs/performance.md has the method and the figures."""
+"""How fast the packet engine is, and how soon it starts. docs/internals/performance.md has the figures."""
 
 import argparse
 import os

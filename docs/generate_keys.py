@@ -1,4 +1,4 @@
-"""Writes docs/keys.md from the scenario's schema and the built-in policies: python -m docs.generate_keys"""
+"""Writes docs/reference/keys.md from the scenario's schema and the built-in policies: python -m docs.generate_keys"""
 
 import ast
 import inspect
@@ -18,30 +18,28 @@ from fabric.scenario.section import Section
 from fabric.scenario.topologies import Preset
 from fabric.scenario.values import COUNT, TEXT, Chosen, Entries, Takes, one_of
 
-PAGE = Path(__file__).with_name("keys.md")
+PAGE = Path(__file__).parent / "reference" / "keys.md"
 _INTRODUCTION = f"""# Scenario keys
 
-Every key, by table; [scenarios.md](scenarios.md) is the guide. A size, a rate or a time has a unit, as in `"64MB"`,
-`"100Gbps"` or `"1us"`: [files.md](files.md) says how they may be written, and [limits.md](limits.md) how large a
-run may be. A count is {COUNT.words}, and a text is {TEXT.words.removeprefix("a text ")}.
-[model.md](model.md) gives the defaults that are derived.
+Every key, by table; [Scenarios](../guide/scenarios.md) is the guide. A size, a rate or a time has
+[a unit](formats.md#quantities), as in `"64MB"`, `"100Gbps"` or `"1us"`. A count is {COUNT.words}, and a text is
+{TEXT.words.removeprefix("a text ")}. [The model](../internals/model.md#defaults) gives the defaults that are derived.
 
 This page is written by `python -m docs.generate_keys`, from `fabric/scenario/` and `policies/`.
 """
 _GUIDES = {
-    "topology": "machines.md",
-    "topology.file": "topology-files.md",
-    "network": "network.md",
+    "topology": "fabrics.md",
+    "topology.file": "fabrics.md#your-own-cabling",
+    "network": "fabrics.md#technologies",
     "policy": "policies.md",
     "jobs": "workloads.md",
-    "jobs.model": "models.md",
-    "jobs.hpl": "models.md#hpl",
-    "jobs.nccl": "collectives.md",
-    "jobs.mpi": "collectives.md",
-    "background": "workloads.md#background",
-    "faults": "network.md#faults",
+    "jobs.model": "workloads.md#models",
+    "jobs.nccl": "workloads.md#collectives",
+    "jobs.mpi": "workloads.md#collectives",
+    "background": "workloads.md#background-flows",
+    "faults": "fabrics.md#faults",
     "scheduler": "cluster.md",
-    "hybrid": "hybrid.md",
+    "hybrid": "engines.md#the-hybrid-engine",
     "output": "results.md",
 }
 # A policy's field with one of these endings is set without it: what it then takes, and how that is written.
@@ -168,7 +166,7 @@ def _section(table: Table) -> Iterator[str]:
 
 
 def _guide(path: str) -> str:
-    return f"See [{_GUIDES[path].partition('#')[0]}]({_GUIDES[path]})." if path in _GUIDES else ""
+    return f"See [the guide](../guide/{_GUIDES[path]})." if path in _GUIDES else ""
 
 
 def _policy(policy: Policy) -> Iterator[str]:

@@ -20,7 +20,7 @@ INTRODUCTION = """# Studies
 
 Each study is one script on the public API, which draws its figure and words its findings from the runs. `make studies`
 regenerates this page, and `python -m plots NAME` one study. The set-ups are in the scripts. Intervals cover what the
-seed changes, and not [the model's own error](../docs/validation.md).
+seed changes, and not [the model's own error](../validation/README.md).
 """
 
 

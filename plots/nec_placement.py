@@ -108,6 +108,6 @@ placements give whole servers. The table has paired means over {SEEDS} seeds, wh
 
 Against DCQCN, on any free servers, an iteration changes by {timely} under TIMELY, and by {pfc} under PFC alone.
 
-Every pace is [measured with packets](../docs/cluster.md#method). The samples are short, which leaves a run uncertain
+Every pace is [measured with packets](../docs/guide/cluster.md). The samples are short, which leaves a run uncertain
 by up to {error:.0%}; the intervals include that. NEC has not published its oversubscription.
 """

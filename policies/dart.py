@@ -5,7 +5,8 @@ while the receiver's link is full are its own congestion, and are ignored. Any o
 constants, and the lower of the two rates holds.
 
 Departures: switches do not deflect flows, which takes new hardware. Connections are counted, not hosts. A receiver with
-several ports, as on a torus, shares out each among the senders that arrive by it.
+several ports, as on a torus, shares out each among the senders that arrive by it. Grants that add up to the whole
+link would never drain a queue, so `drain_share` comes off them while a full link's packets are marked.
 """
 
 import numpy as np

@@ -4,6 +4,10 @@ The defaults are the ConnectX firmware's, in the form that the ns-3 RDMA model g
 Zhu et al., SIGCOMM 2015, and takes `reduce_target` from their simulator. Steps and the floor are shares of the line
 rate, unless they are given as rates. Alpha decays by the clock rather than by a timer: the result is the same, and
 costs nothing between notifications.
+
+The firmware's steps are taken to be for 25 Gb/s, and scaled, as the model's script does. Beyond 400 Gb/s its 300 us
+between increases would idle the link after a deep cut, so the paper's 55 us holds there. The byte counter is off, since
+sources dispute its unit.
 """
 
 from fabric.policy import Ack, Connection, Packet, Receiver, Timer

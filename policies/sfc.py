@@ -3,6 +3,8 @@
 After Le et al., "SFC: Near-Source Congestion Signaling and Flow Control", 2023. The signal goes straight back as a
 packet joins the queue, and pauses only that connection, so PFC has little left to do.
 
+We could consult only the paper's abstract, so the rule is from memory.
+
 Departures: the two thresholds are our own, and lie just above the start of ECN's ramp. Switches near the sources keep
 no cache of pauses. A table takes the place of the Bloom filter that holds back repeated signals.
 """

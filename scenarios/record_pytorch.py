@@ -1,4 +1,4 @@
-"""Records a small PyTorch job for replay. It needs torch, and not fabricsim; see docs/recording.md.
+"""Records a small PyTorch job for replay. It needs torch, and not fabricsim; see docs/guide/workloads.md.
 
     torchrun --nproc-per-node 2 record_pytorch.py FOLDER
 

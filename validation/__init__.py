@@ -1,1 +1,1 @@
-"""Checks fabricsim against other simulators and against papers, and writes docs/validation.md."""
+"""Checks fabricsim against other simulators and against papers, and writes validation/results."""

@@ -1,6 +1,6 @@
-"""Regenerates docs/validation.md and its figures: python -m validation [PART ...]
+"""Regenerates the pages in validation/results, and their summary: python -m validation [PART ...]
 
-A part is a package here with `section(figures: Path) -> str`. Parts that are not named keep their text.
+A part is a package here with `section(figures: Path) -> str`.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from validation.markdown import table
 
-PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
+FOLDER = Path(__file__).parent
 PARTS = {
     "ns3": "The ns-3 RDMA model",
     "papers": "The DCQCN and TIMELY papers",
@@ -22,30 +22,22 @@ PARTS = {
     "learned": "RL-CC",
     "telemetry": "The HPCC and PowerTCP papers",
 }
-INTRODUCTION = """\
-# Validation
-
-{overview}
-
-A peer can be given our very inputs, so the first row is the sharpest test. A paper's set-up must often be guessed. Each
-miss is shown below, with its cause where that is known.
-
-`make validation` runs every case again, and writes this page and its figures. `make validation PARTS=ns3` does so for
-one folder of `validation/`. To change the text, edit it there.
-"""
+OVERVIEW = re.compile(r"^\| Against \|.*\n(\|.*\n)*", re.MULTILINE)
 
 
-def with_section(page: str, part: str, text: str) -> str:
-    _, *pieces = re.split(r"^<!-- validation/(\w+) -->\n", page, flags=re.MULTILINE)
-    texts = dict(zip(pieces[::2], pieces[1::2], strict=True)) | {part: text}
-    marked = [f"<!-- validation/{name} -->\n\n{texts[name].strip()}\n" for name in PARTS if name in texts]
-    rows = [[_link(PARTS[name], texts[name]), f"`{name}`", _tally(texts[name])] for name in PARTS if name in texts]
-    return "\n".join([INTRODUCTION.format(overview=table(["Against", "Folder", "Checks met"], rows)), *marked])
-
-
-def _link(title: str, text: str) -> str:
-    heading = text.strip().splitlines()[0].removeprefix("## ")
-    return f"[{title}](#{re.sub('[^a-z0-9 -]', '', heading.lower()).replace(' ', '-')})"
+def write_part(folder: Path, part: str, text: str) -> None:
+    """Writes the part's page, and counts its checks in the summary's table. The rest of the summary stays."""
+    pages = {name: folder / "results" / f"{name}.md" for name in PARTS}
+    note = f"<!-- Written by `make validation PARTS={part}`. Edit the text in validation/{part}. -->"
+    pages[part].write_text(f"# {PARTS[part]}\n\n{note}\n\n{text.strip()}\n", "utf-8")
+    rows = [
+        [f"[{PARTS[name]}](results/{name}.md)", f"`{name}`", _tally(page.read_text("utf-8"))]
+        for name, page in pages.items()
+        if page.exists()
+    ]
+    overview = table(["Against", "Part", "Checks met"], rows).strip() + "\n"
+    summary = folder / "README.md"
+    summary.write_text(OVERVIEW.sub(overview, summary.read_text("utf-8")), "utf-8")
 
 
 def _tally(text: str) -> str:
@@ -56,18 +48,14 @@ def _tally(text: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m validation", description="Regenerates docs/validation.md.")
+    parser = argparse.ArgumentParser("python -m validation", description="Regenerates validation/results.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default, all")
     chosen = parser.parse_args().parts or PARTS
     for part in set(chosen) - set(PARTS):
         parser.error(f"there is no part {part!r}; choose from {', '.join(PARTS)}")
-    figures = PAGE.with_suffix("")
-    figures.mkdir(exist_ok=True)
     for part in chosen:
         started_s = time.perf_counter()
-        text = importlib.import_module(f"validation.{part}").section(figures)
-        page = PAGE.read_text(encoding="utf-8") if PAGE.exists() else ""
-        PAGE.write_text(with_section(page, part, text), encoding="utf-8")
+        write_part(FOLDER, part, importlib.import_module(f"validation.{part}").section(FOLDER / "results"))
         print(f"{part}: written in {time.perf_counter() - started_s:.0f} s")
 
 

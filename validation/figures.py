@@ -25,4 +25,4 @@ def save(figure: Figure, folder: Path, name: str, description: str) -> str:
         ax.title.set_fontsize("medium")
     folder.mkdir(parents=True, exist_ok=True)
     figure.savefig(folder / f"{name}.png", dpi=90, metadata={"Software": None})
-    return f"![{description}](validation/{name}.png)"
+    return f"![{description}]({name}.png)"

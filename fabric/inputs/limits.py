@@ -1,4 +1,4 @@
-"""The limits on a run, and the checks that refuse one before it is built. docs/limits.md lists them all."""
+"""The limits on a run, and the checks that refuse one before it is built. docs/reference/limits.md lists them all."""
 
 import os
 import resource

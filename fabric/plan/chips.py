@@ -1,4 +1,4 @@
-"""Real switch chips' buffers, and operators' ECN settings. docs/model.md gives the sources."""
+"""Real switch chips' buffers, and operators' ECN settings. docs/internals/model.md gives the sources."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The policy API: what the hooks of a policy or a routing file are given. docs/policies.md is the manual."""
+"""The policy API: what the hooks of a policy or a routing file are given. See docs/reference/policy-api.md."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,6 +1,7 @@
 """The page of a comparison or a sweep, from its summary."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
@@ -51,9 +52,20 @@ def comparison_page(summary: Summary) -> Page:
             DIFFERENCES: Section(),
             "What failed": Section(list(failures_of(setups))),
             "What waits on what": Section(list(waits_of(setups))),
-            "Assumptions": Section(assumptions_of(runs)),
+            "Assumptions": Section(list(_without_repeats(assumptions_of(runs)))),
         },
     )
+
+
+def _without_repeats(sentences: list[str]) -> Iterator[str]:
+    """Of many runs' sentences that differ only in their figures, the first stands for all."""
+    alike = defaultdict(list)
+    for sentence in sentences:
+        alike[re.sub(r"\d[\d.,]*", "", sentence)].append(sentence)
+    for first, *others in alike.values():
+        yield from (
+            [first, *others] if len(others) < 2 else [f"{first} {len(others)} more notes differ only in their figures."]
+        )
 
 
 def _sides(setups: list[Setup]) -> Table:
@@ -68,7 +80,7 @@ def _sides(setups: list[Setup]) -> Table:
         policies[title, run["in_force"]["routing"], rates, ratio, *counts][policy] = None
     rows = [[title, ", ".join(names), *facts] for (title, *facts), names in policies.items()]
     headings = ["Fabric", "policy", "routing", "link rates", "oversub.", "hosts", "switches", "links"]
-    return Table(headings, rows * (len(rows) > 1), text_columns=4)
+    return Table(headings, rows * (len(rows) > 1), text_columns=4, is_grouped=True)
 
 
 def _has_jobs(setup: Setup) -> bool:

@@ -21,7 +21,7 @@ _ENDINGS = {"stuck": "got stuck", "deadlock": "deadlocked"}
 _MOST_KEYS = 4
 _BESIDES_THE_FABRIC: dict[str, Callable[[Summary], object]] = {
     "ranks": lambda run: [job["ranks"] for job in run["jobs"] if "scheduler" not in run],
-    "processors": lambda run: run["in_force"]["gpu"],
+    "compute": lambda run: [f"{job['step']['compute_s']:.2g}" for job in run["jobs"] if job.get("step")],
     "collective algorithms": lambda run: run["in_force"]["algorithms"],
 }
 

@@ -64,7 +64,7 @@ def grid(table: Table, most_rows: int | None = MOST_ROWS) -> Group:
     first = int(table.is_grouped)
     rows = [list(map(printable, row)) for row in table.rows[: None if table.is_grouped else most_rows]]
     headings, names = list(map(printable, table.headings[first:])), table.text_columns - first
-    widths = _widths(headings, [row[first:] for row in rows])
+    widths = _widths(headings, [row[first:] for row in rows], max(names, 1))
 
     def lines(cells: Iterable[Iterable[Text]]) -> _Trimmed:
         laid_out = rich.table.Table.grid()
@@ -86,14 +86,15 @@ def grid(table: Table, most_rows: int | None = MOST_ROWS) -> Group:
     return Group(*shown)
 
 
-def _widths(headings: list[str], rows: list[list[str]]) -> list[int]:
+def _widths(headings: list[str], rows: list[list[str]], names: int) -> list[int]:
     """Headings take one line if there is room, and otherwise a line for each word that does not fit."""
     room = WIDTH - _GAP * (len(headings) - 1)
     widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
     if sum(widths) > room:
         words = [max(heading.split(), key=cell_len, default="") for heading in headings]
         widths = [max(map(cell_len, column)) for column in zip(words, *rows, strict=True)]
-        widths[0] = min(widths[0], max(room - sum(widths[1:]), _LEAST_NAME_WIDTH))
+    while sum(widths) > room and (widest := max(widths[:names])) > _LEAST_NAME_WIDTH:
+        widths[widths.index(widest)] -= 1
     return widths
 
 

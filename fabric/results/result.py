@@ -26,7 +26,7 @@ TAIL_TABLES = ("tail_messages", "tail_collectives", "queue_shares", "pause_trees
 
 
 class Result:
-    """What `run` and `load` return. Its tables are polars data frames; docs/results.md lists their columns."""
+    """What `run` and `load` return. Its tables are polars data frames; docs/reference/outputs.md lists them."""
 
     def __init__(
         self,

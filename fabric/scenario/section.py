@@ -34,7 +34,7 @@ class _RaisesInputError(ModelMetaclass):
 
 
 class Section(BaseModel, metaclass=_RaisesInputError):
-    """A table. The text under each key describes it in docs/keys.md; a closing "Default: ..." fills that column."""
+    """A table. The text under each key describes it in the manual; a closing "Default: ..." fills that column."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 

@@ -23,7 +23,7 @@ SERVERS: dict[str, dict[str, Any]] = {
 }
 _DEFAULTS = {"storage_nics": 1, "nvswitch": True, "link_delay": "100ns"}
 
-# What NCCL costs on each generation. docs/collectives.md says where each figure comes from.
+# What NCCL costs on each generation. docs/internals/model.md says where each figure comes from.
 _NCCL = {"launch_time": "5us", "step_time": "1.3us", "proxy_latency": "3.7us", "nvls_efficiency": 0.8}
 GPUS: dict[str, dict[str, Any]] = {
     "v100": _NCCL | {"nvlink_rate": "150GB/s", "nvlink_efficiency": 0.8, "copy_rate": "13GB/s"},

@@ -29,7 +29,7 @@ _WORST_FIRST = ("interrupted", "failed", "deadlock", "stuck", "completed")
 
 
 class Comparison:
-    """What `compare` and `sweep` return. docs/studies.md describes its summary and its table."""
+    """What `compare` and `sweep` return. docs/reference/outputs.md describes its summary and its table."""
 
     def __init__(self, summary: Summary, runs: list[Result], table: "pl.DataFrame | None" = None) -> None:
         self.summary, self.runs, self._table = summary, runs, table

@@ -160,7 +160,7 @@ def setups_of(runs: Sequence[Summary]) -> list[Setup]:
 
 
 def statistics_of(runs: Sequence[Summary]) -> dict[str, Any]:
-    """docs/studies.md describes these keys."""
+    """docs/reference/outputs.md describes these keys."""
     setups = setups_of(runs)
     contrasts, uncompared = [], []
     for key, first, other in _contrasts(setups):

@@ -45,7 +45,7 @@ def on_spare_hosts(jobs: list[Job], rank_counts: list[int], fabric: Fabric) -> l
 
 @dataclass(frozen=True)
 class Request:
-    """What a user's `place` function is given. docs/cluster.md describes it."""
+    """What a user's `place` function is given. docs/guide/workloads.md describes it."""
 
     name: str
     count: int

@@ -1,4 +1,4 @@
-"""Follows docs/first-policy.md, block by block, and holds it to what it says will happen."""
+"""Follows the tutorial's second part, block by block, and holds it to what it says will happen."""
 
 import shlex
 import sys
@@ -6,14 +6,14 @@ import sys
 import pytest
 from matplotlib import pyplot
 
-from tests.docs.pages import blocks_of
+from tests.docs.pages import TUTORIAL, blocks_of
 from tests.support import notebook
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_tutorial(cli, folder, monkeypatch, capsys):
-    blocks = [block.text for block in blocks_of("docs/first-policy.md")]
+    blocks = [block.text for block in blocks_of(TUTORIAL)[6:]]
     empty, source, run, error, check, watch, pause, debug, compare, script, cell = blocks
     policy, python = folder / "brake.py", notebook()
 

@@ -1,18 +1,18 @@
-"""Follows docs/tutorial.md, block by block, and holds it to what it says will happen."""
+"""Follows the tutorial's first part, block by block, and holds it to what it says will happen."""
 
 import shlex
 
 import pytest
 from matplotlib import pyplot
 
-from tests.docs.pages import blocks_of
+from tests.docs.pages import TUTORIAL, blocks_of
 from tests.support import notebook
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_tutorial(cli, folder):
-    scenario, run, explain, variants, compare, script = (block.text for block in blocks_of("docs/tutorial.md"))
+    scenario, run, explain, variants, compare, script = (block.text for block in blocks_of(TUTORIAL)[:6])
 
     def shell(block):
         replies = [cli(*shlex.split(line)[1:], "--json") for line in block.splitlines()]

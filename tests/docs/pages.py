@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from tests.support import ROOT
 
-PAGES = ["README.md", "plots/README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+MANUAL = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/*/*.md"))
+PAGES = ["README.md", "plots/README.md", "validation/README.md", *MANUAL]
+TUTORIAL = "docs/guide/tutorial.md"
+EXAMPLES = ROOT / "docs/examples"
 _FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -24,6 +27,12 @@ def prose_of(page):
 
 def blocks_of(page, language=None):
     return [Block(*found) for found in _FENCED.findall(text_of(page)) if language in (None, found[0])]
+
+
+def example(words):
+    """The one block with these words in it, outside the tutorial."""
+    (text,) = (block.text for page in MANUAL if page != TUTORIAL for block in blocks_of(page) if words in block.text)
+    return text
 
 
 def commands_of(page):

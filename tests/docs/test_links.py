@@ -15,7 +15,10 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+OTHERS = [ROOT / "CHANGELOG.md", ROOT / "tests/oracle/README.md", *sorted(ROOT.glob("validation/results/*.md"))]
+
+
+@pytest.mark.parametrize("page", [*PAGES, *(path.relative_to(ROOT).as_posix() for path in OTHERS)])
 def test_every_link_leads_somewhere(page):
     def is_broken(link):
         path, _, anchor = link.partition("#")

@@ -1,1 +1,1 @@
-"""A slow, obvious simulator of docs/model.md. It shares no code with the engine. Start at simulator.py."""
+"""A slow, obvious simulator of the README here. It shares no code with the engine. Start at simulator.py."""

@@ -210,6 +210,6 @@ def test_the_page_gives_every_limit_as_the_code_has_it():
         "A file that is read piece by piece, decompressed": units.format_size(files.MAX_UNZIPPED_BYTES),
         "Expansion of a compressed file": f"{files.MAX_EXPANSION} times",
     }
-    lines = (Path(__file__).parents[2] / "docs/limits.md").read_text().partition("## Memory")[0].splitlines()
+    lines = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text().partition("## Memory")[0].splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:3]] for line in lines if line.startswith("| ")]
     assert {name: limit for name, limit in rows if limit != "Limit"} == expected

@@ -129,7 +129,7 @@ def naive_ns3_dcqcn(acks, alpha_ns, cut_ns, increase_ns, recovery_steps, clamp):
 
 
 def rates_with_late_timers(conn, acks):
-    """Runs timers only just before an ACK, as docs/policies.md allows, so that their periods pile up."""
+    """Runs timers only just before an ACK, as docs/reference/policy-api.md allows, so that their periods pile up."""
     timers, rates = {}, []
 
     def start_timer(number, period_s):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fabric
-from tests.docs.pages import blocks_of
+from tests.docs.pages import EXAMPLES
 from tests.policy.test_sketches import SKETCHES
 from tests.support import SPINE_LEAF, assert_same_results, flow, incast, run, star, torus, write
 
@@ -86,8 +86,8 @@ def test_drill_with_one_sample_and_no_memory_is_a_random_choice_and_more_shorten
     assert at_random > 3 * of_two > 3 * with_memory
 
 
-def test_letflow_moves_flows_only_after_a_pause(tmp_path):
-    file = write(tmp_path, "letflow.py", blocks_of("docs/switches.md", "python")[0].text)
+def test_letflow_moves_flows_only_after_a_pause():
+    file = str(EXAMPLES / "letflow.py")
     job = {"hosts": [0, 4], "size": "1MB", "algorithm": "ring", "iterations": 40}
     for compute, used in (("10us", 1), ("100us", 4)):
         result = run(WIDE, jobs=[job | {"compute": compute}], network={"routing": file})

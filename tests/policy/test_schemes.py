@@ -3,7 +3,7 @@
 import pytest
 
 import fabric
-from tests.docs.pages import blocks_of
+from tests.docs.pages import EXAMPLES
 from tests.policy.test_sketches import sketch
 from tests.support import SPINE_LEAF, assert_same_results, flow, incast, run, star, write
 
@@ -15,9 +15,8 @@ def floor_s(size_bytes):
     return size_bytes / 4096 * PACKET_S
 
 
-def example(folder, page, words):
-    (text,) = (block.text for block in blocks_of(f"docs/{page}.md", "python") if words in block.text)
-    return write(folder, "example.py", text)
+def example(name):
+    return str(EXAMPLES / f"{name}.py")
 
 
 def late_queue_bytes(result, peer):
@@ -45,8 +44,8 @@ def test_receiver_credits_hold_resends_so_only_the_first_window_is_trimmed(sende
     assert summary["messages"]["latency_s"]["p50"] > 0.95 * summary["makespan_s"]  # in equal shares
 
 
-def test_ndp_fills_the_link_in_an_incast(tmp_path):
-    summary = run(star(65), example(tmp_path, "policies", "on_turn"), flows=incast(64, "1MB")).summary
+def test_ndp_fills_the_link_in_an_incast():
+    summary = run(star(65), example("ndp"), flows=incast(64, "1MB")).summary
     assert summary["makespan_s"] == pytest.approx(floor_s(64e6), rel=0.02)
 
 
@@ -75,13 +74,13 @@ def test_reps_keeps_off_a_dead_link_before_the_routes_know():
 
 
 @pytest.mark.parametrize("ports", [1, 4])
-def test_abm_gives_any_number_of_congested_ports_one_share_of_the_buffer(tmp_path, ports):
+def test_abm_gives_any_number_of_congested_ports_one_share_of_the_buffer(ports):
     """Together they hold alpha / (1 + alpha) of it, where dynamic thresholds give n alpha / (1 + n alpha)."""
     flows = [flow(src, 2 * ports + src // 2, "20MB") for src in range(2 * ports)]
     network = {"flow_control": "none", "buffer": "3MB", "ecn": False, "recovery": "go-back-n"}
     policy = {
-        "name": example(tmp_path, "switches", "on_enqueue"),
-        "example": {"steers_rate": True, "min_rate": "100Gbps"},
+        "name": example("abm"),
+        "abm": {"steers_rate": True, "min_rate": "100Gbps"},
     }
     result = run(star(3 * ports), policy, duration="1ms", flows=flows, network=network)
     series = result.port_series.filter(peer=f"host{2 * ports}")
@@ -89,7 +88,7 @@ def test_abm_gives_any_number_of_congested_ports_one_share_of_the_buffer(tmp_pat
     assert late["max_queue_bytes"].median() == pytest.approx(1e6 / ports, rel=0.05)
 
 
-def test_mltcp_slides_two_jobs_apart(tmp_path):
+def test_mltcp_slides_two_jobs_apart():
     job = {"collective": "broadcast", "size": "5MB", "compute": "450us", "iterations": 60}
     keys = {"jobs": [job | {"hosts": [0, 2]}, job | {"hosts": [1, 3], "arrival": "60us"}]}
     keys["network"] = {"ecn": {"kmin": "40kB", "kmax": "40kB"}}
@@ -99,7 +98,7 @@ def test_mltcp_slides_two_jobs_apart(tmp_path):
         last = iterations.filter(iterations["iteration"] >= 50)
         return (last["end_s"] - last["start_s"]).mean()
 
-    assert last_s(example(tmp_path, "policies", "on_message")) < 1.1 * (450e-6 + floor_s(5e6)) < last_s("pfc")
+    assert last_s(example("mltcp")) < 1.1 * (450e-6 + floor_s(5e6)) < last_s("pfc")
 
 
 def test_a_priority_holds_from_the_iteration_that_sets_it():
@@ -131,24 +130,23 @@ def test_a_switch_keeps_its_queue_short_and_its_link_full(name):
     assert result.summary["makespan_s"] == pytest.approx(floor_s(80e6), rel=0.05)
 
 
-def policy_named(name, folder):
-    examples = {"abm": ("switches", "on_enqueue"), "mltcp": ("policies", "on_message")}
-    return example(folder, *examples[name]) if name in examples else sketch(name)["name"] if name == "crux" else name
+def policy_named(name):
+    return example(name) if name in ("abm", "mltcp") else sketch(name)["name"] if name == "crux" else name
 
 
 @pytest.mark.parametrize("name", ["sfc", "rccc", "abm", "mltcp", "crux"])
-def test_the_debug_mode_and_threads_change_nothing(tmp_path, name):
+def test_the_debug_mode_and_threads_change_nothing(name):
     job = {"hosts": [1, 4, 8], "size": "100kB", "iterations": 2}
-    keys = {"topology": SPINE_LEAF, "flows": incast(12, "150kB"), "jobs": [job], "policy": policy_named(name, tmp_path)}
+    keys = {"topology": SPINE_LEAF, "flows": incast(12, "150kB"), "jobs": [job], "policy": policy_named(name)}
     compiled = fabric.run(keys)
     assert_same_results(compiled, fabric.run(keys, settings={"policy.debug": True}))
     assert_same_results(compiled, fabric.run(keys, threads=2))
 
 
 @pytest.mark.parametrize("name", ["sfc", "rccc", "reps", "abm", "crux"])
-def test_the_hybrid_engine_agrees_with_packets(tmp_path, name):
+def test_the_hybrid_engine_agrees_with_packets(name):
     job = {"ranks": 16, "collective": "alltoall", "size": "2MB", "iterations": 60, "compute": "20us"}
-    keys = {"policy": policy_named(name, tmp_path), "jobs": [job]}
+    keys = {"policy": policy_named(name), "jobs": [job]}
     packets = run(SPINE_LEAF, **keys).summary
     hybrid = run(SPINE_LEAF, engine="hybrid", hybrid={"sample_hops": 500_000}, **keys).summary
     assert hybrid["hybrid"]["skipped_share"] > 0.5

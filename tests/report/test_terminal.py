@@ -8,7 +8,7 @@ import fabric
 from fabric.report import terminal
 from fabric.report.cells import assumptions_of
 from fabric.report.comparison import comparison_page
-from fabric.report.page import Page
+from fabric.report.page import Page, Table
 from fabric.report.run import run_page
 from fabric.study.estimates import statistics_of
 
@@ -25,6 +25,12 @@ def rendered(page):
 
 def words(page):
     return " ".join(rendered(page).split())
+
+
+def test_long_names_in_any_column_fold_and_numbers_never_do():
+    table = Table(["a", "b", "c", "links"], [["x" * 30, "y" * 40, "z" * 50, "1,234,567"]], text_columns=3)
+    shown = rendered(terminal.grid(table))
+    assert "1,234,567" in shown and [shown.count(letter) for letter in "xyz"] == [30, 40, 50]
 
 
 def test_arrival_and_acknowledgement_are_apart():

@@ -1,4 +1,4 @@
-"""docs/keys.md is the schema's, and what a scenario of version 1 relies on stays as it is."""
+"""docs/reference/keys.md is the schema's, and what a scenario of version 1 relies on stays as it is."""
 
 import hashlib
 import json

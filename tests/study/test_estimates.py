@@ -48,6 +48,17 @@ def test_pairing_finds_a_difference_far_smaller_than_the_spread(one_run):
     )
 
 
+def test_notes_that_differ_only_in_their_figures_are_told_once(one_run):
+    summary = made_up(one_run, {("a", 1): NOISE_MS})
+    for at, run in enumerate(summary["runs"]):
+        run["assumptions"] = [f"It took 1,{at}00 samples.", f"It has {at % 2} spines."]
+    assert comparison_page(summary).sections["Assumptions"].sentences == [
+        f"It took 1,000 samples. {len(NOISE_MS) - 1} more notes differ only in their figures.",
+        "It has 0 spines.",
+        "It has 1 spines.",
+    ]
+
+
 def test_a_finding_carries_the_caveats_of_its_own_sides(one_run):
     summary = made_up(one_run, {("a", 1): NOISE_MS, ("b", 1): [2 * each for each in NOISE_MS]})
     assert "simulated" not in comparison_page(summary).findings[0]

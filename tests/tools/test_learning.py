@@ -1,9 +1,7 @@
 """The Gymnasium environment."""
 
-import re
 import sys
 import warnings
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -12,6 +10,7 @@ from gymnasium.utils.env_checker import check_env
 
 import fabric
 from fabric import environment
+from tests.docs.pages import example
 from tests.support import SPINE_LEAF, flow, incast, star
 
 BUSY, RATE, GOODPUT, INFLATION, ACKS, MARKED, LOSSES = range(7)
@@ -162,7 +161,6 @@ def test_bad_input_is_refused(monkeypatch):
 
 
 def test_the_manuals_example_runs(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "learning.md").read_text(encoding="utf-8")
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(example("env.reset"), names)
     assert names["info"]["summary"]["messages"]["completed"] == 9

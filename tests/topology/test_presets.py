@@ -1,14 +1,12 @@
 """The presets against their machines' figures. Rates are one way."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import fabric
 from fabric.topology.fabric import Medium
 from tests.commands import listed
+from tests.docs.pages import example
 from tests.support import flow, write
 from tests.topology.support import bisection_gbps, build, cables, max_flow_gbps, named, ports_in_use
 
@@ -156,8 +154,7 @@ def test_detours_and_folding_pay(name):
 
 
 def test_the_manuals_example_runs_again_from_its_results(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/machines.md").read_text(encoding="utf-8")
-    path = write(tmp_path, "s.toml", re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    path = write(tmp_path, "s.toml", example("server.nics"))
     first = fabric.run(path, settings={"topology.nodes": 2, "jobs.0.ranks": 16}, out=tmp_path / "out").summary
     assert first["network"]["hosts"] == 16
     assert fabric.run(tmp_path / "out/scenario.toml").summary["makespan_s"] == first["makespan_s"]

@@ -1,4 +1,4 @@
-"""Jobs made from models. The formulas are those of Narayanan et al., SC 2021, and docs/models.md lists them."""
+"""Jobs made from models. The formulas are those of Narayanan et al., SC 2021, as in docs/internals/model.md."""
 
 from collections import Counter
 from itertools import pairwise

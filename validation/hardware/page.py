@@ -30,7 +30,7 @@ are of the time, so a positive one means that the model is slower.
 
 ![Error by size]({figure})
 
-A *fitted* series helped to set the figures that [collectives.md](collectives.md#the-hardwares-figures) lists, so it
+A *fitted* series helped to set the figures that [the model](../../docs/internals/model.md#hosts) lists, so it
 shows only that the model can take that shape. One that is *held out* is a prediction. No figure belongs to one series.
 
 ### Misses

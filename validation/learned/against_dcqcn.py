@@ -22,7 +22,8 @@ FIGURES: dict[str, tuple[Callable[[Summary], float], Callable[[float], str]]] = 
 
 SETUP = f"""
     The shipped weights were trained on incasts of up to 16 flows, on one switch with links of 100 Gb/s and 1 us
-    ([learning.md](learning.md)). These scenarios were fixed before training, and played no part in it. Both policies
+    ([learning](../../docs/guide/policies.md#learning)). These scenarios were fixed before training,
+    and played no part in it. Both policies
     have their defaults, and links are of 100 Gb/s and 1 us unless stated. Each cell is `rlcc` / `dcqcn`, the mean of
     {len(SEEDS)} seeds. Lower is better, and one is bold if it is {MARGIN:.0%} lower or more on every seed.
 

@@ -1,4 +1,4 @@
-"""The model's part of docs/validation.md."""
+"""The model's page of validation/results."""
 
 import multiprocessing
 import os
@@ -32,8 +32,9 @@ def _text(checks: list[Check], flaw_texts: list[str], figures: Path) -> str:
 ## Agreement with ns-3
 
 The reference is the ns-3 RDMA model of the HPCC paper.
-[validation/ns3/cases](../validation/ns3/cases/README.md) describes each case, and holds its inputs and the model's
-results. fabricsim [runs the same config files](ns3.md), on the same paths, and the two FCT files are compared.
+[validation/ns3/cases](../ns3/cases/README.md) describes each case, and holds its inputs and the model's
+results. fabricsim [runs the same config files](../../docs/reference/formats.md#ns-3-configs), on the same paths,
+and the two FCT files are compared.
 
 **{len(checks) - len(misses)} of {len(checks)} checks are within tolerance.** A lone flow must be within \
 {LONE_TOLERANCE:.1%}. PFC alone must be within 2% on mean
@@ -42,9 +43,9 @@ the error over the cases with competing flows, as median and worst:
 
 {_overview(loaded)}
 
-![The error in each case](validation/ns3_errors.png)
+![The error in each case](ns3_errors.png)
 
-![Slowdown by flow size, in both simulators](validation/ns3_slowdowns.png)
+![Slowdown by flow size, in both simulators](ns3_slowdowns.png)
 
 ### Misses
 

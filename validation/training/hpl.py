@@ -17,7 +17,8 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "The update runs at 75% of peak": ({}, {"efficiency": 0.75}),
 }
 _TEXT = """
-AI factories report 78 to 90% of their peak on HPL. These are [its runs](models.md#hpl) on DGX H100 with InfiniBand
+AI factories report 78 to 90% of their peak on HPL. These are [its runs](../../docs/internals/model.md#hpl)
+on DGX H100 with InfiniBand
 rails, on the flow engine. The update's own 90% is an assumption, and bounds every figure. So this shows what the
 network can take away, and is no prediction.
 """

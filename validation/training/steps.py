@@ -22,7 +22,8 @@ _FAR = 0.15
 _SETUP = f"""
 `validation/training/runs.csv` has the runs, and its README their sources. Each is given its shape, layout, precision
 and machine, and nothing of its time. A set-up is complete if it states its network, micro-batch and virtual stages.
-Four figures of [the compute model](models.md#compute) were fitted to the complete rows of three sources. The others are
+Four figures of [the compute model](../../docs/internals/model.md#compute) were fitted to the complete rows of three
+sources. The others are
 held out. An error is of the time, so a positive one means that the model is slower.
 
 The runs are on the flow engine, on non-blocking InfiniBand rails. A job of over about {MOST_OPERATIONS:,} operations,

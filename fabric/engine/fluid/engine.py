@@ -18,7 +18,7 @@ from fabric.jit.records import NEVER
 from fabric.plan.plan import Plan
 
 _REVIEW_HOPS = 200_000  # enough to see what the traffic is like, and to dwarf the cost of looking
-_ERROR = 0.04  # the worst of any job's turnaround in docs/fluid.md
+_ERROR = 0.04  # the worst of any job's turnaround in docs/internals/performance.md
 _REVIEW_STEPS = 32
 _FEWEST_STEPS = 64  # that are worth a change of engine
 _MARGIN_STEPS = 4  # before a fault or the end, for what the fluid has on the wires

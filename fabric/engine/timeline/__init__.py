@@ -1,1 +1,1 @@
-"""Runs jobs an operation at a time, at paces that an engine measures. docs/hybrid.md has the method."""
+"""Runs jobs an operation at a time, at paces that an engine measures. docs/internals/model.md has the method."""

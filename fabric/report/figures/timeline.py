@@ -16,6 +16,7 @@ from fabric.report.spans import end_of, merged, owner, sent_messages
 from fabric.results.result import Result, tables_of
 
 _MOST_ROWS, _MOST_NAMED_ROWS, _MOST_VECTORS = 256, 32, 2000
+_MOST_RANKS = 8  # of one job, so that their lanes are thick enough to read
 _FINEST_SHARE = 1 / 4000  # of the run: a shorter message could not be seen
 _MOST_ITERATIONS = 60
 _COMPUTE, _NVLINK, _FABRIC, _WHOLE_ROW = range(4)  # a rank's lanes, from the top; or a sender's one
@@ -36,7 +37,9 @@ def plot_timeline(result: Result, /, *, only: str | None = None, ax: Axes | None
     if spans.is_empty():
         raise InputError("there are no messages to draw; raise output.max_rows, or send some")
     senders = spans.select("owner", "rank", "src").unique().sort("owner", "rank", "src")
-    shown = senders[np.unique(np.linspace(0, len(senders) - 1, _MOST_ROWS).round().astype(int))].with_row_index("row")
+    owners = senders.partition_by("owner")
+    few = pl.concat(rows if rows["rank"].has_nulls() else _evenly_spaced(rows, _MOST_RANKS) for rows in owners)
+    shown = _evenly_spaced(few, _MOST_ROWS).with_row_index("row")
     spans = merged(spans.join(shown, on=["owner", "rank", "src"], nulls_equal=True), ["row", "lane", "kind"], 0)
 
     ax = one_axes(ax, WIDE_INCHES)
@@ -53,6 +56,10 @@ def plot_timeline(result: Result, /, *, only: str | None = None, ax: Axes | None
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=6, frameon=False, fontsize="small", borderaxespad=0)
     add_note(ax, " ".join(_notes(result, spans, shown, len(senders))))
     return figure_of(ax)
+
+
+def _evenly_spaced(rows: pl.DataFrame, most: int) -> pl.DataFrame:
+    return rows[np.unique(np.linspace(0, len(rows) - 1, most).round().astype(int))]
 
 
 def _spans_of(result: Result) -> pl.DataFrame:
@@ -97,7 +104,8 @@ def _notes(result: Result, spans: pl.DataFrame, shown: pl.DataFrame, senders: in
         "A collective includes the wait for its last rank.": bool(lanes & {_NVLINK, _FABRIC}),
         "A sender's row is filled while its messages are in flight.": _WHOLE_ROW in lanes and kept == count,
         f"Senders show only a sample of {kept:,} of {count:,} messages.": _WHOLE_ROW in lanes and kept < count,
-        f"{len(shown)} ranks and senders are shown.": len(shown) < max(senders, sum(job["ranks"] for job in jobs)),
+        f"Only {len(shown)} evenly spaced rows are shown.": len(shown)
+        < max(senders, sum(job["ranks"] for job in jobs)),
         "Only the first iterations were kept.": is_cut,
     }
     return [note for note, applies in notes.items() if applies]

@@ -1,1 +1,1 @@
-"""Why the tail is long: the `tail` section of a summary, and its tables. docs/tails.md describes both."""
+"""Why the tail is long: the `tail` section of a summary, and its tables. docs/reference/outputs.md lists both."""

@@ -26,7 +26,7 @@ from fabric.study.batch.tasks import Reply, Task
 from fabric.study.execute import Observer
 
 CONNECT_S = 10.0
-_SLURM_SETTINGS = "under jobqueue.slurm in ~/.config/dask/jobqueue.yaml (docs/studies.md has an example)"
+_SLURM_SETTINGS = "under jobqueue.slurm in ~/.config/dask/jobqueue.yaml (docs/guide/studies.md has an example)"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def environment(
     connections: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> "RateEnvironment":
-    """A `gymnasium.Env` over anything that `run` takes; docs/learning.md gives its spaces and its reward.
+    """A `gymnasium.Env` over anything that `run` takes; docs/reference/policy-api.md gives its spaces and its reward.
 
     `step` is the simulated time between actions. `connections` is the number of rows in an observation: by default
     one for each connection, up to 1,024. `settings` overrides dotted keys, as --set does.

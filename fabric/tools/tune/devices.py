@@ -1,6 +1,8 @@
 """The names, units and legal values of a ConnectX NIC's and a SONiC switch's settings; and a reader of dumps of them.
 
-docs/tuning.md gives the sources.
+The NIC's are from the parameter database of NVIDIA's mstflint, and the switch's from SONiC's YANG models and SAI. A
+zero period or rate has no stated meaning, and is refused. Sources disagree on the unit of `rpg_byte_reset`, and on
+whether `dce_tcp_g` is the gain or its complement, so neither is read.
 """
 
 import re

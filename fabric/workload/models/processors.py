@@ -1,4 +1,4 @@
-"""A few physical figures for each processor. docs/models.md says which are published, and which fitted."""
+"""A few physical figures for each processor. docs/internals/model.md says which are published, and which fitted."""
 
 from typing import Any, NamedTuple
 

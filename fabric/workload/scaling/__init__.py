@@ -1,4 +1,4 @@
-"""From the ranks that were recorded to the ranks that a job has. docs/workloads.md gives the rules."""
+"""From the ranks that were recorded to the ranks that a job has. docs/guide/workloads.md gives the rules."""
 
 from fabric.workload.scaling.missing import filled_in
 from fabric.workload.scaling.replicas import find_replicas

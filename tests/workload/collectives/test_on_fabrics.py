@@ -1,8 +1,5 @@
 """The algorithms in the packet engine: their times against arithmetic, and the links that they load."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -11,6 +8,7 @@ import fabric
 from fabric.plan.prepare import prepare
 from fabric.workload.collectives.trees import binary_trees
 from tests.commands import listed
+from tests.docs.pages import example
 from tests.support import SPINE_LEAF, assert_same_results, incast, run, run_tuned, star, torus, write
 
 PAYLOAD_BPS = 100e9 * 4096 / 4178
@@ -151,8 +149,7 @@ def test_tables_follow_the_ranks_and_not_the_messages(algorithm):
 
 
 def test_the_manuals_own_algorithm_beside_its_scenario(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/collectives.md").read_text(encoding="utf-8")
-    write(tmp_path, "both_ways.py", re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    write(tmp_path, "both_ways.py", example("def allreduce"))
     text = '[topology]\nkind = "torus"\nshape = [8]\n[[jobs]]\nranks = 8\nsize = "16MB"\nalgorithm = "both_ways.py"'
     makespan_s = fabric.run(write(tmp_path, "s.toml", text)).summary["makespan_s"]
     assert 1 < makespan_s / (7 / 8 * 8 * 16e6 / PAYLOAD_BPS) < 1.06

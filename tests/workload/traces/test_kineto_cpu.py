@@ -151,7 +151,7 @@ def test_a_gpu_job_profiled_without_its_kernels_is_refused(tmp_path):
 
 
 RECORDING = Path(__file__).parents[3] / "scenarios/traces/recommender"
-MEASURED_GOODPUT_MBPS = 984  # by plain TCP, apart from the recording; see docs/recording.md
+MEASURED_GOODPUT_MBPS = 984  # by plain TCP, apart from the recording; see validation/README.md
 
 
 def replayed_over_recorded(goodput_mbps):

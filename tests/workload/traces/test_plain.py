@@ -1,12 +1,11 @@
 import gzip
-import re
-from pathlib import Path
 
 import pytest
 
 from fabric import InputError
 from fabric.workload.trace import Kind
 from fabric.workload.traces import plain, read_trace
+from tests.docs.pages import example
 from tests.workload.traces.support import US, play_together
 
 
@@ -54,8 +53,7 @@ def test_sends_receives_and_roots(read):
 
 
 def test_the_example_in_the_manual(read):
-    manual = (Path(__file__).parents[3] / "docs" / "traces.md").read_text()
-    trace = read(re.search(r"```csv\n(.*?)```", manual, re.DOTALL)[1])
+    trace = read(example("overlaps the next row"))
     # 2 ms and 3 ms of compute, the first all-reduce beside the next 3 ms, the second alone, then 1 ms.
     assert [play_together(trace, lambda _, time=time: time) for time in (1000, 4000)] == [10_000, 14_000]
 

@@ -1,4 +1,4 @@
-"""What a run keeps to explain its tail. docs/tails.md defines the parts."""
+"""What a run keeps to explain its tail. docs/guide/results.md defines the parts."""
 
 from fabric.jit.records import Record, f64, flag, i32, i64, u8
 

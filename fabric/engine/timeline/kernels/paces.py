@@ -14,7 +14,7 @@ _SAME_EXCHANGE = 0.3  # nearer: at one place in its iteration, a job meets its o
 _ALLOWANCES_AT_MOST = 3  # with samples beside new neighbours, and as a neighbour
 _PRIOR_SPREAD = 0.02  # fair sharing counts as much as samples whose contention has this sum of squares
 _MOST_SENSITIVITY, _MOST_CORRELATION = 1.3, 0.8
-# Half-widths of 95% intervals where samples cannot show them. docs/hybrid.md says where they come from.
+# Half-widths of 95% intervals where samples cannot show them. A part's is the worst error that parts have shown.
 _LONE_SAMPLE_ERROR, _PART_ERROR, _UNSEEN_ERROR = 0.1, 0.1, 0.5
 
 

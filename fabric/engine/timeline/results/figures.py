@@ -10,7 +10,7 @@ from fabric.plan.plan import Plan
 from fabric.workload.program import Program
 
 _MOST_SPANS = 200
-_WIDENING = 1.5  # for what no scatter shows; without it, the interval held 87% of the time in docs/hybrid.md's pairs
+_WIDENING = 1.5  # for what no scatter shows; without it, the interval held 87% of the time in benchmarks.feature_pairs
 
 
 def sampling_figures(program: Program, tables: Tables, end_ps: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The CSV trace that anyone can write. docs/traces.md defines the format."""
+"""The CSV trace that anyone can write. docs/reference/formats.md defines the format."""
 
 from pathlib import Path
 
