@@ -185,7 +185,7 @@ def _policy(policy: Policy) -> Iterator[str]:
     if rows:
         usual = "".join(f", `{name}`" for name in policy.presets if name not in presets)
         yield f"### `[policy.{policy.name}]`"
-        yield f"{policy.description} See [{policy.path.name}](../policies/{policy.path.name})."
+        yield f"{policy.description} See [{policy.path.name}](../../policies/{policy.path.name})."
         yield _markdown(["Key", "Takes", f"Default{usual}", *(f"`{name}`" for name in presets), "Note"], rows)
 
 

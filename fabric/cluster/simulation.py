@@ -81,6 +81,7 @@ class Simulation:
         own = figures.summary(self._runner.fabric.compute_hosts, long_time_s(scenario.warmup), ledger, changes)
         own |= {"queue": keys.queue, "placement": keys.placement, "reference": keys.reference and keys.reference.name}
         summary: dict[str, Any] = self._blank.summary | ledger.summary() | ending
+        del summary["packet_delay_s"], summary["queue_bytes"]  # the idle run's; no sample's are kept
         summary |= {"name": scenario.name, "scheduler": own}
         summary |= {"assumptions": self._assumptions(), "makespan_s": figures.makespan_s, "jobs": figures.jobs}
         if scenario.engine != "flow":

@@ -70,7 +70,8 @@ class QueueTimes(NamedTuple):
     """How long the fabric's queues held about so many bytes, after the warmup. The rest of the time they were empty."""
 
     has_queued: np.ndarray  # by port
-    port: np.ndarray  # none for all of those together
+    is_pooled: bool
+    port: np.ndarray  # none if they are pooled
     queue_bytes: np.ndarray
     time_ps: np.ndarray
 

@@ -206,13 +206,8 @@ class Table:
         is_filled = np.fromiter(map(bool, body), bool, len(body))
         text = delimiter.join(filled := list(compress(body, body)))
         is_regular = set(map(str.count, filled, repeat(delimiter))) == {width - 1} and all(self.header.headings)
-        if (
-            is_regular
-            and 0 in self.header.columns.values()
-            and delimiter != " "
-            and '"' not in text
-            and "#" not in text
-        ):
+        is_plain = delimiter != " " and '"' not in text and "#" not in text
+        if is_regular and is_plain and 0 in self.header.columns.values():
             cells = text.split(delimiter)
             columns = {name: _column_of(cells[at::width]) for name, at in self.header.columns.items()}
             firsts = next(columns[name].texts for name, at in self.header.columns.items() if at == 0)

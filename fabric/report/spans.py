@@ -25,10 +25,10 @@ def sent_messages(result: Result) -> pl.DataFrame:
     return messages.with_columns(start_s="posted_s", end_s=pl.col("arrived_s").fill_null(end_of(result)))
 
 
-def merged(spans: pl.DataFrame, keys: list[str], gap_s: float) -> pl.DataFrame:
-    """Spans of the same keys become one where they overlap, or are at most `gap_s` apart."""
+def merged(spans: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Spans of the same keys become one where they overlap."""
     reached_s = pl.col("end_s").cum_max().shift().over(keys)
-    is_new = (pl.col("start_s") > reached_s + gap_s).fill_null(True)
+    is_new = (pl.col("start_s") > reached_s).fill_null(True)
     groups = spans.sort(*keys, "start_s").with_columns(span=is_new.cum_sum()).group_by("span", *keys)
     return groups.agg(pl.col("start_s").min(), pl.col("end_s").max()).sort("span").drop("span")
 

@@ -29,10 +29,9 @@ def queue_distribution(outcome: Outcome, since_ps: int) -> Columns:
     """The share of the time that each port's queue had each length; or that all had together, under no port."""
     if (times := outcome.queue_times) is None or not times.has_queued.any() or outcome.end_ps <= since_ps:
         return {"port": np.zeros(0, np.int64), "queue_bytes": np.zeros(0), "share": np.zeros(0)}
-    is_pooled = bool((times.port == NONE).any())
-    ports = np.array([NONE]) if is_pooled else np.flatnonzero(times.has_queued)
+    ports = np.array([NONE]) if times.is_pooled else np.flatnonzero(times.has_queued)
     owners = np.searchsorted(ports, times.port)
-    shares = times.time_ps / (outcome.end_ps - since_ps) / (times.has_queued.sum() if is_pooled else 1)
+    shares = times.time_ps / (outcome.end_ps - since_ps) / (times.has_queued.sum() if times.is_pooled else 1)
     busy = np.bincount(owners, shares, len(ports))  # an estimate from samples may pass 1
     columns = {
         "port": np.append(ports, times.port),

@@ -1,11 +1,12 @@
 """A run's result, as users hold it."""
 
 import json
-import tomllib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import tomli
 
 from fabric.inputs.errors import InputError
 from fabric.results import stored
@@ -190,7 +191,7 @@ def result_in(files: dict[str, bytes]) -> Result:
     """From the files of a folder that could not be written."""
     import polars as pl
 
-    scenario = Scenario(**tomllib.loads(files[stored.SCENARIO_FILE].decode()))
+    scenario = Scenario(**tomli.loads(files[stored.SCENARIO_FILE].decode()))
     return Result(
         json.loads(files[SUMMARY_FILE]),
         scenario,

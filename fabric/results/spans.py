@@ -35,19 +35,21 @@ class SpanLog:
         self._held.append(spans.compress(spans["iteration"] < self._iterations[spans["rank"]]))
 
     def columns(self, end_ps: int) -> Columns:
-        """Rank by rank, in the order of their starts. Communication that never finished has no row."""
+        """Rank by rank, in the order of their starts. What never finished lasts to the end of the run."""
         spans = concatenate(self._held)
         spans = spans.take(np.lexsort([spans["iteration"], spans["rank"]]))
         ranks = np.flatnonzero(self._iterations)
         by_rank = np.split(spans, np.searchsorted(spans["rank"], ranks[1:]))
-        rows = [row for rank, own in zip(ranks.tolist(), by_rank, strict=False) for row in self._rows(rank, own)]
+        rows = [
+            row for rank, own in zip(ranks.tolist(), by_rank, strict=False) for row in self._rows(rank, own, end_ps)
+        ]
         ops, iterations, starts_ps, ends_ps = np.array(rows, np.int64).reshape(-1, 4).T
         columns = {"op": ops, "iteration": iterations, "start_ps": starts_ps, "end_ps": np.minimum(ends_ps, end_ps)}
         order = np.lexsort([ops, starts_ps, self._program.ops["rank"][ops]])
         order = order[(columns["end_ps"] > starts_ps)[order]]
         return {name: column[order] for name, column in columns.items()}
 
-    def _rows(self, index: int, spans: np.ndarray) -> Iterator[_Row]:
+    def _rows(self, index: int, spans: np.ndarray, last_ps: int) -> Iterator[_Row]:
         program, rank = self._program, self._program.ranks[index]
         ends_ps = {(op, number): end_ps for op, number, end_ps in spans[["op", "iteration", "end_ps"]].tolist()}
         first, ops = int(rank["first_op"]), program.ops[rank["first_op"] :][: rank["ops"]]
@@ -65,6 +67,7 @@ class SpanLog:
             for at in ready:
                 local_end_ps = ready_ps[at] + round(durations_ps[at] * slowdown)
                 if (end_ps := local_end_ps if is_local[at] else ends_ps.get((first + at, iteration))) is None:
+                    yield first + at, iteration, ready_ps[at], last_ps
                     continue
                 yield first + at, iteration, ready_ps[at], end_ps
                 for later in successors[at]:

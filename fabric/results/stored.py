@@ -3,12 +3,13 @@
 import io
 import json
 import os
-import tomllib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import tomli
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.files import read_text
@@ -127,7 +128,7 @@ def scenario_in(folder: Path) -> Scenario:
     path = file_in(folder, SCENARIO_FILE)
     text = read_text(path)
     try:
-        keys = tomllib.loads(text)
+        keys = tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is damaged ({error}); copy it again, or run it again") from None
     with located(path):

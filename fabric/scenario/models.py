@@ -1,10 +1,10 @@
 """The keys of a job's `model`, and the models that go by name."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import tomli
 from pydantic import model_validator
 
 from fabric.inputs.bundled import bundled
@@ -187,7 +187,7 @@ class Model(Section):
 
 @cache
 def _read(name: str) -> dict[str, Any]:
-    return tomllib.loads(read_text(bundled_models()[name]))
+    return tomli.loads(read_text(bundled_models()[name]))
 
 
 def _check_lists(keys: dict[str, Any]) -> None:

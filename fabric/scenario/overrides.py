@@ -1,8 +1,9 @@
 """Dotted keys, as in --set and in variants."""
 
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import tomli
 
 from fabric.inputs.errors import InputError
 from fabric.inputs.toml import TypedFloat
@@ -35,7 +36,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
     parts = parts_of(key)
     key = ".".join(parts)
     try:
-        (parsed,) = tomllib.loads(f"value = {value}", parse_float=TypedFloat).values()
+        (parsed,) = tomli.loads(f"value = {value}", parse_float=TypedFloat).values()
     except (ValueError, RecursionError):
         return key, value
     is_read = isinstance(parsed, str | dict) or (parts[-1] == "data_parallel" and isinstance(parsed, list))

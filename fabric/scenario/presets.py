@@ -6,11 +6,12 @@ that `grows` may be given more nodes than it has.
 
 import json
 import math
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
+
+import tomli
 
 from fabric.scenario.errors import BadKey
 from fabric.scenario.network import Network
@@ -94,7 +95,7 @@ def _wrap_of(whole: Keys, shape: Sequence[int]) -> list[bool]:
 
 @cache
 def _read(name: str) -> dict[str, Any]:
-    machine = tomllib.loads(bundled_presets()[name].read_text(encoding="utf-8"))
+    machine = tomli.loads(bundled_presets()[name].read_text(encoding="utf-8"))
     if "includes" in machine:
         machine |= {part: _read(machine["includes"])[part] + machine[part] for part in ("published", "assumed")}
     return machine

@@ -1,5 +1,6 @@
 """The manual's reference is complete, and its claims about its examples hold."""
 
+import inspect
 import re
 
 import pytest
@@ -18,7 +19,8 @@ def test_the_example_policy_fills_a_link_without_pauses(tmp_path):
 
 
 def test_every_attribute_of_the_policy_api_is_documented():
-    names = {name for cls in fabric.policy.__all__ for name in fields_of(getattr(fabric.policy, cls)) if name[0] != "_"}
+    classes = filter(inspect.isclass, (getattr(fabric.policy, name) for name in fabric.policy.__all__))
+    names = {name for cls in classes for name in fields_of(cls) if name[0] != "_"}
     assert {name for name in names if f"`{name}`" not in text_of("docs/reference/policy-api.md")} == set()
 
 

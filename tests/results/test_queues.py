@@ -50,15 +50,39 @@ def test_the_queue_is_a_triangle(monkeypatch, most_ports, duration):
     assert result.summary["queue_bytes"]["mean"] == pytest.approx(mean_bytes)
 
 
-def test_samples_stand_for_all_the_packets_and_queues():
-    job = {"ranks": 16, "collective": "alltoall", "size": "1MB", "compute": "200us", "iterations": 100}
-    scenario = {"topology": SPINE_LEAF, "jobs": [job], "policy": "pfc"}
+ALLTOALL = {"ranks": 16, "collective": "alltoall", "size": "1MB", "compute": "200us", "iterations": 100}
+RING = {"hosts": [0, 1, 2, 3], "size": "1MB", "compute": "20us", "iterations": 400}
+SAMPLED = {
+    "steady": {"topology": SPINE_LEAF, "jobs": [ALLTOALL]},
+    "sampled in the warmup": {"topology": SPINE_LEAF, "jobs": [ALLTOALL], "warmup": "20ms"},
+    "one burst": {"topology": star(6), "jobs": [RING], "flows": [flow(4, 0, "2MB"), flow(5, 0, "2MB")]},
+}
+
+
+@pytest.mark.parametrize("most_ports", [1024, 0])
+@pytest.mark.parametrize("case", SAMPLED)
+def test_samples_stand_for_all_the_packets_and_queues(monkeypatch, case, most_ports):
+    monkeypatch.setattr(layout, "_MOST_QUEUE_HISTOGRAMS", most_ports)
+    scenario = SAMPLED[case] | {"policy": "pfc"}
     ours = fabric.run(scenario | {"hybrid": {"sample_hops": 300_000}}, engine="hybrid").summary
     theirs = fabric.run(scenario, engine="packet").summary
     assert ours["hybrid"]["skipped_share"] > 0.7
     for name in ("packet_delay_s", "queue_bytes"):
         for key in ("count", "mean", "p99"):
             assert ours[name][key] == pytest.approx(theirs[name][key], rel=0.1)
+
+
+def test_a_parts_packets_count_once():
+    keys = {"topology": SPINE_LEAF, "jobs": [ALLTOALL | {"size": "40MB", "iterations": 3}], "policy": "pfc"}
+    summary = fabric.run(keys | {"hybrid": {"sample_hops": 300_000}}, engine="hybrid").summary
+    assert summary["packet_delay_s"]["count"] == pytest.approx(3 * 16 * 15 * 2.5e6 / 4096, rel=0.01)
+
+
+def test_a_scheduler_has_neither():
+    result = run(SPINE_LEAF, jobs=[ALLTOALL | {"iterations": 2}], scheduler={})
+    assert not result.summary.keys() & {"packet_delay_s", "queue_bytes"}
+    with pytest.raises(fabric.InputError, match="no scheduler"):
+        fabric.plot_queues(result)
 
 
 def test_the_flow_engine_has_neither():

@@ -36,3 +36,8 @@ def test_a_large_job_keeps_evenly_spaced_ranks_and_its_first_iterations(tmp_path
     spans = fabric.load(tmp_path / "out").spans
     assert spans["rank"].unique().sort().to_list() == list(range(0, 15, 2))
     assert spans["iteration"].unique().sort().to_list() == list(range(10))
+
+
+def test_an_unfinished_collective_lasts_to_the_end_of_the_run():
+    spans = run(star(4), jobs=[{"ranks": 4, "size": "100MB", "compute": "100us"}], duration="1ms").spans
+    assert spans.filter(operation="allreduce").select("start_s", "end_s").rows() == [pytest.approx((1e-4, 1e-3))] * 4

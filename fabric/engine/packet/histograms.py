@@ -3,7 +3,7 @@
 import numpy as np
 
 from fabric.engine.outcome import Histogram, QueueTimes
-from fabric.engine.packet.kernels.histograms import bucket_of
+from fabric.engine.packet.kernels.histograms import bucket_of, middle_of
 from fabric.engine.packet.state import DELAY_BITS, QUEUE_BITS, QUEUE_BUCKETS, QUEUE_TIME_SHIFT
 from fabric.jit.records import NONE, Arrays
 
@@ -28,10 +28,10 @@ def queue_times(arrays: Arrays, end_ps: int) -> QueueTimes:
         ticks[np.searchsorted(used, rows[port]), bucket] += end_ticks
     ticks[:, 0] = 0
     at, buckets = np.nonzero(ticks)
-    owners = used[at] if settings["keeps_each_queue"] else np.full(len(at), NONE)
-    return QueueTimes(has_queued, owners, _middles(buckets, QUEUE_BITS), ticks[at, buckets] * 2.0**QUEUE_TIME_SHIFT)
+    is_pooled, times_ps = not settings["keeps_each_queue"], ticks[at, buckets] * 2.0**QUEUE_TIME_SHIFT
+    owners = np.full(len(at), NONE) if is_pooled else used[at]
+    return QueueTimes(has_queued, is_pooled, owners, _middles(buckets, QUEUE_BITS), times_ps)
 
 
 def _middles(buckets: np.ndarray, bits: int) -> np.ndarray:
-    shifts = np.maximum((buckets >> bits) - 1, 0)
-    return (buckets - (shifts << bits) << shifts) + ((1 << shifts) - 1) / 2
+    return np.array([middle_of(bucket, bits) for bucket in buckets.tolist()], float)

@@ -28,6 +28,7 @@ from fabric.engine.packet.state import (
     HostFields,
     Intake,
     Lane,
+    MetQueue,
     Partition,
     PortCounters,
     Repair,
@@ -101,6 +102,7 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
         HOST_FIELDS: {
             "host_fields": 1,
             "waits_ps": 1,
+            "met_queues": 1,
             "headers": len(arrays["fresh_header"]),
             "hop_records": int(settings["telemetry_hops"]),
             "hop_counts": int(settings["telemetry_hops"] > 0),
@@ -172,7 +174,7 @@ def _partition_table(plan: Plan, partitions: Partitions) -> np.ndarray:
 def _empty_pools() -> Arrays:
     records = {"repairs": Repair, "pause_log": PauseEvent, "timers": Timer, "samples": Sample}
     records |= {"host_fields": HostFields, "hop_records": HopRecord, "deferred_nodes": HeapNode}
-    records |= {"turn_requests": TurnRequest, "turn_nodes": HeapNode}
+    records |= {"turn_requests": TurnRequest, "turn_nodes": HeapNode, "met_queues": MetQueue}
     records |= dict.fromkeys(("queued", "window_events", "deferred_events"), PacketEvent)
     numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words", "waits_ps"), "i8")
     numbers |= {"hop_counts": "i4", "chunk_links": "i4", "rings": "u1"}

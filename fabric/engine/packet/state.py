@@ -97,6 +97,14 @@ class PortCounters(Record):
     tripped: u8  # the watchdog has made it lossy
 
 
+class MetQueue(Record):
+    """One of the queues that a packet has waited in, drawn in proportion to its waits."""
+
+    length_bytes: i64
+    joined_bytes: i64  # the length of the latest, as it joined
+    port: i32
+
+
 class HostFields(Record):
     """The part of a packet that only hosts read. It stays where it is, and the ACK takes it over."""
 
@@ -285,6 +293,7 @@ class Sim(Core):
     queued: Table[PacketEvent]
     host_fields: Table[HostFields]
     waits_ps: Table[i64]  # by HostFields: in queues so far
+    met_queues: Table[MetQueue]  # likewise, but only under a timeline
     delay_counts: Table[i64]  # by bucket
     queue_ticks: Table[i64]  # by port, or whether it is NVLink's, and bucket
 

@@ -40,7 +40,7 @@ def plot_timeline(result: Result, /, *, only: str | None = None, ax: Axes | None
     owners = senders.partition_by("owner")
     few = pl.concat(rows if rows["rank"].has_nulls() else _evenly_spaced(rows, _MOST_RANKS) for rows in owners)
     shown = _evenly_spaced(few, _MOST_ROWS).with_row_index("row")
-    spans = merged(spans.join(shown, on=["owner", "rank", "src"], nulls_equal=True), ["row", "lane", "kind"], 0)
+    spans = merged(spans.join(shown, on=["owner", "rank", "src"], nulls_equal=True), ["row", "lane", "kind"])
 
     ax = one_axes(ax, WIDE_INCHES)
     kinds = dict.fromkeys([*_KINDS, *spans["kind"].unique().sort()])

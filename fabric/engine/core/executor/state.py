@@ -128,7 +128,8 @@ class Message(Record):
     acknowledged_ps: i64
     ideal_ps: i64  # its op's, when it was posted
     alone_ps: i64  # until acknowledged, had it been alone at line rate
-    packet_wait_ps: i64  # in queues, of one of its packets; kept only under a timeline
+    packet_wait_ps: i64  # in queues, of one of its packets; kept only under a timeline, as is that queue
+    queue_bytes: i64  # at `queue_port`, where that packet waited
     first_packet: i64  # in its connection's numbering; likewise the next two
     end_packet: i64
     first_byte: i64
@@ -141,6 +142,7 @@ class Message(Record):
     next: link
     whole: link  # the message that it is a part of
     arrived_packets: i64  # counted only where they may come in any order
+    queue_port: i32
     channel: u8
     unarrived_parts: u8
     unacknowledged_parts: u8

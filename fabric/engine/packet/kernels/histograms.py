@@ -1,7 +1,7 @@
 """How long packets wait, and how long each queue is for how long. Buckets are a float's first bits."""
 
-from fabric.engine.core.hashing import pick
-from fabric.engine.core.state import Port
+from fabric.engine.core.hashing import pick, uniform
+from fabric.engine.core.state import PacketEvent, Port
 from fabric.engine.packet.state import DELAY_BITS, QUEUE_BITS, QUEUE_BUCKETS, QUEUE_TIME_SHIFT, HostFields, Sim
 from fabric.jit.kernel import highest_bit, inline, kernel
 from fabric.jit.records import NONE
@@ -25,6 +25,24 @@ def change_queue(sim: Sim, index: int, port: Port, change_bytes: int, now: int) 
 
 
 @inline
+def middle_of(bucket: int, bits: int) -> int:
+    shift = max((bucket >> bits) - 1, 0)
+    return (bucket - (shift << bits) << shift) + (1 << shift >> 1)
+
+
+@inline
+def add_wait(sim: Sim, index: int, port: Port, packet: PacketEvent, now: int) -> None:
+    """Of a packet that has just left a queue."""
+    slot, wait_ps = packet.host_fields, now - packet.due_ps
+    sim.waits_ps[slot] += wait_ps
+    if sim.handover.address and uniform(now, index) * sim.waits_ps[slot] < wait_ps:
+        # Its length at a random moment of the wait, as if it had changed evenly.
+        met = sim.met_queues[slot]
+        change_bytes = port.queued_bytes + packet.wire_bytes - met.joined_bytes
+        met.port, met.length_bytes = index, met.joined_bytes + int(uniform(index, -now) * change_bytes)
+
+
+@inline
 def count_delay(sim: Sim, slot: int, fields: HostFields) -> None:
     """Of a data packet that has crossed the fabric."""
     sim.delay_counts[bucket_of(sim.waits_ps[slot], DELAY_BITS)] += fields.sent_ps >= sim.settings.warmup_ps
@@ -37,4 +55,6 @@ def _note_on_message(sim: Sim, slot: int, fields: HostFields) -> None:
     """One packet at random speaks for the message's, when that stands for others."""
     part = sim.messages[fields.message]
     if fields.number == part.first_packet + pick(part.posted_ps, part.op, part.end_packet - part.first_packet):
-        sim.messages[fields.message if part.whole == NONE else part.whole].packet_wait_ps = sim.waits_ps[slot]
+        message, met = sim.messages[fields.message if part.whole == NONE else part.whole], sim.met_queues[slot]
+        message.packet_wait_ps, message.queue_port = sim.waits_ps[slot], met.port
+        message.queue_bytes = middle_of(bucket_of(met.length_bytes, QUEUE_BITS), QUEUE_BITS)

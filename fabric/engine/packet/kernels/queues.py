@@ -4,7 +4,7 @@ from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import CONTROL, CORRUPT, PacketEvent, Port
 from fabric.engine.packet.kernels.buffers import lane_of, release, return_credit, spend_credit
 from fabric.engine.packet.kernels.classes import share_of
-from fabric.engine.packet.kernels.histograms import change_queue
+from fabric.engine.packet.kernels.histograms import add_wait, change_queue
 from fabric.engine.packet.kernels.links import schedule_departure, transmit
 from fabric.engine.packet.kernels.marking import mark_and_stamp
 from fabric.engine.packet.kernels.series import watch_port
@@ -25,6 +25,8 @@ def enqueue(sim: Sim, index: int, port: Port, packet: PacketEvent, number: int, 
     _count_queued(sim, index, packet, number, 1, now)
     port.peak_bytes = max(port.peak_bytes, port.queued_bytes)
     port.backlog |= 1 << number
+    if sim.handover.address:
+        sim.met_queues[packet.host_fields].joined_bytes = port.queued_bytes
     if sim.settings.explains:
         note_enqueue(sim, index, number, packet, now)
     schedule_departure(sim, index, port, now)
@@ -43,7 +45,7 @@ def dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
     if packet.subject == NONE:  # the host's own ACK
         send_own(sim, index, packet, number, now)
     else:
-        sim.waits_ps[packet.host_fields] += now - packet.due_ps
+        add_wait(sim, index, port, packet, now)
         release(sim, packet, now)
         forward(sim, index, port, packet, number, now)
     give(sim, QUEUED, slot)

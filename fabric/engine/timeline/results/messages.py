@@ -53,7 +53,8 @@ class SampledMessages:
         rows["iteration"][is_own] = self._tables["samples"]["iteration"][rows["iteration"][is_own]]
         return rows
 
-    def repeats(self, warmup_ps: int) -> Repeats:
+    def repeats(self, warmup_ps: int) -> tuple[Repeats, np.ndarray]:
+        """With how many of each count were never simulated. The rest are parts themselves."""
         self._thin()
         samples, messages = self._tables["samples"], self._held[0]
         patterns = self._tables["patterns"][samples["pattern"]]
@@ -66,7 +67,9 @@ class SampledMessages:
         scales = np.minimum((samples["share"] * patterns["messages"])[numbers] / self._counts[numbers], 1)
         self._add_backlog(messages, scales)
         _scale_up(messages, scales)
-        return Repeats(self.with_iterations(messages.compress(counts > 0)), counts[counts > 0])
+        kept = counts > 0
+        replayed = counts[kept] * samples["late_weight"][numbers[kept]] / instances[numbers[kept]]
+        return Repeats(self.with_iterations(messages.compress(kept)), counts[kept]), replayed
 
     def _add_backlog(self, messages: np.ndarray, scales: np.ndarray) -> None:
         """With no slots or ring to hold a sender back, its pieces pile up, and in a whole instance for longer."""

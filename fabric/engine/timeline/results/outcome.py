@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fabric.engine.core.collecting import is_in_fabric
-from fabric.engine.outcome import Histogram, Outcome, QueueTimes, Repeats, Totals
+from fabric.engine.outcome import Outcome, Totals
 from fabric.engine.timeline.results.messages import SampledMessages
 from fabric.engine.timeline.results.ports import ReplayedTraffic
+from fabric.engine.timeline.results.queues import whole_delays, whole_queue_times
 from fabric.engine.timeline.tables import Tables
 from fabric.plan.plan import Plan
 from fabric.workload.trace import Kind
@@ -24,7 +24,7 @@ def whole_outcome(
         messages.with_iterations(rows)
     entered = tables["vertices"].compress(tables["vertices"]["is_in"])
     entered = entered[plan.program.ops["kind"][entered["op"]] >= Kind.ALLREDUCE]
-    repeats = messages.repeats(plan.warmup_ps)
+    repeats, replayed = messages.repeats(plan.warmup_ps)
     return replace(
         own,
         open_messages=messages.with_iterations(own.open_messages),
@@ -34,25 +34,11 @@ def whole_outcome(
         unlisted_bytes=whole.unlisted_bytes,
         on_nvlink=_totals(tables, "nvlink_", own.on_nvlink.delivered_bytes, messages.nvlink_part_bytes),
         repeats=repeats,
-        packet_delays_ps=own.packet_delays_ps and _delays(plan, own.packet_delays_ps, repeats),
-        queue_times=own.queue_times and _queue_times(own.queue_times, own.ports["sent_bytes"], ports["sent_bytes"]),
+        packet_delays_ps=own.packet_delays_ps and whole_delays(plan, own.packet_delays_ps, repeats.messages, replayed),
+        queue_times=own.queue_times and whole_queue_times(plan, own.queue_times, repeats.messages, replayed),
         counters=_counters(tables, own, ports, traffic.hops),
         ports=ports,
     )
-
-
-def _delays(plan: Plan, own: Histogram, repeats: Repeats) -> Histogram:
-    """A part's packets are in both, which gives them a little too much weight."""
-    is_own = is_in_fabric(plan.program.schedules.homes, repeats.messages)
-    packets = repeats.counts * np.maximum(-(-repeats.messages["size_bytes"] // plan.wires.mtu_bytes), 1)
-    values = np.append(own.values, repeats.messages["packet_wait_ps"][is_own])
-    return Histogram(values, np.append(own.weights, packets[is_own]))
-
-
-def _queue_times(own: QueueTimes, sampled_bytes: np.ndarray, sent_bytes: np.ndarray) -> QueueTimes:
-    """They grow with the bytes that their ports send."""
-    sampled_bytes, sent_bytes = (np.append(each, each[own.has_queued].sum()) for each in (sampled_bytes, sent_bytes))
-    return own._replace(time_ps=own.time_ps * sent_bytes[own.port] / np.maximum(sampled_bytes[own.port], 1))
 
 
 def _totals(tables: Tables, prefix: str, delivered_bytes: int, part_bytes: int) -> Totals:

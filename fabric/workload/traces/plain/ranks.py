@@ -102,9 +102,8 @@ class Ranks:
         keys = streams[self._rows] * len(self._everyone) + self._ranks
         order, previous = np.argsort(keys, kind="stable"), np.full(len(keys), -1)
         previous[order[1:]] = np.where(keys[order[1:]] == keys[order[:-1]], self._positions[order[:-1]], -1)
-        after = Values([*((position,) for position in range(self._counts.max())), ()], previous).at(
-            np.arange(len(keys))
-        )
+        choices = [*((position,) for position in range(self._counts.max())), ()]  # -1 picks the last
+        after = Values(choices, previous).at(np.arange(len(keys)))
         ids: dict[int, dict[str, int]] = defaultdict(dict)
         for at, rank, row, name in self._having("id"):
             if (earlier := ids[rank].setdefault(name, at)) != at:
