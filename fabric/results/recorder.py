@@ -84,6 +84,8 @@ class Recorder:
 
     def _notes_on_samples(self, outcome: Outcome, counts: dict[str, int]) -> list[str]:
         in_full = 'output.max_rows = "all" keeps them all'
+        if outcome.repeats:
+            in_full += ", but simulates every message, which takes far longer"
         notes = [
             f"The {name} table is a sample of {self._max_rows:,} of {count:,} rows; {in_full}."
             for name, count in counts.items()

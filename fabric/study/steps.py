@@ -120,4 +120,4 @@ def _split(own: _Iterations, compute_ps: float, inside_ps: float, alone_ps: floa
     inside_ps = inside_ps if leaves_domain else alone_ps
     totals_ps = np.array([compute_ps, ideal_ps, ideal_ps + inside_ps, ideal_ps + alone_ps, time_ps])
     parts_ps = np.diff(np.minimum.accumulate(totals_ps[::-1])[::-1], prepend=0)
-    return dict(zip(STEP_PARTS, (parts_ps / PS_PER_S).tolist(), strict=True))
+    return dict(zip(STEP_PARTS, (parts_ps.round(3) / PS_PER_S).tolist(), strict=True))
