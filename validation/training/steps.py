@@ -72,7 +72,7 @@ def section(figures: Path) -> str:
         ),
         *_contrasts(runs),
     ]
-    figure = f"![Each run's error]({figures.name}/training.png)"
+    figure = f"![Each run's error](training.png)"
     return markdown(
         "Training steps",
         _SETUP,
