@@ -94,7 +94,7 @@ def write_section(figures: Path) -> str:
             left_out.append(f"{series.title.partition(',')[0]} at {_listed(unused)}")
     return _TEXT.format(
         results=table(["Series", "Role", "Rows within", "Error under 64 MB", "From 64 MB"], rows),
-        figure=f"hardware.png",
+        figure="hardware.png",
         misses="\n".join(misses) or "None.",
         left_out="; ".join(left_out) or "there is none",
     )

@@ -72,7 +72,7 @@ def section(figures: Path) -> str:
         ),
         *_contrasts(runs),
     ]
-    figure = f"![Each run's error](training.png)"
+    figure = "![Each run's error](training.png)"
     return markdown(
         "Training steps",
         _SETUP,
