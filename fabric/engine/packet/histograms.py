@@ -34,4 +34,4 @@ def queue_times(arrays: Arrays, end_ps: int) -> QueueTimes:
 
 
 def _middles(buckets: np.ndarray, bits: int) -> np.ndarray:
-    return np.array([middle_of(bucket, bits) for bucket in buckets.tolist()], float)
+    return np.array(middle_of(buckets, bits), float)  # type: ignore[arg-type]

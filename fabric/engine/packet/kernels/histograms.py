@@ -26,7 +26,7 @@ def change_queue(sim: Sim, index: int, port: Port, change_bytes: int, now: int) 
 
 @inline
 def middle_of(bucket: int, bits: int) -> int:
-    shift = max((bucket >> bits) - 1, 0)
+    shift = (bucket >> bits) - (bucket >> bits > 0)
     return (bucket - (shift << bits) << shift) + (1 << shift >> 1)
 
 
