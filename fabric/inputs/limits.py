@@ -73,6 +73,14 @@ def check_operations(operations: int, fix: str) -> None:
     check_items(operations, MAX_RUN_OPERATIONS, OPERATION_BYTES, "operations", fix)
 
 
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # a container's limit, which reads "max" if there is none
+        quota, period = (_SYSTEM / "sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, int(quota) // int(period))
+    return max(cores, 1)
+
+
 class MemoryBudget(NamedTuple):
     spare_bytes: int
     bound: str  # what sets it, in words

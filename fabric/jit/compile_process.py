@@ -1,4 +1,7 @@
-"""Compiles a kernel in a process of its own, which Ctrl-C can end at once. LLVM holds a thread for many seconds."""
+"""Compiles a kernel in a process of its own, which Ctrl-C can end at once. LLVM holds a thread for many seconds.
+
+That process starts others, and each of them lowers a share of the kernels.
+"""
 
 import gc
 import os
@@ -6,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -19,12 +23,17 @@ sys.path.insert(0, sys.argv[1])
 import fabric
 del sys.path[0]
 from fabric.jit.compile_process import serve
-serve(*sys.argv[2:])
+serve(*sys.argv[2:4], *map(int, sys.argv[4:]))
 """
 
 
-def compile_apart(module: str, kernel: str) -> Compiled:
-    command = [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-c", _PROGRAM, str(_ROOT), module, kernel]
+def compile_apart(module: str, kernel: str, processes: int) -> Compiled:
+    return Compiled.from_bytes(_serve_apart(module, kernel, 0, processes))
+
+
+def _serve_apart(module: str, kernel: str, share: int, shares: int) -> bytes:
+    arguments = [str(_ROOT), module, kernel, str(share), str(shares)]
+    command = [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-c", _PROGRAM, *arguments]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(str(folder) for folder in sys.path if folder)}
     lifeline, held = os.pipe()
     try:
@@ -37,18 +46,22 @@ def compile_apart(module: str, kernel: str) -> Compiled:
         raise MemoryError(f"the compiler of {module} was killed, most likely for want of memory")
     if child.returncode:
         raise RuntimeError(f"{module} did not compile:\n{child.stderr.decode(errors='replace')}")
-    return Compiled.from_bytes(child.stdout)
+    return child.stdout
 
 
-def serve(module: str, kernel: str) -> None:
+def serve(module: str, kernel: str, share: int, shares: int) -> None:
     """The other process's part. Its standard output is the code alone, whatever numba prints."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()  # the compiler makes millions of objects, and frees few
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as out:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        from fabric.jit.compiler import compile_entry
+        others = range(0) if share else range(1, shares)
+        lowered = ThreadPoolExecutor(shares).map(lambda other: _serve_apart(module, kernel, other, shares), others)
+        from fabric.jit.compiler import join_shares, lower_share
 
-        out.write(compile_entry(getattr(import_module(module), kernel)).to_bytes())
+        entry = getattr(import_module(module), kernel)
+        own = lower_share(entry, share, shares)
+        out.write(own if share else join_shares(entry, [own, *lowered]).to_bytes())
     os._exit(0)  # taking the compiler's objects apart would cost seconds
 
 

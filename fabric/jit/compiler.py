@@ -1,15 +1,16 @@
 """Compiles a kernel, with all that it calls, into one library.
 
-Left to itself, numba optimises a callee again for every caller above it. Gathering the kernels first and optimising
-once keeps the compile time in proportion to the code.
+Left to itself, numba optimises a callee again for every caller above it. Here each kernel is lowered alone, and calls
+the others by name. So processes can share that work, and the whole is optimised once.
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler, config, ir, ir_utils, sigutils, typed_passes, types, untyped_passes
+from numba.core import cgutils, codegen, compiler, config, ir, ir_utils, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
@@ -20,6 +21,8 @@ from fabric.jit.kernel import INLINE, KERNELS, RARE
 from fabric.jit.linking import Compiled
 from fabric.jit.pointers import declare, numba_type
 from fabric.jit.records import fields_of
+
+Kernel = Callable[..., Any]
 
 
 def _keep_store(statement: ir.SetItem, _: set[str], live_names: set[str], *__: Any) -> ir.SetItem:
@@ -53,69 +56,125 @@ class _Pipeline(compiler.CompilerBase):
 
 
 class _Library(codegen.JITCodeLibrary):
-    """Gathers functions as they are, and optimises them together."""
+    """Gathers functions as they are."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def object_code(self, symbol: str) -> bytes:
-        module = self._final_module
-        for library in dict.fromkeys(self._linking_libraries):
-            module.link_in(library._get_module_for_linking(), preserve=True)
-        for value in (*module.functions, *module.global_variables):
-            if not value.is_declaration and value.name != symbol:
-                value.linkage = "internal"
-        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-        machine = llvm.Target.from_default_triple().create_target_machine(cpu, features, 2, "pic", "small")
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False  # loops are short
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
-        return machine.emit_object(module)
+
+def _name(function: Kernel) -> str:
+    return f"{function.__module__}.{function.__qualname__}"
+
+
+def _signature(function: Kernel) -> Any:
+    hints = {name: numba_type(hint) for name, hint in fields_of(function).items()}
+    return hints.pop("return")(*hints.values())
+
+
+def _reached_from(entry: Kernel) -> list[Kernel]:
+    found = [entry]
+    for function in found:
+        named = (function.__globals__.get(name) for name in function.__code__.co_names)
+        found += [callee for callee in named if callable(callee) and callee in KERNELS and callee not in found]
+    return found
 
 
 @cache
-def _register(function: Callable[..., Any]) -> None:
+def _register(function: Kernel) -> None:
     signature = _signature(function)
     declare(function, lambda *args: signature if len(args) == len(signature.args) else None)
 
     @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return context.call_internal(builder, _add(function, context.active_code_library), signature, args)
+        """In numba's convention: where to put the result and any exception, then the arguments. Zero is success."""
+        prototype = context.call_conv.get_function_type(signature.return_type, signature.args)
+        with builder.goto_entry_block():
+            result = builder.alloca(prototype.args[0].pointee)
+        packed = context.get_arg_packer(signature.args).as_arguments(builder, args)
+        callee = cgutils.get_or_insert_function(builder.module, prototype, _name(function))
+        status = builder.call(callee, [result, builder.function.args[1], *packed])
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+            builder.ret(status)
+        return context.get_returned_value(builder, signature.return_type, builder.load(result))
 
 
-def _signature(function: Callable[..., Any]) -> Any:
-    hints = {name: numba_type(hint) for name, hint in fields_of(function).items()}
-    return hints.pop("return")(*hints.values())
+def _contexts(names: set[str]) -> tuple[Any, Any]:
+    """numba's own, but they keep these names as they are, and resolve each kind of call once."""
+    cpu_target.target_context.refresh()
+    typing, target = copy(cpu_target.typing_context), copy(cpu_target.target_context)
+    resolve, mangle = typing.resolve_function_type, target.mangler
+    resolve_once = cache(lambda function, args: resolve(function, args, {}))
+    typing.resolve_function_type = lambda function, args, keywords: (
+        resolve(function, args, keywords) if keywords else resolve_once(function, tuple(args))
+    )
+    target.mangler = lambda name, *args, **keywords: name if name in names else mangle(name, *args, **keywords)
+    target.typing_context = typing
+    return typing, target
 
 
-@cache
-def _add(function: Callable[..., Any], library: Any, entry: bool = False) -> Any:
-    """Lower the function into the library, and return what a caller needs to know of it."""
+def _lower(function: Kernel, contexts: tuple[Any, Any], library: _Library, is_entry: bool) -> None:
     flags = compiler.Flags()
     flags.nrt = False  # reference counting alone would halve the speed
     flags.error_model = "numpy"
     flags.boundscheck = bool(config.BOUNDSCHECK)
     flags.forceinline = KERNELS[function] == INLINE
     flags.no_compile = flags.no_cpython_wrapper = True
-    flags.no_cfunc_wrapper = not entry
-    args, returned = sigutils.normalize_signature(_signature(function))
-    contexts = cpu_target.typing_context, cpu_target.target_context
-    described = compiler.compile_extra(*contexts, function, args, returned, flags, {}, library, _Pipeline).fndesc
+    flags.no_cfunc_wrapper = not is_entry
+    signature = _signature(function)
+    compiler.compile_extra(*contexts, function, signature.args, signature.return_type, flags, {}, library, _Pipeline)
     if KERNELS[function] == RARE:
         for attribute in ("cold", "noinline"):
-            library._final_module.get_function(described.mangled_name).add_function_attribute(attribute)
-    return described
+            library._final_module.get_function(_name(function)).add_function_attribute(attribute)
+
+
+def _machine() -> Any:
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return llvm.Target.from_default_triple().create_target_machine(cpu, features, 2, "pic", "small")
+
+
+def _pass_builder() -> Any:
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False  # loops are short
+    return llvm.create_pass_builder(_machine(), options)
+
+
+def _simplify(module: Any) -> None:
+    """Before kernels are copied into their callers."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, _pass_builder())
 
 
 @global_compiler_lock
-def compile_entry(entry: Callable[..., Any]) -> Compiled:
-    """The kernel as a C function."""
-    for function in KERNELS:
+def lower_share(entry: Kernel, share: int = 0, shares: int = 1) -> bytes:
+    """So much of the kernels that the entry reaches, as LLVM's bitcode."""
+    kernels = sorted(_reached_from(entry), key=lambda function: len(function.__code__.co_code))
+    for function in kernels:
         _register(function)
-    library = _Library(cpu_target.target_context.codegen(), entry.__name__)
-    symbol = _add(entry, library, entry=True).llvm_cfunc_wrapper_name
-    return Compiled(symbol, library.object_code(symbol))
+    contexts = _contexts({_name(function) for function in kernels})
+    library = _Library(contexts[1].codegen(), entry.__name__)
+    for function in kernels[share::shares]:
+        _lower(function, contexts, library, function is entry)
+    for other in dict.fromkeys(library._linking_libraries):
+        library._final_module.link_in(other._get_module_for_linking(), preserve=True)
+    _simplify(library._final_module)
+    return library._final_module.as_bitcode()
+
+
+@global_compiler_lock
+def join_shares(entry: Kernel, shares: list[bytes]) -> Compiled:
+    """The entry as a C function."""
+    symbol, module = f"cfunc.{_name(entry)}", llvm.parse_bitcode(shares[0])
+    for share in shares[1:]:
+        module.link_in(llvm.parse_bitcode(share))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != symbol:
+            value.linkage = "internal"
+    builder = _pass_builder()
+    builder.getModulePassManager().run(module, builder)
+    return Compiled(symbol, _machine().emit_object(module))
 
 
 @global_compiler_lock

@@ -39,7 +39,7 @@ exec(os.environ.get("BEFORE", ""))
 def build():
     print("compiled", end=" ", flush=True)
     exec(os.environ.get("DURING", ""))
-    return compile_apart("fabric.top", "answer") if "APART" in os.environ else Compiled(str(fabric.leaf.ANSWER), b"")
+    return compile_apart("fabric.top", "answer", 2) if "APART" in os.environ else Compiled(str(fabric.leaf.ANSWER), b"")
 
 cache._toolchain = str
 if "APART" not in os.environ:

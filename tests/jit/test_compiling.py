@@ -7,7 +7,7 @@ import pytest
 from numba.core import config
 
 from fabric.jit import cache
-from fabric.jit.compiler import compile_entry
+from fabric.jit.compiler import join_shares, lower_share
 from fabric.jit.kernel import atomic_add, choose, inline, kernel, lowest_bit
 from fabric.jit.records import Frame, Record, Table, bind, i32, i64, link, new_table
 
@@ -36,6 +36,10 @@ def add_up(frame: Total) -> int:
         atomic_add(frame.cells, 0, value_at(frame, index))
         frame.rows[index].value = lowest_bit(frame.rows[index].value)
     return 1
+
+
+def compile_entry(entry, shares=2):
+    return join_shares(entry, [lower_share(entry, share, shares) for share in range(shares)])
 
 
 def call(key, arrays, build=lambda: compile_entry(add_up)):

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fabric.inputs.limits import usable_cores
 from fabric.jit.cache import build_ahead, load_function
 from fabric.jit.compile_process import compile_apart
 from fabric.jit.linking import Compiled
@@ -21,6 +22,7 @@ from fabric.jit.records import Frame, bind
 from fabric.jit.sources import digest_of_module
 
 _ENTRY_MODULES = {"packet": "windows", "flow": "events", "timeline": "entry", "fluid": "steps"}
+_MOST_COMPILERS = 4  # for one engine; the part that they cannot share takes longer than that leaves
 _SLICE_S = 0.2
 _OVERDUE_CPU_S = 5
 _OVERDUE = "One event is taking very long. If a hook of the policy never returns, press Ctrl-C twice to leave it."
@@ -31,12 +33,12 @@ def compile_ahead(engines: list[str], announce: Callable[[str], None]) -> None:
     """Those of these that are not in the cache compile side by side, each in its own process."""
     if started := [engine for engine in engines if build_ahead(*_code_of(engine), announce)]:
         names = f"{', '.join(started[:-1])} and {started[-1]} engines" if started[1:] else f"{started[0]} engine"
-        announce(f"Compiling the {names}, which takes about 20 seconds; later runs reuse the code.")
+        announce(f"Compiling the {names}, which takes 10 to 20 seconds; later runs reuse the code.")
 
 
 def _code_of(engine: str) -> tuple[str, Callable[[], Compiled]]:
     module = f"fabric.engine.{engine}.kernels.{_ENTRY_MODULES[engine]}"
-    return digest_of_module(module), partial(compile_apart, module, "run_slice")
+    return digest_of_module(module), partial(compile_apart, module, "run_slice", min(usable_cores(), _MOST_COMPILERS))
 
 
 class Kernels:

@@ -1,14 +1,11 @@
 """Tasks on this machine's cores."""
 
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 
-from fabric.inputs.limits import memory_budget
+from fabric.inputs.limits import memory_budget, usable_cores
 from fabric.study import signals
 from fabric.study.batch.tasks import Reply, Task
 from fabric.study.batch.worker import Worker
@@ -24,13 +21,9 @@ Keep = Callable[[Task, Reply], None]
 
 def room_for_workers(threads: int) -> int:
     """As many as there are cores for, and memory if each grows a little larger than this process has."""
-    cores = float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-    with suppress(OSError, ValueError):  # a container's limit, which reads "max" if there is none
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, int(quota) / int(period))
     own_bytes = peak_rss_bytes()
     memory_bytes = own_bytes + memory_budget().spare_bytes
-    return max(1, int(min(cores / threads, memory_bytes / (_MEMORY_MARGIN * own_bytes))))
+    return max(1, int(min(usable_cores() / threads, memory_bytes / (_MEMORY_MARGIN * own_bytes))))
 
 
 class WorkerPool:
