@@ -24,13 +24,13 @@ def _cell(context: Any, builder: Any, signature: Any, args: Any, check: bool = T
     return builder.bitcast(row_address(context, builder, signature.args[0], args[0], args[1], check), WORD.as_pointer())
 
 
-def _prefetch_lines(context: Any, builder: Any, signature: Any, args: Any, lines: int) -> Any:
+def _prefetch_lines(context: Any, builder: Any, signature: Any, args: Any, offsets: list[int]) -> Any:
     prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _C_INT, _C_INT, _C_INT])
     function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
     for_reading, keep_close, is_data = _C_INT(0), _C_INT(3), _C_INT(1)
     row = _cell(context, builder, signature, args, check=False)
-    for line in range(lines):
-        start = cgutils.pointer_add(builder, row, line * CACHE_LINE_BYTES, cgutils.voidptr_t)
+    for offset in offsets:
+        start = cgutils.pointer_add(builder, row, offset, cgutils.voidptr_t)
         builder.call(function, [start, for_reading, keep_close, is_data])
     return context.get_dummy_value()
 
@@ -54,12 +54,14 @@ def _highest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @_primitive(kernel.prefetch, lambda table, _: types.none(table, _INT))
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _prefetch_lines(context, builder, signature, args, 1)
+    return _prefetch_lines(context, builder, signature, args, [0])
 
 
 @_primitive(kernel.prefetch_whole, lambda table, _: types.none(table, _INT))
 def _prefetch_whole(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _prefetch_lines(context, builder, signature, args, signature.args[0].row_bytes // CACHE_LINE_BYTES)
+    row_bytes = signature.args[0].row_bytes
+    last = [row_bytes - 1] if row_bytes % CACHE_LINE_BYTES else []  # such a row may begin anywhere in a line
+    return _prefetch_lines(context, builder, signature, args, [*range(0, row_bytes, CACHE_LINE_BYTES), *last])
 
 
 @_primitive(kernel.address_of, lambda table, *_: _INT(table, _INT, _INT))

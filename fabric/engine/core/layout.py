@@ -11,7 +11,6 @@ from fabric.engine.core.executor.state import (
     EarlyArrival,
     FrameStart,
     Handover,
-    HeapNode,
     Message,
     OpState,
     RankState,
@@ -22,6 +21,7 @@ from fabric.engine.core.hashing import mix_all
 from fabric.engine.core.state import Binning, End, Node, Port, RankIndex, Receiver, Sender, Settings
 from fabric.inputs.units import PS_PER_S
 from fabric.jit.records import NEVER, NONE, Arrays, fields_of, new_table
+from fabric.jit.skew_heap import HeapNode
 from fabric.plan.plan import Plan
 from fabric.plan.recording import FOLLOWED_CONNECTIONS
 from fabric.topology.fabric import Medium

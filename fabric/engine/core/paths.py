@@ -158,4 +158,5 @@ def new_packet(sim: Core, wire_bytes: int, flags: int, dst: int, path: int, fiel
     """It lasts until the next."""
     packet = sim.scratch
     packet.wire_bytes, packet.flags, packet.dst, packet.path, packet.host_fields = wire_bytes, flags, dst, path, fields
+    packet.waited_ps = 0
     return packet

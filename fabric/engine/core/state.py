@@ -78,6 +78,7 @@ class Settings(Record):
     explains: flag  # the tail
     warmup_ps: i64
     keeps_each_queue: flag  # in a histogram of its own; otherwise the fabric's share one, and NVLink's another
+    queue_histograms: i64
 
     takes_credits_early: flag  # nothing looks at a busy port's credit
     window_ps: i64
@@ -158,11 +159,14 @@ class PortBin(Record):
 
 
 class PacketEvent(Record):
-    """An event of a later window, or a packet as switches see it. Half a cache line."""
+    """An event, or a packet as switches see it."""
 
     due_ps: i64  # for a packet, when its last bit arrives
+    waited_ps: i64  # in queues, so far
     subject: i32  # the port that it comes in by; for an alarm, the host
-    node: i32  # that it happens at; while it is queued, the next in the queue
+    node: i32  # that it happens at
+    out_port: i32  # of a packet in transit, once its partition is open
+    next: i32  # in a port's queue; or of its kind, while the partition is being opened
     dst: i32  # or ~n for the pinned route at n
     host_fields: i32
     path: u16  # what ECMP hashes; on Tofu, 1 + its waypoint's place in the unit, or 0 for none

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fabric.engine.core.executor.state import HeapNode
 from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.fluid import state
 from fabric.jit.records import NONE, Arrays, concatenate, new_table
+from fabric.jit.skew_heap import HeapNode
 from fabric.plan.wires import LOSSY
 
 

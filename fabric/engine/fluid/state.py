@@ -1,8 +1,8 @@
 """The fluid's records. Bytes are on the wire, headers included. Its times leave out the links' delays."""
 
-from fabric.engine.core.executor.state import HeapNode
 from fabric.engine.packet.state import Sim
 from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, u8
+from fabric.jit.skew_heap import HeapNode
 
 ROUTE_ROWS = 12  # of `Fluid.hops`, for each connection: its links, and then the sink
 LEVELS = 16

@@ -124,7 +124,7 @@ def _held_bytes(arrays: Arrays, queues: set[int], lanes: int) -> Held:
     held: Held = defaultdict(Counter)
     peers = arrays["ports"]["peer"].tolist()
     following, came_in, lane, size_bytes = (
-        arrays["queued"][f].tolist() for f in ("node", "subject", "lane", "wire_bytes")
+        arrays["queued"][f].tolist() for f in ("next", "subject", "lane", "wire_bytes")
     )
     for queue in queues:
         slot = int(arrays["lanes"]["first_queued"][queue])

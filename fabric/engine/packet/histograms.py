@@ -19,12 +19,13 @@ def queue_times(arrays: Arrays, end_ps: int) -> QueueTimes:
     rows = np.arange(len(ports)) if settings["keeps_each_queue"] else ports["is_nvlink"].astype(np.int64)
     has_queued = (arrays["counters"]["max_queue_bytes"] > 0) & ~ports["is_nvlink"]
     used = np.unique(rows[has_queued])
-    ticks = arrays["queue_ticks"].reshape(len(arrays["workers"]), -1, QUEUE_BUCKETS)[:, used].sum(axis=0)
+    reached = bucket_of(int(arrays["counters"]["max_queue_bytes"].max(initial=0)), QUEUE_BITS) + 1
+    ticks = arrays["queue_ticks"].reshape(len(arrays["workers"]), QUEUE_BUCKETS, -1)[:, :reached, used].sum(axis=0).T
     end_ticks = (
         max(max(end_ps, arrays["workers"]["last_event_ps"].max()) - settings["warmup_ps"], 0) >> QUEUE_TIME_SHIFT
     )
     for port in np.flatnonzero(has_queued & (ports["queued_bytes"] > 0)).tolist():
-        bucket = min(bucket_of(int(ports["queued_bytes"][port]), QUEUE_BITS), QUEUE_BUCKETS - 1)
+        bucket = bucket_of(int(ports["queued_bytes"][port]), QUEUE_BITS)
         ticks[np.searchsorted(used, rows[port]), bucket] += end_ticks
     ticks[:, 0] = 0
     at, buckets = np.nonzero(ticks)

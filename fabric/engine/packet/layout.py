@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS, HeapNode
+from fabric.engine.core.executor.state import CONNECTIONS, MESSAGES, SPANS
 from fabric.engine.core.layout import core_rows_per_slot, lay_out_core
 from fabric.engine.core.state import PacketEvent, Timer
 from fabric.engine.outcome import PauseEvent
@@ -48,6 +48,7 @@ from fabric.jit.records import (
     i32,
     new_table,
 )
+from fabric.jit.skew_heap import HeapNode
 from fabric.plan.plan import Plan
 from fabric.plan.transport import EVERYWHERE
 from fabric.policy.call import TIMERS, Hook, HopRecord
@@ -80,6 +81,7 @@ def lay_out(plan: Plan, partitions: Partitions, policy_addresses: list[int]) -> 
     )
     settings["warmup_ps"] = plan.warmup_ps
     settings["keeps_each_queue"] = len(ports) <= _MOST_QUEUE_HISTOGRAMS or plan.recording.most_rows is None
+    settings["queue_histograms"] = len(ports) if settings["keeps_each_queue"] else 2
     settings["sampled"] = sum({1 << field.source for field in plan.recording.fields})
     arrays |= _switches(plan, settings[0]) | _windows(plan, partitions, settings) | _empty_pools()
     return arrays | policy_tables(plan, policy_addresses, ports["key"]) | _tail_tables(plan)
@@ -101,7 +103,6 @@ def rows_per_slot(arrays: Arrays) -> list[dict[str, int]]:
     pools |= {
         HOST_FIELDS: {
             "host_fields": 1,
-            "waits_ps": 1,
             "met_queues": 1,
             "headers": len(arrays["fresh_header"]),
             "hop_records": int(settings["telemetry_hops"]),
@@ -168,6 +169,10 @@ def _partition_table(plan: Plan, partitions: Partitions) -> np.ndarray:
     table = new_table(Partition, len(nodes))
     table["node_mask"], table["node_buckets"] = (1 << node_bits) - 1, BUCKETS >> node_bits
     table["scale"] = (table["node_buckets"] << SCALE_BITS) // (partitions.lookahead_ps + 1)
+    last_nodes = len(partitions.of_node) - 1 - np.unique(partitions.of_node[::-1], return_index=True)[1]
+    table["first_node"] = np.unique(partitions.of_node, return_index=True)[1]
+    table["end_node"] = table["first_node"] + nodes
+    table["first_port"], table["end_port"] = ports.first[table["first_node"]], ports.first[last_nodes + 1]
     return table
 
 
@@ -176,7 +181,7 @@ def _empty_pools() -> Arrays:
     records |= {"host_fields": HostFields, "hop_records": HopRecord, "deferred_nodes": HeapNode}
     records |= {"turn_requests": TurnRequest, "turn_nodes": HeapNode, "met_queues": MetQueue}
     records |= dict.fromkeys(("queued", "window_events", "deferred_events"), PacketEvent)
-    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words", "waits_ps"), "i8")
+    numbers = dict.fromkeys(("sender_states", "receiver_states", "headers", "sample_words"), "i8")
     numbers |= {"hop_counts": "i4", "chunk_links": "i4", "rings": "u1"}
     tables = {name: np.zeros(0, dtype) for name, dtype in numbers.items()}
     return tables | {name: new_table(record, 0) for name, record in records.items()}

@@ -1,6 +1,6 @@
 """What the packet engine adds to the core's state."""
 
-from fabric.engine.core.executor.state import ENGINE_POOLS, HeapNode, Status
+from fabric.engine.core.executor.state import ENGINE_POOLS, Status
 from fabric.engine.core.state import (
     Core,
     PacketEvent,
@@ -9,6 +9,7 @@ from fabric.engine.core.state import (
 from fabric.engine.outcome import PauseEvent
 from fabric.engine.packet.tails.state import Count, Gap, Split, Stall, Trip
 from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, u8, u16
+from fabric.jit.skew_heap import HeapNode
 from fabric.plan.lanes import Service
 from fabric.policy.call import Call, CandidateRecord, HopRecord
 
@@ -32,7 +33,7 @@ BUCKETS = 4096  # of a thread's calendar queue
 CHUNK_BITS = 4
 CHUNK_EVENTS = 1 << CHUNK_BITS
 DELAY_BITS, DELAY_BUCKETS = 9, 55 << 9
-QUEUE_BITS, QUEUE_BUCKETS = 5, 32 << 5  # up to 64 GiB
+QUEUE_BITS, QUEUE_BUCKETS = 5, 59 << 5
 QUEUE_TIME_SHIFT = 10  # in picoseconds, the times of many ports could overflow their sum
 RECIPROCAL_BITS = 52  # enough to divide any time within the window queues' reach exactly
 
@@ -120,21 +121,25 @@ class HostFields(Record):
     more_follows: flag
 
 
-class Event(Record):
+class Contender(Record):
+    """An event that shares its bucket of the calendar queue."""
+
     key: i64
-    row: i32  # in `Sim.window_events`; none if it carries nothing
-    port: i32  # that a packet in transit leaves by
-    left: i32  # in its bucket's heap
+    row: i64  # in `Sim.window_events`
+    left: i32  # in the bucket's heap
     right: i32
-    previous: i64  # of its kind, while the partition is being loaded
 
 
 class Partition(Record):
-    """How its events are spread over the buckets."""
+    """How its events are spread over the buckets, and where its rows are."""
 
     node_mask: i64  # 0 if its nodes can reach each other within a window
     node_buckets: i64
     scale: i64  # buckets for each picosecond, as a binary fraction
+    first_port: i32  # its own lie between these two
+    end_port: i32
+    first_node: i32  # likewise, but only if they are consecutive
+    end_node: i32
 
 
 class Repair(Record):
@@ -245,7 +250,7 @@ class Worker(Record):
     end_due: i64
     partition: i64
     is_open: flag  # its events are in the buckets
-    listed_events: i64
+    contenders: i64
     outgoing_events: i64
     wanted_events: i64
     used_words: i64  # of `Sim.used_buckets`, a bit each
@@ -292,15 +297,14 @@ class Sim(Core):
     changed_ports: Table[i32]
     queued: Table[PacketEvent]
     host_fields: Table[HostFields]
-    waits_ps: Table[i64]  # by HostFields: in queues so far
-    met_queues: Table[MetQueue]  # likewise, but only under a timeline
+    met_queues: Table[MetQueue]  # by HostFields, but only under a timeline
     delay_counts: Table[i64]  # by bucket
-    queue_ticks: Table[i64]  # by port, or whether it is NVLink's, and bucket
+    queue_ticks: Table[i64]  # by bucket, and by port or whether it is NVLink's
 
     window_events: Table[PacketEvent]
     chunk_links: Table[i32]
     outbox: Table[PacketEvent]
-    outbox_partitions: Table[i32]
+    outbox_places: Table[i32]  # each event's partition, and then its row of `window_events`
     last_events: Table[i32]  # by thread, window and partition
     has_events: Table[i64]  # likewise, a bit each
     has_events_words: Table[i64]  # by thread and window: bit n is for words n, n + 64, ... of `has_events`
@@ -311,8 +315,8 @@ class Sim(Core):
     due_partitions: Table[i32]
 
     partitions: Table[Partition]
-    events: Table[Event]
-    first_events: Table[i32]  # by bucket
+    contenders: Table[Contender]
+    first_events: Table[i32]  # by bucket: its one row of `window_events`, or ~n for the heap of contenders at n
     used_buckets: Table[i64]  # a bit each
 
     repairs: Table[Repair]

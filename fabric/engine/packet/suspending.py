@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fabric.engine.core.executor.state import HeapNode
 from fabric.engine.core.pools import Pools
 from fabric.engine.packet.layout import empty_lanes
 from fabric.engine.packet.state import DEFERRED, EVENT_CHUNKS, HOST_FIELDS, QUEUED
 from fabric.jit.records import NEVER, NONE, Arrays, new_table
+from fabric.jit.skew_heap import HeapNode
 from fabric.plan.plan import Plan
 
 

@@ -9,7 +9,7 @@ from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.core.state import PacketEvent
 from fabric.engine.packet.kernels.event_queue import SPARE_EVENTS
-from fabric.engine.packet.state import BUCKETS, DELAY_BUCKETS, QUEUE_BUCKETS, WINDOW_QUEUES, Event, Worker
+from fabric.engine.packet.state import BUCKETS, DELAY_BUCKETS, QUEUE_BUCKETS, WINDOW_QUEUES, Contender, Worker
 from fabric.jit.records import NONE, Arrays, aligned_zeros, new_table
 from fabric.policy.call import Call, CandidateRecord
 
@@ -30,7 +30,7 @@ class Threads:
         arrays["has_events"] = aligned_zeros(window_queues // 64, np.dtype(np.int64))
         arrays["has_events_words"] = aligned_zeros(count * WINDOW_QUEUES, np.dtype(np.int64))
         arrays["workers"]["wanted_events"] = events + SPARE_EVENTS
-        queues = len(arrays["ports"]) if arrays["settings"]["keeps_each_queue"][0] else 2
+        queues = int(arrays["settings"]["queue_histograms"][0])
         arrays["delay_counts"] = np.zeros((count, DELAY_BUCKETS), np.int64)
         arrays["queue_ticks"] = np.zeros((count, queues * QUEUE_BUCKETS), np.int64)
         self._own = [
@@ -44,9 +44,9 @@ class Threads:
                 "control_header": aligned_zeros(len(arrays["fresh_header"]), np.dtype(np.int64)),
                 "delay_counts": arrays["delay_counts"][thread],
                 "queue_ticks": arrays["queue_ticks"][thread],
+                "contenders": new_table(Contender, 0),
                 "outbox": new_table(PacketEvent, 0),
-                "outbox_partitions": np.zeros(0, np.int32),
-                "events": new_table(Event, 0),
+                "outbox_places": np.zeros(0, np.int32),
                 "first_events": np.zeros(BUCKETS, np.int32),
                 "used_buckets": aligned_zeros(BUCKETS // 64, np.dtype(np.int64)),
             }
@@ -82,5 +82,5 @@ class Threads:
 
 def _make_room_for_events(own: Arrays) -> None:
     wanted = int(own["worker"]["wanted_events"][0])
-    if wanted >= len(own["events"]):
-        grow(own, dict.fromkeys(("events", "outbox", "outbox_partitions"), 2 * wanted))
+    if wanted >= len(own["contenders"]):
+        grow(own, dict.fromkeys(("contenders", "outbox", "outbox_places"), 2 * wanted))

@@ -1,6 +1,7 @@
 """The executor's state: the workload as it runs, its alarms, and pools of slots."""
 
 from fabric.jit.records import Frame, Record, Table, f64, flag, i32, i64, link, moment, u8, u16, volatile
+from fabric.jit.skew_heap import HeapNode
 from fabric.workload.program import Op, Rank
 from fabric.workload.schedule import Home, Pass, Peer, Protocol, Role
 
@@ -51,14 +52,6 @@ class Handover(Record):
 
 class FrameStart(Record):
     word: i64
-
-
-class HeapNode(Record):
-    due_ps: moment
-    order: i64  # among nodes that are due together
-    parent: link
-    left: link
-    right: link
 
 
 class OpState(Record):

@@ -1,6 +1,5 @@
 """Parcels reach their hosts, and become packets again for the policy and messages for the executor."""
 
-from fabric.engine.core.alarms import bring_forward, clear
 from fabric.engine.core.executor.state import Message
 from fabric.engine.core.hashing import uniform
 from fabric.engine.fluid.kernels.feedback import is_receiver_dormant, is_sender_dormant, show_receiver, show_sender
@@ -10,6 +9,7 @@ from fabric.engine.fluid.state import ROUTE_ROWS, SLACK_BYTES, UNSETTLED, Fluid,
 from fabric.engine.packet.kernels.hooks import ON_RECEIVE, has_hook
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
+from fabric.jit.skew_heap import bring_forward, clear
 
 _MOST_TRAIN_PACKETS = 62  # a bit each
 _MOST_THINNESS = 100_000.0

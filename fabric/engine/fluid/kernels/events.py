@@ -1,6 +1,6 @@
 """The executor's alarms, and messages' arrivals and acknowledgements, each at its own time."""
 
-from fabric.engine.core.alarms import bring_forward, first_due_ps, next_alarm_ps, pop_alarm, without_root
+from fabric.engine.core.alarms import next_alarm_ps, pop_alarm
 from fabric.engine.core.executor.messages import advance_op
 from fabric.engine.core.executor.state import OPEN, Message
 from fabric.engine.fluid.kernels.delivery import schedule
@@ -17,6 +17,7 @@ from fabric.engine.fluid.state import (
 from fabric.engine.packet.kernels.messages import complete_message, post_message, report_arrival
 from fabric.jit.kernel import inline, kernel
 from fabric.jit.records import NONE
+from fabric.jit.skew_heap import bring_forward, first_due_ps, without_root
 
 
 @inline

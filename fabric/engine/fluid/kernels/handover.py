@@ -30,7 +30,7 @@ def take_over(sim: Fluid) -> None:
         slot = NONE if sim.ports[index].is_nvlink else int(sim.lanes[index].first_queued)
         while slot != NONE:
             _queue_packet(sim, index, sim.queued[slot])
-            slot = int(sim.queued[slot].node)
+            slot = int(sim.queued[slot].next)
         sim.lanes[index].first_ready = NONE
         sim.ports[index].backlog = sim.lanes[index].first_queued != NONE
     for at in range(len(sim.open_connections)):

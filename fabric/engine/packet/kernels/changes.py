@@ -1,6 +1,6 @@
 """Lets ports and hosts know of changes from outside: faults between slices, and a timeline between windows."""
 
-from fabric.engine.core.alarms import bring_forward, next_alarm_ps, set_alarm
+from fabric.engine.core.alarms import next_alarm_ps, set_alarm
 from fabric.engine.core.executor.handover import run_timeline, take_started
 from fabric.engine.core.paths import find_paths
 from fabric.engine.packet.kernels.event_queue import ALARM, SIGNAL
@@ -10,6 +10,7 @@ from fabric.engine.packet.kernels.window_queues import defer_reminder
 from fabric.engine.packet.state import FAULT, Sim
 from fabric.jit.kernel import inline, kernel, rare
 from fabric.jit.records import NEVER, NONE
+from fabric.jit.skew_heap import bring_forward
 
 
 @rare
@@ -75,7 +76,7 @@ def _reroute(sim: Sim, connection: int, now: int) -> None:
 @kernel
 def _notify(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
     clock, partition = sim.clock, sim.nodes[node].partition
-    defer_reminder(sim, partition, due_ps, event_class, tie, subject)
+    defer_reminder(sim, node, due_ps, event_class, tie, subject)
     if due_ps < sim.calendar[partition].due_ps:
         clock.first_in_calendar = bring_forward(sim.calendar, clock.first_in_calendar, partition, due_ps)
     _expect_window(sim, due_ps)

@@ -1,6 +1,5 @@
 """Gives a connection that the core has opened its policy, timers and alarms."""
 
-from fabric.engine.core.alarms import clear
 from fabric.engine.core.connections import measure_path
 from fabric.engine.core.hashing import mix, top_bits
 from fabric.engine.core.paths import time_alone
@@ -10,6 +9,7 @@ from fabric.engine.packet.kernels.timers import alarm_of
 from fabric.engine.packet.state import Sim
 from fabric.jit.kernel import rare
 from fabric.jit.records import NEVER, NONE
+from fabric.jit.skew_heap import clear
 from fabric.plan.wires import FEWEST_RECORDS, RECORD_BYTES
 from fabric.policy.call import TIMERS
 

@@ -5,15 +5,7 @@ from fabric.engine.core.executor.messages import advance_op
 from fabric.engine.core.routing import destination, next_port
 from fabric.engine.core.state import CONTROL, CORRUPT, TAKEN_IN, TO_SENDER, URGENT, PacketEvent
 from fabric.engine.packet.kernels.buffers import return_credit
-from fabric.engine.packet.kernels.event_queue import (
-    ALARM,
-    DEPARTURE,
-    SIGNAL,
-    TIME_SHIFT,
-    class_of,
-    pop_event,
-    subject_of,
-)
+from fabric.engine.packet.kernels.event_queue import ARRIVAL, DEPARTURE, SIGNAL, pop_event
 from fabric.engine.packet.kernels.flow_control import on_signal
 from fabric.engine.packet.kernels.interfaces import must_wait
 from fabric.engine.packet.kernels.links import discard
@@ -23,14 +15,8 @@ from fabric.engine.packet.kernels.receiver import on_data, on_receiver_alarm
 from fabric.engine.packet.kernels.sender import on_reply, on_sender_alarm
 from fabric.engine.packet.kernels.switch import switch_packet
 from fabric.engine.packet.kernels.tails.chains import note_alarm
-from fabric.engine.packet.kernels.window_queues import (
-    defer,
-    defer_reminder,
-    empty_outbox,
-    empty_window_queues,
-    expect_alarm,
-)
-from fabric.engine.packet.state import Event, Sim
+from fabric.engine.packet.kernels.window_queues import defer, empty_outbox, empty_window_queues, expect_alarm
+from fabric.engine.packet.state import Sim
 from fabric.jit.kernel import inline, kernel, rare
 from fabric.jit.records import NEVER, NONE
 
@@ -38,49 +24,40 @@ from fabric.jit.records import NEVER, NONE
 @kernel
 def run_events(sim: Sim) -> bool:
     """Returns False if it stopped early for Python. It can stop after any event, and go on when called again."""
-    worker, start_ps, end_ps = sim.worker, sim.clock.start_ps, sim.clock.end_ps
+    worker, end_ps = sim.worker, sim.clock.end_ps
     while worker.used_words:
         if sim.status.must_return:
             return False
-        event = pop_event(sim)
-        now = start_ps + (event.key >> TIME_SHIFT)
+        row = pop_event(sim)
+        now = sim.window_events[row].due_ps
         if now < end_ps:
             worker.events, worker.last_event_ps = worker.events + 1, max(worker.last_event_ps, now)
-            _run_event(sim, event, now)
-        else:
-            _put_off(sim, event, now)
+            _run_event(sim, row, now)
+        else:  # it is due in a later window, or after the run ends or pauses within this one
+            defer(sim, worker.partition, sim.window_events[row])
     empty_window_queues(sim, worker.partition)
     return empty_outbox(sim)
 
 
-@rare
-def _put_off(sim: Sim, event: Event, due_ps: int) -> None:
-    """It is due in a later window, or after the run ends or pauses within this one."""
-    if event.row == NONE:
-        defer_reminder(sim, sim.worker.partition, due_ps, class_of(event.key), 0, subject_of(event.key))
-    else:
-        defer(sim, sim.worker.partition, sim.window_events[event.row])
-
-
 @inline
-def _run_event(sim: Sim, event: Event, now: int) -> None:
-    out_port, subject = event.port, subject_of(event.key)
+def _run_event(sim: Sim, row: int, now: int) -> None:
+    event = sim.window_events[row]
+    out_port = event.out_port
     if out_port == NONE:
-        if class_of(event.key) == DEPARTURE:
-            on_departure(sim, subject, sim.ports[subject], now)
+        if event.event_class == DEPARTURE:
+            on_departure(sim, row, now)
             return
-        if class_of(event.key) == SIGNAL:
-            on_signal(sim, subject, sim.window_events[event.row], now)
+        if event.event_class != ARRIVAL:
+            if event.event_class == SIGNAL:
+                on_signal(sim, event.subject, event, now)
+            else:
+                _on_alarm(sim, event.subject, now)
             return
-        if class_of(event.key) == ALARM:
-            _on_alarm(sim, subject, now)
-            return
-        packet = sim.window_events[event.row]
-        out_port = NONE if packet.dst == packet.node or packet.flags & CORRUPT else next_port(sim, packet)
+        out_port = NONE if event.dst == event.node or event.flags & CORRUPT else next_port(sim, event)
     if out_port == NONE:
-        _on_last_hop(sim, sim.window_events[event.row], now)
+        _on_last_hop(sim, event, now)
     else:
-        switch_packet(sim, sim.window_events[event.row], out_port, now)
+        switch_packet(sim, event, out_port, now)
 
 
 @kernel

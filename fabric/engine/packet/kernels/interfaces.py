@@ -49,4 +49,5 @@ def must_wait(sim: Sim, packet: PacketEvent, now: int) -> bool:
         again = schedule(sim, sim.worker.partition, packet.node, done_ps, ARRIVAL, packet.tie, packet.subject)
         again.dst, again.path, again.host_fields = TAKEN_IN, packet.path, packet.host_fields
         again.wire_bytes, again.flags, again.lane = packet.wire_bytes, packet.flags, packet.lane
+        again.waited_ps = packet.waited_ps
     return done_ps > now

@@ -7,7 +7,7 @@ from fabric.engine.core.state import CORRUPT, PacketEvent, Port
 from fabric.engine.packet.kernels.event_queue import ARRIVAL, DEPARTURE, SIGNAL, TIE_BITS
 from fabric.engine.packet.kernels.series import watch_port
 from fabric.engine.packet.kernels.tails.ports import name_holdup
-from fabric.engine.packet.kernels.window_queues import schedule, schedule_local
+from fabric.engine.packet.kernels.window_queues import schedule
 from fabric.engine.packet.state import FROM_PEER, HOST_FIELDS, Sim
 from fabric.inputs.units import LAST_PS
 from fabric.jit.kernel import inline, rare
@@ -48,7 +48,7 @@ def transmit(sim: Sim, index: int, packet: PacketEvent, now: int) -> PacketEvent
     if not port.is_plain and not flags & CORRUPT:
         due_ps += lag_ps(sim, port, packet, port.ps_per_byte)
     sent = schedule(sim, port.peer_partition, port.peer_node, due_ps, ARRIVAL, top_bits(bits, TIE_BITS), port.peer)
-    sent.wire_bytes, sent.flags = packet.wire_bytes, flags
+    sent.wire_bytes, sent.flags, sent.waited_ps = packet.wire_bytes, flags, packet.waited_ps
     sent.dst, sent.path, sent.host_fields = packet.dst, packet.path, packet.host_fields
     return sent
 
@@ -86,4 +86,4 @@ def schedule_departure(sim: Sim, index: int, port: Port, now: int) -> None:
     """See that a port with something to send has a departure. One with nothing has no event when it falls free."""
     if (port.backlog & ~port.blocked != 0) & (not port.is_awake):
         port.is_awake = True
-        schedule_local(sim, port.node, max(now, port.free_ps), DEPARTURE, index)
+        schedule(sim, sim.worker.partition, port.node, max(now, port.free_ps), DEPARTURE, 0, index)

@@ -1,9 +1,9 @@
 """What a free port sends next: a queued packet, or a new one from a connection of its host."""
 
 from fabric.engine.core.paths import new_packet
-from fabric.engine.core.state import Port
 from fabric.engine.packet.kernels.buffers import lane_of
 from fabric.engine.packet.kernels.classes import charge, choose_lane, share_of
+from fabric.engine.packet.kernels.event_queue import place_event
 from fabric.engine.packet.kernels.hooks import catch_up_timers
 from fabric.engine.packet.kernels.interfaces import SENDING, first_free_interface
 from fabric.engine.packet.kernels.links import schedule_departure
@@ -18,8 +18,10 @@ from fabric.jit.records import NONE
 
 
 @inline
-def on_departure(sim: Sim, index: int, port: Port, now: int) -> None:
+def on_departure(sim: Sim, row: int, now: int) -> None:
     """Urgent packets may have taken the wire since the departure was set, or a pause closed the lane."""
+    index = sim.window_events[row].subject
+    port = sim.ports[index]
     if port.free_ps <= now and port.backlog & ~port.blocked:
         number, before_bytes = choose_lane(sim, index, port), port.sent_bytes
         lane = lane_of(sim, index, number)
@@ -30,8 +32,12 @@ def on_departure(sim: Sim, index: int, port: Port, now: int) -> None:
             _inject(sim, index, number, now)
         charge(sim, index, number, port.sent_bytes - before_bytes)
         port.backlog &= ~(((lane.first_queued == NONE) & (lane.first_ready == NONE)) << number)
-    port.is_awake = False
-    schedule_departure(sim, index, port, now)
+    if port.backlog & ~port.blocked and port.free_ps < sim.clock.end_ps:  # the same event will do for the next
+        sim.window_events[row].due_ps = max(now, port.free_ps)
+        place_event(sim, row)
+    else:
+        port.is_awake = False
+        schedule_departure(sim, index, port, now)
 
 
 @kernel

@@ -10,7 +10,7 @@ from fabric.engine.packet.kernels.marking import mark_and_stamp
 from fabric.engine.packet.kernels.series import watch_port
 from fabric.engine.packet.kernels.tails.ports import note_dequeue, note_enqueue
 from fabric.engine.packet.state import QUEUED, Sim
-from fabric.jit.kernel import choose, inline, kernel, prefetch, rare
+from fabric.jit.kernel import choose, inline, kernel, prefetch_whole, rare
 from fabric.jit.records import NONE
 
 
@@ -19,8 +19,8 @@ def enqueue(sim: Sim, index: int, port: Port, packet: PacketEvent, number: int, 
     lane, slot = lane_of(sim, index, number), take(sim, QUEUED)
     was_empty = lane.first_queued == NONE
     sim.queued[slot] = packet
-    sim.queued[choose(was_empty, slot, lane.last_queued)].node = slot
-    sim.queued[slot].node = NONE
+    sim.queued[choose(was_empty, slot, lane.last_queued)].next = slot
+    sim.queued[slot].next = NONE
     lane.first_queued, lane.last_queued = choose(was_empty, slot, lane.first_queued), slot
     _count_queued(sim, index, packet, number, 1, now)
     port.peak_bytes = max(port.peak_bytes, port.queued_bytes)
@@ -37,8 +37,8 @@ def dequeue(sim: Sim, index: int, port: Port, number: int, now: int) -> None:
     lane = lane_of(sim, index, number)
     slot = lane.first_queued
     packet = sim.queued[slot]
-    lane.first_queued = packet.node
-    prefetch(sim.queued, lane.first_queued)
+    lane.first_queued = packet.next
+    prefetch_whole(sim.queued, lane.first_queued)
     _count_queued(sim, index, packet, number, -1, now)
     if sim.settings.explains:
         note_dequeue(sim, index, number, packet, now)

@@ -46,7 +46,7 @@ def on_data(sim: Sim, packet: PacketEvent, now: int) -> None:
         reply = _accept_in_order(sim, receiver, fields, now)
     if sim.worker.delivered_packets > delivered:
         if not sim.ports[packet.subject].is_nvlink:
-            count_delay(sim, packet.host_fields, fields)
+            count_delay(sim, packet, fields)
         if sim.settings.explains:
             note_delivery(sim, packet.host_fields, now)
     hook = ON_TRIM if is_trimmed else ON_RECEIVE

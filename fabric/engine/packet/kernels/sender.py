@@ -45,7 +45,7 @@ def make_packet(sim: Sim, connection: int, now: int) -> int:
     offset = (fields.number - message.first_packet) * settings.mtu_bytes
     if now >= sender.stop_ps and fields.number == sender.fresh_packet:
         cut_short(sim, sender, message, offset + settings.mtu_bytes)
-    fields.is_data, fields.connection, sim.waits_ps[slot] = True, connection, 0
+    fields.is_data, fields.connection = True, connection
     fields.payload_bytes, fields.entropy = min(message.size_bytes - offset, settings.mtu_bytes), sender.entropy
     fields.ends_message = fields.number + 1 == message.end_packet
     copy_record(sim.fresh_header, sim.headers, slot)

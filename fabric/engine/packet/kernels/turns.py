@@ -1,10 +1,11 @@
 """A host's timers, which give turns to the receivers that ask for one: the lowest order first, then the earliest."""
 
-from fabric.engine.core.alarms import bring_forward, clear, set_alarm, without_root
+from fabric.engine.core.alarms import set_alarm
 from fabric.engine.packet.kernels.timers import alarm_of, whole_ps
 from fabric.engine.packet.state import Sim
 from fabric.jit.kernel import rare
 from fabric.jit.records import NEVER, NONE
+from fabric.jit.skew_heap import bring_forward, clear, without_root
 
 
 @rare

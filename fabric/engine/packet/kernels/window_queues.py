@@ -1,4 +1,4 @@
-"""Whatever happens in a later window is queued by value: packets, signals, departures and alarms.
+"""Every event is queued by value, in the window that it is due in: packets, signals, departures and alarms.
 
 Each thread has a queue for each partition and each of the next few windows: a chain of chunks, written and read in
 sequence. An event that is due further ahead goes to the next window, where its partition defers it in a heap.
@@ -6,10 +6,10 @@ sequence. An event that is due further ahead goes to the next window, where its 
 Events first gather in an outbox, or the processor would hold up each event until the last one's queue was worked out.
 """
 
-from fabric.engine.core.alarms import bring_forward, clear, first_due_ps, next_alarm_ps, without_root
+from fabric.engine.core.alarms import next_alarm_ps
 from fabric.engine.core.slots import give, take
 from fabric.engine.core.state import PacketEvent
-from fabric.engine.packet.kernels.event_queue import ALARM, SPARE_EVENTS, ask_for_room, event_key, push_event
+from fabric.engine.packet.kernels.event_queue import ALARM, SPARE_EVENTS, ask_for_room, place_event
 from fabric.engine.packet.state import (
     CHUNK_BITS,
     CHUNK_EVENTS,
@@ -19,58 +19,55 @@ from fabric.engine.packet.state import (
     WINDOW_QUEUES,
     Sim,
 )
-from fabric.jit.kernel import choose, inline, kernel, prefetch, rare
+from fabric.jit.kernel import choose, inline, kernel, prefetch_whole, rare
 from fabric.jit.records import NEVER, NONE
-
-_EVENTS_PER_LINE = 2
+from fabric.jit.skew_heap import bring_forward, clear, first_due_ps, without_root
 
 
 @inline
 def schedule(sim: Sim, partition: int, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> PacketEvent:
     """Returns the event, for the caller to fill in."""
     if due_ps - sim.clock.start_ps < sim.settings.window_ps:
-        pending = sim.window_events[_run_in_this_window(sim, node, due_ps, event_class, tie, subject)]
-    else:
-        index = sim.worker.outgoing_events
-        sim.worker.outgoing_events, sim.outbox_partitions[index], pending = index + 1, partition, sim.outbox[index]
-        if index + SPARE_EVENTS >= len(sim.outbox):
-            ask_for_room(sim, index)
-    pending.due_ps, pending.event_class, pending.tie, pending.subject = due_ps, event_class, tie, subject
-    pending.node = node
-    return pending
+        return _schedule_in_window(sim, node, due_ps, event_class, tie, subject)
+    index = sim.worker.outgoing_events
+    sim.worker.outgoing_events, sim.outbox_places[index] = index + 1, partition
+    if index + SPARE_EVENTS >= len(sim.outbox):
+        ask_for_room(sim, index)
+    _describe(sim.outbox[index], node, due_ps, event_class, tie, subject)
+    return sim.outbox[index]
 
 
 @kernel
-def _run_in_this_window(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> int:
-    """It came over a short link, so it is of this very partition. Returns its row."""
+def _schedule_in_window(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> PacketEvent:
+    """Nothing crosses between partitions so soon, so it is of this very one."""
     row = _append(sim, sim.clock.window_queue, sim.worker.partition)
-    push_event(sim, node, event_key(due_ps - sim.clock.start_ps, event_class, tie, subject), row)
-    return row
+    _describe(sim.window_events[row], node, due_ps, event_class, tie, subject)
+    sim.window_events[row].out_port = NONE
+    place_event(sim, row)
+    return sim.window_events[row]
+
+
+@inline
+def _describe(event: PacketEvent, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
+    event.node, event.due_ps, event.event_class, event.tie, event.subject = node, due_ps, event_class, tie, subject
 
 
 @kernel
 def empty_outbox(sim: Sim) -> bool:
     """Returns False, to be called again, if Python must first make room."""
-    settings, clock, count = sim.settings, sim.clock, sim.worker.outgoing_events
-    while count and not sim.status.must_return:
-        count -= 1
-        offset_ps = sim.outbox[count].due_ps - clock.start_ps
+    settings, clock, left = sim.settings, sim.clock, sim.worker.outgoing_events
+    while left and not sim.status.must_return:
+        left -= 1
+        offset_ps = sim.outbox[left].due_ps - clock.start_ps
         is_near = offset_ps < WINDOW_QUEUES * settings.window_ps
         ahead = choose(is_near, offset_ps * settings.window_reciprocal >> RECIPROCAL_BITS, 1)
-        row = _append(sim, (clock.window_queue + ahead) & (WINDOW_QUEUES - 1), sim.outbox_partitions[count])
-        sim.window_events[row] = sim.outbox[count]
-    sim.worker.outgoing_events = count
-    return not count
-
-
-@inline
-def schedule_local(sim: Sim, node: int, due_ps: int, event_class: int, subject: int) -> None:
-    """An event of this partition that carries nothing."""
-    offset_ps = due_ps - sim.clock.start_ps
-    if offset_ps < sim.settings.window_ps:
-        push_event(sim, node, event_key(offset_ps, event_class, 0, subject), NONE)
-    else:
-        schedule(sim, sim.worker.partition, node, due_ps, event_class, 0, subject)
+        row = _append(sim, (clock.window_queue + ahead) & (WINDOW_QUEUES - 1), sim.outbox_places[left])
+        sim.outbox_places[left] = row
+        prefetch_whole(sim.window_events, row)
+    for index in range(left, sim.worker.outgoing_events):
+        sim.window_events[sim.outbox_places[index]] = sim.outbox[index]
+    sim.worker.outgoing_events = left
+    return not left
 
 
 @inline
@@ -103,16 +100,6 @@ def _append(sim: Sim, window_queue: int, partition: int) -> int:
         sim.worker.used_queues |= 1 << window_queue
     sim.last_events[at] = index
     return index
-
-
-@kernel
-def prefetch_pending(sim: Sim, partition: int) -> None:
-    for thread in range(len(sim.workers)):
-        last = int(sim.last_events[queue_of(sim, thread, sim.clock.window_queue, partition)])
-        while last != NONE:
-            for index in range(last & -CHUNK_EVENTS, last + 1, _EVENTS_PER_LINE):
-                prefetch(sim.window_events, index)
-            last = chunk_before(sim, last)
 
 
 @kernel
@@ -152,11 +139,9 @@ def defer(sim: Sim, partition: int, pending: PacketEvent) -> None:
 
 
 @rare
-def defer_reminder(sim: Sim, partition: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
-    pending = sim.scratch
-    pending.due_ps, pending.event_class, pending.tie, pending.subject = due_ps, event_class, tie, subject
-    pending.node = subject if event_class == ALARM else sim.ports[subject].node
-    defer(sim, partition, pending)
+def defer_reminder(sim: Sim, node: int, due_ps: int, event_class: int, tie: int, subject: int) -> None:
+    _describe(sim.scratch, node, due_ps, event_class, tie, subject)
+    defer(sim, sim.nodes[node].partition, sim.scratch)
 
 
 @rare
@@ -180,4 +165,4 @@ def _remind_of_alarm(sim: Sim, host: int) -> None:
     node = sim.nodes[host]
     node.later_alarm_ps = node.alarm_ps if node.later_alarm_ps == NEVER else node.later_alarm_ps
     node.alarm_ps = next_alarm_ps(sim, host)
-    schedule_local(sim, host, node.alarm_ps, ALARM, host)
+    schedule(sim, sim.worker.partition, host, node.alarm_ps, ALARM, 0, host)

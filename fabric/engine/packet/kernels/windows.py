@@ -4,18 +4,17 @@ The leading thread opens and closes windows, and every thread claims partitions 
 for partitions that were claimed, so a helper that the system has put aside holds nobody up.
 """
 
-from fabric.engine.core.alarms import bring_forward, first_due_ps, without_root
 from fabric.engine.core.executor.ranks import is_on_timeline, start_iteration
 from fabric.engine.packet.kernels.changes import follow_timeline, notify_changes
 from fabric.engine.packet.kernels.events import run_events
 from fabric.engine.packet.kernels.loading import open_partition
+from fabric.engine.packet.kernels.prefetching import prefetch_partition
 from fabric.engine.packet.kernels.series import close_bin, end_pause
 from fabric.engine.packet.kernels.window_queues import (
     empty_outbox,
     expect_alarm,
     next_deferred_ps,
     note_pending,
-    prefetch_pending,
     queue_of,
 )
 from fabric.engine.packet.state import DONE_TICKETS, LAST_TICKET, NEXT_TICKET, WINDOW_QUEUES, Sim
@@ -30,6 +29,7 @@ from fabric.jit.kernel import (
     rare,
 )
 from fabric.jit.records import NEVER
+from fabric.jit.skew_heap import bring_forward, first_due_ps, without_root
 from fabric.plan.wires import PFC
 
 _SPINS_BEFORE_YIELD = 2000
@@ -170,7 +170,7 @@ def _claim_and_run(sim: Sim) -> bool:
                 return True
             worker.is_open = True
             if worker.next_due + 1 < worker.end_due:
-                prefetch_pending(sim, sim.due_partitions[worker.next_due + 1])
+                prefetch_partition(sim, sim.due_partitions[worker.next_due + 1])
         if not run_events(sim):
             return True
         worker.is_open, worker.next_due = False, worker.next_due + 1

@@ -67,7 +67,7 @@ def _onward_ports(arrays: Columns) -> dict[int, int]:
         slots, waited_for = slots[slots != NONE], waited_for[slots != NONE]
         came_by = queued["subject"][slots]
         seen.append((peers[came_by] * len(peers) + waited_for)[came_by != NONE])
-        slots = queued["node"][slots]
+        slots = queued["next"][slots]
     pairs, packets = np.unique(np.concatenate(seen), return_counts=True)
     return dict(divmod(pair, len(peers)) for pair in pairs[np.argsort(packets, kind="stable")].tolist())
 
