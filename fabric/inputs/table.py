@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import compress, islice, pairwise, repeat, zip_longest
+from itertools import compress, count, islice, pairwise, repeat, zip_longest
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -53,9 +54,9 @@ class Column(NamedTuple):
 
 
 def _column_of(cells: list[str]) -> Column:
-    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    texts = ["" if text.lower() in NOTHING else text for text in map(str.strip, codes)]
-    return Column(texts, np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
+    code_of = defaultdict[str, int](count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+    return Column(["" if text.lower() in NOTHING else text for text in map(str.strip, code_of)], codes)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """TOML as people type and paste it."""
 
 import re
+from itertools import chain
 from typing import Any
 from unicodedata import normalize
 
@@ -50,8 +51,8 @@ def _checked(text: str) -> dict[str, Any]:
         keys = tomli.loads(text, parse_float=TypedFloat)
         level: list[Any] = [keys]
         for _ in range(MAX_NESTING):
-            values = [value for each in level for value in (each.values() if type(each) is dict else each)]
-            if any(value.bit_length() > 64 for value in values if type(value) is int):
+            values = list(chain.from_iterable([each.values() if type(each) is dict else each for each in level]))
+            if max(map(int.bit_length, [value for value in values if type(value) is int]), default=0) > 64:
                 raise OverflowError
             if not (level := [value for value in values if type(value) is dict or type(value) is list]):
                 return keys

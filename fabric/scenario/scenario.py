@@ -139,7 +139,7 @@ class Scenario(Section):
             raise BadKey("duration", f"must be longer than the warmup, {self.warmup!r}")
         starts = [flow.start for flow in self.flows] + [table.start for table in self.background]
         starts += [job.arrival for job in self.jobs]
-        if not self._has_arrivals and time_ps(self.duration) <= min(map(time_ps, starts)):
+        if not self._has_arrivals and all(time_ps(self.duration) <= time_ps(start) for start in starts):
             raise BadKey("duration", "ends before any traffic starts; it counts from time zero, so lengthen it")
         return self
 

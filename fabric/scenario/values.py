@@ -116,15 +116,17 @@ def quantity(kind: str, parse: Callable[[Any], float], least: str | None, most: 
     low, high = parse(least) if least else 0, parse(most) if most else math.inf
 
     def read(value: Any) -> str | int | None:
-        if kind == "time" and isinstance(value, float) and not isinstance(value, TypedFloat):
-            value = f"{np.format_float_positional(value, trim='-')}s"
-        if type(value) is not str:
-            if isinstance(value, list | tuple | set | Mapping) or (type(value) is int and abs(value) > _MAX_INTEGER):
+        if type(value) not in (str, int):
+            if isinstance(value, list | tuple | set | Mapping):
                 return None
+            if kind == "time" and isinstance(value, float) and not isinstance(value, TypedFloat):
+                value = f"{np.format_float_positional(value, trim='-')}s"
             value = value if isinstance(value, int | float) else str(value)
-        if (isinstance(value, str) and len(value) > _MAX_QUANTITY_CHARACTERS) or not low <= parse(value) <= high:
+        if type(value) is str:
+            return value if len(value) <= _MAX_QUANTITY_CHARACTERS and low <= parse(value) <= high else None
+        if (type(value) is int and abs(value) > _MAX_INTEGER) or not low <= parse(value) <= high:
             return None
-        return int(value) if parse is size_bytes and not isinstance(value, str) else str(value)
+        return int(value) if parse is size_bytes else str(value)
 
     limits = f" from {least} to {most}" if least and most else f" of at least {least}" if least else ""
     return Takes(f"a {kind}{limits}", read)

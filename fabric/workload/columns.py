@@ -1,6 +1,6 @@
-"""A trace's operations as columns. Ranks share most of their operations, so each is read once for a run of ranks."""
+"""A trace's operations as columns."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fabric.inputs.units import MAX_SIZE_BYTES
-from fabric.workload.trace import Operation
+from fabric.workload.operation_table import LineNames, OperationTable
+from fabric.workload.trace import Kind, Operation
 
 IRREGULAR = -1  # in place of a size that is missing, too large or split
 
@@ -41,10 +42,67 @@ def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Columns:
     """Attributes are by row, and `row` has that of each op of the job."""
 
-    def __init__(self, ranks: list[list[Operation]]) -> None:
+    row: np.ndarray
+    names: list[Sequence[str]]  # by rank
+    kind: np.ndarray
+    duration_ps: np.ndarray
+    input_bytes: np.ndarray
+    group: np.ndarray
+    after_counts: np.ndarray
+    _after: np.ndarray  # each row's positions, end to end
+
+    def __init__(self, ranks: Sequence[Sequence[Operation]]) -> None:
+        self._ranks, counts = ranks, np.array([len(own) for own in ranks])
+        self.first_ops = np.cumsum(counts) - counts
+        self.rank = np.repeat(np.arange(len(ranks), dtype=np.int32), counts)
+
+    def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A peer outside the job is -1. Only equal tags have equal numbers."""
+        raise NotImplementedError
+
+    def member(self, op: int) -> Member:
+        rank = int(self.rank[op])
+        return Member(rank, int(op), self._ranks[rank][op - self.first_ops[rank]])
+
+    def edges(self) -> np.ndarray:
+        """Rows of (op, an op that waits for it)."""
+        waits = self.after_counts[self.row]
+        edges = np.empty((waits.sum(), 2), np.int32)
+        edges[:, 1] = waiting = np.repeat(np.arange(len(waits), dtype=np.int32), waits)
+        shifts = np.cumsum(self.after_counts, dtype=np.int32)[self.row] - np.cumsum(waits, dtype=np.int32)
+        edges[:, 0] = self._after[shifts[waiting] + np.arange(len(edges), dtype=np.int32)]
+        edges[:, 0] += self.first_ops.astype(np.int32)[self.rank[waiting]]
+        return edges
+
+
+def columns_of(ranks: list[Sequence[Operation]]) -> Columns:
+    tables = [own for own in ranks if isinstance(own, OperationTable)]
+    return _TableColumns(tables) if len(tables) == len(ranks) else _ListColumns(ranks)
+
+
+class _TableColumns(Columns):
+    def __init__(self, tables: list[OperationTable]) -> None:
+        super().__init__(tables)
+        self.kind, amounts, self._peers, self._tags, self.after_counts, self._after = (
+            np.concatenate([getattr(table, name) for table in tables])
+            for name in ("kinds", "amounts", "peers", "tags", "after_counts", "after")
+        )
+        self.row, self.group = np.arange(len(amounts), dtype=np.int32), np.zeros(len(amounts), np.int32)
+        self.input_bytes = amounts * (self.kind >= Kind.SEND)
+        self.duration_ps = amounts - self.input_bytes
+        self.names = [LineNames(table.lines) for table in tables]
+
+    def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._peers[ops], self._tags[ops]
+
+
+class _ListColumns(Columns):
+    """Ranks share most of their operations, so each is read once for a run of ranks."""
+
+    def __init__(self, ranks: list[Sequence[Operation]]) -> None:
+        super().__init__(ranks)
         self._operations: list[Operation] = []
-        self.names: list[list[str]] = []  # by rank
-        rows: list[np.ndarray] = []
+        self.names, rows = [], []
         latest: dict[int, tuple[np.ndarray, np.ndarray, list[str]]] = {}  # by a rank's length
         for own in ranks:
             identities = np.fromiter(map(id, own), np.int64, len(own))
@@ -57,31 +115,20 @@ class Columns:
             latest[len(own)] = identities, row, names
             rows.append(row)
             self.names.append(names)
-        counts = np.array([len(own) for own in ranks])
-        self.row, self.first_ops = np.concatenate(rows), np.cumsum(counts) - counts
-        self.rank = np.repeat(np.arange(len(ranks), dtype=np.int32), counts)
+        self.row = np.concatenate(rows)
         self.kind, self.duration_ps = self._read("kind", np.uint8), self._read("duration_ps", np.int64)
         self.input_bytes = np.fromiter(map(_regular_bytes, self._operations), np.int64, len(self._operations))
         numbers: dict[str, int] = {}
         self.group = np.array([numbers.setdefault(each.group, len(numbers)) for each in self._operations], np.int32)
-
-    def operations(self, ops: np.ndarray) -> Iterable[Operation]:
-        return map(self._operations.__getitem__, self.row[ops].tolist())
-
-    def member(self, op: int) -> Member:
-        return Member(int(self.rank[op]), int(op), self._operations[self.row[op]])
-
-    def edges(self) -> np.ndarray:
-        """Rows of (op, an op that waits for it)."""
         afters = [each.after if len(each.after) < 2 else set(each.after) for each in self._operations]
-        counts = np.fromiter(map(len, afters), np.int32, len(afters))
-        positions, waits = np.fromiter(chain.from_iterable(afters), np.int32), counts[self.row]
-        edges = np.empty((waits.sum(), 2), np.int32)
-        edges[:, 1] = waiting = np.repeat(np.arange(len(waits), dtype=np.int32), waits)
-        shifts = np.cumsum(counts, dtype=np.int32)[self.row] - np.cumsum(waits, dtype=np.int32)
-        edges[:, 0] = positions[shifts[waiting] + np.arange(len(edges), dtype=np.int32)]
-        edges[:, 0] += self.first_ops.astype(np.int32)[self.rank[waiting]]
-        return edges
+        self.after_counts = np.fromiter(map(len, afters), np.int32, len(afters))
+        self._after = np.fromiter(chain.from_iterable(afters), np.int32)
+
+    def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        operations, world = list(map(self._operations.__getitem__, self.row[ops].tolist())), range(len(self._ranks))
+        peers = [each.peer if each.peer is not None and each.peer in world else -1 for each in operations]
+        numbers: dict[int, int] = {}  # a tag may be of any size
+        return np.array(peers, int), np.array([numbers.setdefault(each.tag, len(numbers)) for each in operations], int)
 
     def _read(self, name: str, dtype: type) -> np.ndarray:
         return np.fromiter(map(attrgetter(name), self._operations), dtype, len(self._operations))

@@ -1,7 +1,7 @@
 """One rank's operations, copied for other ranks. Copies share whatever they have in common."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from fabric.workload.trace import Kind, Operation
 
@@ -9,8 +9,8 @@ Change = Callable[[Operation], Operation]
 
 
 class Original:
-    def __init__(self, operations: list[Operation]) -> None:
-        self.operations = operations
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        self.operations = operations if isinstance(operations, list) else list(operations)
         self.collectives: dict[str, list[int]] = defaultdict(list)  # their positions, by group
         self.transfers: list[int] = []  # of sends and receives that have a peer
         for at, operation in enumerate(operations):
@@ -19,7 +19,7 @@ class Original:
             elif operation.kind in (Kind.SEND, Kind.RECV) and operation.peer is not None:
                 self.transfers.append(at)
         self._regrouped: dict[tuple[str, str], list[Operation]] = {}
-        self._lists: dict[tuple[tuple[str, str], ...], list[Operation]] = {(): operations}
+        self._lists: dict[tuple[tuple[str, str], ...], list[Operation]] = {(): self.operations}
 
     def copy(self, regroup: Mapping[str, tuple[str, Change]], redirect: Change) -> list[Operation]:
         """`regroup` has a new name and a change for each group that changes; one name always means one change."""

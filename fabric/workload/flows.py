@@ -29,8 +29,9 @@ def flow_ranks(flows: list[Flow], fabric: Fabric) -> tuple[np.ndarray, Graphs]:
     ranks["job"], ranks["iterations"], ranks["peers"] = -1 - np.arange(len(flows)), 1, 1
     ranks["number"] = ranks["job"]
     sizes = [flow.size for flow in flows]
-    parsed = {size: UNBOUNDED_BYTES if size is None else size_bytes(size) for size in set(sizes)}
-    ops["size_bytes"] = [parsed[size] for size in sizes]
+    ops["size_bytes"] = [
+        size_bytes(size) if isinstance(size, str) else UNBOUNDED_BYTES if size is None else size for size in sizes
+    ]
     ops["kind"], ops["rank"], ops["members"] = Kind.SEND, np.arange(len(flows)), 1
     return ranks, Graphs(ops, np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
 

@@ -1,6 +1,6 @@
 """A job's dependency graphs as arrays, counted from the job's own first rank and op."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
@@ -22,7 +22,7 @@ class Graphs:
     edges: np.ndarray  # rows of (op, an op that waits for it)
     members: np.ndarray
     split_bytes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    op_names: list[list[str]] | None = None  # by rank, from a trace
+    op_names: Sequence[Sequence[str]] | None = None  # by rank, from a trace
     warnings: tuple[str, ...] = ()
 
 

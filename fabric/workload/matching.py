@@ -4,14 +4,14 @@ A match is a send with its receive, or one collective's operations on all the ra
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.units import MAX_SIZE_BYTES, format_size
 from fabric.jit.records import new_table
-from fabric.workload.columns import Columns, Member, describe, distinct_rows
+from fabric.workload.columns import Columns, Member, columns_of, describe, distinct_rows
 from fabric.workload.graphs import Graphs, check_acyclic
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind, Operation, Trace
@@ -44,7 +44,7 @@ def match_trace(trace: Trace) -> Graphs:
     with located(trace.path):
         check_members(trace)
         operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
-        columns = Columns(operations)
+        columns = columns_of(operations)
         check_durations(columns)
         edges = checked_edges(columns)
         for rank in np.unique(columns.rank[edges[edges[:, 0] >= edges[:, 1], 1]]).tolist():
@@ -52,7 +52,7 @@ def match_trace(trace: Trace) -> Graphs:
         ops, kinds = new_table(Op, len(columns.row)), columns.kind[columns.row]
         ops["rank"], ops["kind"], ops["duration_ps"] = columns.rank, kinds, columns.duration_ps[columns.row]
         members, count, splits = [], 0, _SplitSizes()
-        collectives, transfers = list(_collectives(trace, columns, kinds)), _transfers(trace, columns, kinds)
+        collectives, transfers = list(_collectives(trace, columns, kinds)), _transfers(columns, kinds)
         for queue_pair, matches in [*collectives, transfers]:
             size, number = matches.shape
             ops["members_at"][matches], ops["members"][matches] = count + size * np.arange(number), size
@@ -77,7 +77,7 @@ def _disagreements(pairs: np.ndarray, columns: Columns) -> Iterator[str]:
         )
 
 
-def _check_acyclic(rank: int, operations: list[Operation]) -> None:
+def _check_acyclic(rank: int, operations: Sequence[Operation]) -> None:
     check_acyclic(rank, dict(enumerate(each.after for each in operations)), lambda at: describe(operations[at]))
 
 
@@ -105,19 +105,16 @@ def _collectives(trace: Trace, columns: Columns, kinds: np.ndarray) -> Iterator[
         yield queue_pair, own[starts[:, None] + np.arange(fewest)]
 
 
-def _transfers(trace: Trace, columns: Columns, kinds: np.ndarray) -> _Matches:
+def _transfers(columns: Columns, kinds: np.ndarray) -> _Matches:
     """Channel by channel, as they first come."""
     own = np.flatnonzero((kinds == Kind.SEND) | (kinds == Kind.RECV))
-    ranks, is_receive, world = columns.rank[own], kinds[own] == Kind.RECV, range(trace.world_size)
-    operations = list(columns.operations(own))
-    peers = np.array([each.peer if each.peer is not None and each.peer in world else -1 for each in operations], int)
+    ranks, is_receive = columns.rank[own], kinds[own] == Kind.RECV
+    peers, tags = columns.peers_and_tags(own)
     for member in map(columns.member, own[(peers < 0) | (peers == ranks)][:1]):
         peer = member.operation.peer
         raise InputError(
             f"{member} has {'no peer' if peer is None else f'the peer {peer}'}; give it another rank of the job"
         )
-    numbers: dict[int, int] = {}  # a tag may be of any size
-    tags = np.array([numbers.setdefault(each.tag, len(numbers)) for each in operations], int)
     firsts, which = distinct_rows(np.where(is_receive, peers, ranks), np.where(is_receive, ranks, peers), tags)
     channels = firsts[which]
     surplus = np.bincount(channels, 1 - 2 * is_receive).astype(int)

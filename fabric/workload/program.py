@@ -1,5 +1,6 @@
 """A whole workload as flat arrays, ready for the executor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,7 +65,7 @@ class ProgramJob:
     is_uneven: bool  # its ranks compute for another time in each iteration
     is_plain_allreduce: bool  # or barrier, and the same on every rank
     checkpoint_period: int = 0  # in iterations
-    op_names: list[list[str]] | None = None  # by rank, from a trace
+    op_names: Sequence[Sequence[str]] | None = None  # by rank, from a trace
     steps: int = 1  # training steps in an iteration
     recorded_step_s: float | None = None
     useful_work: UsefulWork | None = None

@@ -95,9 +95,11 @@ def _without_unknown_scatters(trace: Trace) -> Trace:
     """Only a scatter's root has an input. Should a copy of another rank become the root, its size is unknown, not 0."""
     ranks = dict(trace.ranks)
     for rank, operations in trace.ranks.items():
-        for at, operation in enumerate(operations):
-            if operation.kind is Kind.SCATTER and operation.peer != rank and not operation.input_bytes:
-                if ranks[rank] is operations:
-                    ranks[rank] = list(operations)
-                ranks[rank][at] = replace(operation, input_bytes=None)
+        unknown = {
+            at: replace(each, input_bytes=None)
+            for at, each in enumerate(operations)
+            if each.kind is Kind.SCATTER and each.peer != rank and not each.input_bytes
+        }
+        if unknown:
+            ranks[rank] = [unknown.get(at, each) for at, each in enumerate(operations)]
     return replace(trace, ranks=ranks)

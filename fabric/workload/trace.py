@@ -1,5 +1,6 @@
 """A trace in memory: what every reader produces, and what a job replays."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -71,7 +72,7 @@ class Trace:
     path: Path
     format: str
     world_size: int
-    ranks: dict[int, list[Operation]]  # may lack some of range(world_size)
+    ranks: Mapping[int, Sequence[Operation]]  # may lack some of range(world_size)
     groups: dict[str, tuple[int, ...]] = field(default_factory=dict)  # global ranks, in the group's own order
     steps: int = 1  # training steps in one pass
     recorded_step_s: float | None = None  # the mean step of the recording

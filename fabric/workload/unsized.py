@@ -8,6 +8,7 @@ from dataclasses import replace
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import PS_PER_S, format_time
 from fabric.scenario.traffic import MissingSize
+from fabric.workload.operation_table import OperationTable
 from fabric.workload.trace import Kind, Operation, Trace
 
 _PLACE = re.compile(r"^node \d+ | at ts .*")  # what the readers add to a kernel's or a call's name
@@ -17,18 +18,16 @@ _MOST_NAMES = 6
 def with_sizes(trace: Trace, given: Sequence[MissingSize] = ()) -> Trace:
     """Its `caveat` is set if the fabric can make little or no difference to its time."""
     distinct = {id(operations): operations for operations in trace.ranks.values()}  # ranks may share their lists
-    unsized = {
-        key: {at: _PLACE.sub("", each.name) for at, each in enumerate(operations) if each.input_bytes is None}
-        for key, operations in distinct.items()
-    }
+    unsized = {key: _unsized_names(operations) for key, operations in distinct.items()}
     names, sizes = {name for own in unsized.values() for name in own.values()}, {each.name: each for each in given}
     for name in sorted(sizes.keys() - names)[:1]:
         fix = f"use one of {', '.join(sorted(names))}" if names else "remove missing_sizes"
         raise InputError(f"{trace.path}: nothing called {name!r} lacks a size; {fix}")
     ranks, groups, kept_ps = dict(trace.ranks), dict(trace.groups), Counter[str]()
     for rank, recorded in trace.ranks.items():
-        own = unsized[id(recorded)]
-        operations = ranks[rank] = list(recorded) if own else recorded
+        if not (own := unsized[id(recorded)]):
+            continue
+        operations = ranks[rank] = list(recorded)
         for at, name in own.items():
             if name in sizes:
                 operations[at] = _sized(operations[at], sizes[name], rank, trace, groups)
@@ -36,6 +35,18 @@ def with_sizes(trace: Trace, given: Sequence[MissingSize] = ()) -> Trace:
                 operations[at] = Operation(Kind.GAP, operations[at].name, operations[at].after, duration_ps)
                 kept_ps[name] += duration_ps
     return _with_warning(replace(trace, ranks=ranks, groups=groups), kept_ps)
+
+
+def _unsized_names(operations: Sequence[Operation]) -> dict[int, str]:
+    if isinstance(operations, OperationTable):
+        return {}
+    return {at: _PLACE.sub("", each.name) for at, each in enumerate(operations) if each.input_bytes is None}
+
+
+def _sends(operations: Sequence[Operation]) -> bool:
+    if isinstance(operations, OperationTable):
+        return bool((operations.kinds >= Kind.SEND).any())
+    return any(each.kind >= Kind.SEND for each in operations)
 
 
 def _sized(
@@ -55,7 +66,7 @@ def _sized(
 
 
 def _with_warning(trace: Trace, kept_ps: Counter[str]) -> Trace:
-    sends = any(each.kind >= Kind.SEND for operations in trace.ranks.values() for each in operations)
+    sends = any(map(_sends, trace.ranks.values()))
     if not kept_ps:
         if sends or trace.world_size == 1:
             return trace

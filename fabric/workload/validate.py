@@ -38,11 +38,9 @@ def check_durations(columns: Columns) -> None:
 
 def checked_edges(columns: Columns) -> np.ndarray:
     """They are counted before they are made, since ranks share their operations."""
-    examples = np.empty(len(columns.kind), np.int32)
-    examples[columns.row] = np.arange(len(columns.row), dtype=np.int32)
-    afters = np.fromiter((len(each.after) for each in columns.operations(examples)), np.int64, len(examples))
     fix = "give fewer ranks, or let each operation wait for fewer"
-    check_items(int(afters @ np.bincount(columns.row)), MAX_DEPENDENCIES, _DEPENDENCY_BYTES, "dependencies", fix)
+    count = int(columns.after_counts @ np.bincount(columns.row))
+    check_items(count, MAX_DEPENDENCIES, _DEPENDENCY_BYTES, "dependencies", fix)
     edges = columns.edges()
     before, waiting = edges.T
     is_outside = (before < 0) | (before >= len(columns.row))

@@ -1,7 +1,10 @@
 """Flow files of the ns-3 RDMA model and its forks: a count, then a line for each flow, in one of three layouts."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.notation import Notation, are_plain
-from fabric.inputs.text import below_titles, has_semicolons, is_count, lines_of, read_lines, rows_of
+from fabric.inputs.text import Rows, below_titles, has_semicolons, is_count, lines_of, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS, PS_PER_S, readings_of
 
 LAYOUTS = {
@@ -21,6 +24,7 @@ LAYOUTS = {
 USUAL_PAYLOAD_BYTES = 1000
 _LAST_PORT = 2**16 - 1
 _LIMITS = {"src": 2**31, "dst": 2**31, "priority": 7, "dport": _LAST_PORT, "bytes": MAX_SIZE_BYTES, "packets": 2**32}
+_THREE_DECIMALS = re.compile(r"\.\d{3}(?!\d)")  # which could be thousands
 _EXPECTED = "src dst priority dport bytes start_s, as in 0 1 3 100 1000000 2.0"
 
 
@@ -65,20 +69,17 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
         if len(words) != 1 or not is_count(words[0]):
             raise InputError(f"line {line}: expected the number of flows, alone on its line")
         count = int(words[0])
-        lines: list[int] = []
-        cells: list[str] = []
-        for line, words in islice(below_titles(rows), count):
-            if len(words) not in (5, 6) or (lines and len(words) * len(lines) != len(cells)):
-                expected = f"{len(cells) // len(lines)} columns, as above" if lines else _EXPECTED
-                raise InputError(f"line {line}: expected flow {len(lines) + 1:,} of {count:,}: {expected}")
-            lines.append(line)
-            cells += words
-        if len(lines) < count:
-            raise InputError(f"declares {count:,} flows but has {len(lines):,}; correct the first line")
-        width = len(cells) // count if count else 6
-        notation = Notation(cells, has_semicolons(written))
-        table = np.column_stack([_numbers(cells[at::width], lines, notation, at < 4) for at in range(width)])
-        layouts = _layouts(table, cells)
+        if (table := _as_generated(written[line:], count)) is not None:
+            lines, rows = np.arange(line + 1, line + 1 + count), rows_of(written[line + count :])
+            fifth_cells: Iterable[str] = (row.split()[4] for row in islice(written, line, line + count))
+            as_whole = table[:, 4].copy
+        else:
+            lines, cells = _cells(below_titles(rows), count)
+            width, notation = len(cells) // count if count else 6, Notation(cells, has_semicolons(written))
+            table = np.column_stack([_numbers(cells[at::width], lines, notation, at < 4) for at in range(width)])
+            fifth_cells = cells[4::6]
+            as_whole = partial(_numbers, cells[4::6], lines, notation, is_whole=True)
+        layouts = _layouts(table, fifth_cells)
         if len(layouts) > 1 and if_ambiguous is None and count:
             raise InputError(
                 f"line {lines[0]}: could be HPCC's layout (... dport bytes start_s) or ns3-rdma's (... packets start_s "
@@ -86,18 +87,44 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
             )
         layout = if_ambiguous if if_ambiguous in layouts else layouts[0]
         if layout == "hpcc":  # now that the fifth column is known to be whole
-            table[:, 4] = _numbers(cells[4::6], lines, notation, is_whole=True)
+            table[:, 4] = as_whole()
         columns = {name: _checked(name, table[:, at], layout, lines) for at, name in enumerate(LAYOUTS[layout])}
         for row in np.flatnonzero(columns["src"] == columns["dst"])[:1]:
             raise InputError(f"line {lines[row]}: node {columns['src'][row]} sends to itself; give another dst")
-        return FlowList(layout, columns, np.array(lines), len(layouts) > 1, sum(_is_flow(words) for _, words in rows))
+        return FlowList(layout, columns, lines, len(layouts) > 1, sum(_is_flow(words) for _, words in rows))
+
+
+def _as_generated(written: list[str], count: int) -> np.ndarray | None:
+    """The table, if its lines hold nothing but numbers that read the same in any notation. Far quicker."""
+    text = "\n".join(written[:count])
+    others = text.encode(errors="replace").translate(None, b"0123456789. \t\n")
+    if text.strip() and not others and not _THREE_DECIMALS.search(text):
+        with suppress(ValueError):
+            table = np.loadtxt(written[:count], ndmin=2)
+            return table if table.shape in ((count, 5), (count, 6)) else None
+    return None
+
+
+def _cells(rows: Rows, count: int) -> tuple[np.ndarray, list[str]]:
+    """The flows' lines, and their words end to end."""
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, words in islice(rows, count):
+        if len(words) not in (5, 6) or (lines and len(words) * len(lines) != len(cells)):
+            expected = f"{len(cells) // len(lines)} columns, as above" if lines else _EXPECTED
+            raise InputError(f"line {line}: expected flow {len(lines) + 1:,} of {count:,}: {expected}")
+        lines.append(line)
+        cells += words
+    if len(lines) < count:
+        raise InputError(f"declares {count:,} flows but has {len(lines):,}; correct the first line")
+    return np.array(lines, np.int64), cells
 
 
 def _is_flow(words: list[str]) -> bool:
     return len(words) in (5, 6) and all(map(is_count, words[:3])) and all(readings_of(word)[0] for word in words[3:])
 
 
-def _numbers(cells: list[str], lines: list[int], notation: Notation, is_whole: bool) -> np.ndarray:
+def _numbers(cells: list[str], lines: np.ndarray, notation: Notation, is_whole: bool) -> np.ndarray:
     with suppress(ValueError):
         if are_plain("\n".join(cells)):
             return np.array(cells, np.float64)
@@ -110,7 +137,7 @@ def _numbers(cells: list[str], lines: list[int], notation: Notation, is_whole: b
     return np.array(numbers)
 
 
-def _layouts(table: np.ndarray, cells: list[str]) -> list[str]:
+def _layouts(table: np.ndarray, fifth_cells: Iterable[str]) -> list[str]:
     """Those that the numbers allow; if none does, HPCC's, whose checks then name the fault."""
     if table.shape[1] == 5:
         return ["conweave"]
@@ -118,12 +145,12 @@ def _layouts(table: np.ndarray, cells: list[str]) -> list[str]:
         return ["hpcc"]
     # HPCC's reader takes no decimal point in a size, and a port has 16 bits.
     could_be_hpcc = (
-        not any("." in cell or "," in cell or "e" in cell for cell in cells[4::6]) and (table[:, 3] <= _LAST_PORT).all()
+        not any("." in cell or "," in cell or "e" in cell for cell in fifth_cells) and (table[:, 3] <= _LAST_PORT).all()
     )
     return ["hpcc", "ns3-rdma"] if could_be_hpcc else ["ns3-rdma"]
 
 
-def _checked(name: str, values: np.ndarray, layout: str, lines: list[int]) -> np.ndarray:
+def _checked(name: str, values: np.ndarray, layout: str, lines: np.ndarray) -> np.ndarray:
     is_whole, most = name in _LIMITS, _LIMITS.get(name, MAX_TIME_PS // PS_PER_S)
     is_good = (values >= 0) & (values <= most) & ((np.floor(values) == values) | (not is_whole))
     for row in np.flatnonzero(~is_good)[:1]:

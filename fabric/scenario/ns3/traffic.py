@@ -3,6 +3,7 @@
 import itertools
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -100,11 +101,16 @@ def flows_of(flows: FlowList, payload_bytes: int, routes: tuple[Routes, Routes] 
 
 def _unchecked(columns: dict[str, list]) -> list[Flow]:
     """As pydantic unpickles them, which is several times quicker than its copies."""
-    defaults, given, flows = vars(Flow(src=0, dst=0)), set(columns), []
-    state = {"__pydantic_fields_set__": given, "__pydantic_extra__": None, "__pydantic_private__": None}
-    for row in zip(*columns.values(), strict=True):
-        flows.append(flow := Flow.__new__(Flow))
-        flow.__setstate__({"__dict__": defaults | dict(zip(columns, row, strict=True)), **state})
+    keys = {key: columns.get(key, itertools.repeat(default)) for key, default in vars(Flow(src=0, dst=0)).items()}
+    state: dict[str, Any] = {
+        "__pydantic_fields_set__": set(columns),
+        "__pydantic_extra__": None,
+        "__pydantic_private__": None,
+    }
+    flows = [Flow.__new__(Flow) for _ in columns["src"]]
+    for flow, row in zip(flows, zip(*keys.values(), strict=False), strict=True):
+        state["__dict__"] = dict(zip(keys, row, strict=True))
+        flow.__setstate__(state)
     return flows
 
 

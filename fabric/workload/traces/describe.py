@@ -1,7 +1,7 @@
 """What a trace holds, for `fabricsim inspect`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,7 +80,7 @@ def describe_trace(trace: Trace) -> Description:
     )
 
 
-def _describe_rank(operations: list[Operation], trace: Trace) -> tuple[Tally, Description]:
+def _describe_rank(operations: Sequence[Operation], trace: Trace) -> tuple[Tally, Description]:
     whole, gathered = Tally(), Tally()
     by_group: dict[str, Tally] = {}
     for kind in _LOCAL:

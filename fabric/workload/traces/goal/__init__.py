@@ -18,7 +18,7 @@ def recognises(_file: Path, head: str) -> bool:
 
 
 def read(path: Path, files: list[Path]) -> Trace:
-    # Imported here so that recognising a format does not load polars.
+    # Imported here so that recognising a format does not load the kernels.
     from fabric.workload.traces.goal.blocks import read_blocks
     from fabric.workload.traces.goal.rehearsal import rehearse
 
@@ -27,7 +27,7 @@ def read(path: Path, files: list[Path]) -> Trace:
     blocks = sorted(read_blocks(file, notes), key=lambda block: block.rank)
     with located(file):
         ranks = rehearse(blocks, notes)
-    return Trace(path, "goal", len(ranks), ranks, assumptions=notes.sentences())
+    return Trace(path, "goal", len(ranks), dict(enumerate(ranks)), assumptions=notes.sentences())
 
 
 def describe(path: Path, files: list[Path]) -> Description:

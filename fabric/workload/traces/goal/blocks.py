@@ -10,7 +10,8 @@ import numpy as np
 from fabric.inputs.errors import InputError
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS
 from fabric.workload.traces.common import MAX_RANKS, PS_PER_NS, Notes
-from fabric.workload.traces.goal.statements import UNLABELLED, Statements, Verb, read_statements, text_of
+from fabric.workload.traces.goal.scanning import UNLABELLED, Verb
+from fabric.workload.traces.goal.statements import read_statements, text_of
 
 _OF_OPERATIONS = ("line", "verb", "label", "amount", "peer", "tag", "cpu")
 _OF_DEPENDENCIES = ("line", "verb", "label", "required")
@@ -56,7 +57,7 @@ class _Reader:
         self._operations: dict[str, list[np.ndarray]] = {name: [] for name in _OF_OPERATIONS}
         self._dependencies: dict[str, list[np.ndarray]] = {name: [] for name in _OF_DEPENDENCIES}
 
-    def add(self, statements: Statements, rows: slice) -> None:
+    def add(self, statements: np.ndarray, rows: slice) -> None:
         lines = statements["line"][rows]
         if self._open is None:
             self._refuse_any(lines, "is in no rank's block; put it inside rank N { }")
@@ -67,7 +68,7 @@ class _Reader:
             positions = np.flatnonzero(chosen)
             for name, pieces in parts.items():
                 pieces.append(statements[name][rows][positions])
-        if statements["nic"][rows].any():
+        if statements["has_nic"][rows].any():
             self._notes.add("The nic of a send or receive is not used: a rank has the ports of its host.")
 
     def mark(self, line: int, verb: int, number: int) -> Block | None:
@@ -147,7 +148,7 @@ class _Reader:
         raise InputError(f"{self._file}: line {line}: {text_of(self._file, line)!r} {fault}")
 
 
-def _drained(parts: dict[str, list[np.ndarray]]) -> Statements:
+def _drained(parts: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
     columns = {}
     for name, pieces in parts.items():
         columns[name] = np.concatenate(pieces)

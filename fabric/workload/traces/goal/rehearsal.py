@@ -3,222 +3,143 @@
 That is which send each receive takes, and in what order the work on a cpu takes its turns.
 """
 
-import heapq
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import count
+from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 
 from fabric.inputs.errors import InputError
+from fabric.jit.calling import call_kernel
+from fabric.jit.records import NONE, Arrays, new_table
+from fabric.jit.skew_heap import HeapNode
+from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import check_acyclic
-from fabric.workload.trace import Kind, Operation
+from fabric.workload.operation_table import OperationTable
+from fabric.workload.trace import Kind
 from fabric.workload.traces.common import Notes
+from fabric.workload.traces.goal import playing
 from fabric.workload.traces.goal.blocks import Block
-from fabric.workload.traces.goal.statements import ANY
+from fabric.workload.traces.goal.playing import Cpu, Dependency, Progress, Queue, Rehearsal, Step
+from fabric.workload.traces.goal.scanning import ANY
 
 
-@dataclass(slots=True)
-class Message:
-    source: int
-    tag: int
-    send: int  # its position among the source's operations
-    is_taken: bool = False
+class _Schedule:
+    """All ranks' blocks, end to end."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(block, name) for block in blocks])
+
+        counts = np.array([len(block.kinds) for block in blocks])
+        self.world_size, self.ranks = len(blocks), np.repeat(np.arange(len(blocks), dtype=np.int32), counts)
+        self.lines, self.kinds, self.amounts = joined("lines"), joined("kinds"), joined("amounts")
+        self.peers, self.tags, self.cpus = joined("peers"), joined("tags"), joined("cpus")
+        firsts = np.repeat(np.cumsum(counts) - counts, [len(block.waiting) for block in blocks])
+        self.waiting, self.required = firsts + joined("waiting"), firsts + joined("required")
+        self.on_start = joined("on_start")
 
 
-_COMPUTE, _GAP, _SEND, _RECV = Kind.COMPUTE, Kind.GAP, Kind.SEND, Kind.RECV
-_MOST_INHERITED = 8  # more dependencies are joined first, or a chain of irequires would square their number
-
-Pattern = tuple[int, int]  # a source and a tag
-Receive = tuple[int, int]  # its index and its position
-
-
-def rehearse(blocks: list[Block], notes: Notes) -> dict[int, list[Operation]]:
+def rehearse(blocks: list[Block], notes: Notes) -> list[OperationTable]:
     """Each rank's operations, in the order in which they start."""
-    ranks = [_Rank(block) for block in blocks]
-    if any(rank.mailbox.has_wildcards for rank in ranks):
+    schedule = _Schedule(blocks)
+    is_receive = schedule.kinds == Kind.RECV
+    if (is_receive & ((schedule.peers == ANY) | (schedule.tags == ANY))).any():
         notes.add("A receive from any source or of any tag takes the message that it would on an instant network.")
-    _Rehearsal(ranks).play()
-    for rank in ranks:
-        rank.refuse_cycle()
-    for rank in ranks:
-        rank.refuse_unmatched()
-    return {rank.number: rank.operations for rank in ranks}
+    arrays = _lay_out(schedule) | _mailboxes(schedule)
+    while not arrays["progress"]["is_over"][0]:
+        call_kernel(playing.play_slice, Rehearsal, arrays)
+    _refuse_cycle(schedule, arrays["steps"])
+    _refuse_unmatched(schedule, arrays["steps"])
+    return _tables(schedule, arrays)
 
 
-class _Followers:
-    """For each operation, those that wait for its start, or else for its end."""
-
-    def __init__(self, block: Block, on_start: bool) -> None:
-        chosen = block.on_start == on_start
-        required = block.required[chosen]
-        self.waiting = block.waiting[chosen][np.argsort(required, kind="stable")].data
-        self.bounds = np.bincount(required + 1, minlength=len(block.kinds) + 1).cumsum().data
-
-
-class _Rank:
-    """An index is an operation's place in the block, and a position its place in `operations`."""
-
-    def __init__(self, block: Block) -> None:
-        self.number, self.block, self.mailbox = block.rank, block, Mailbox(block)
-        self.operations: list[Operation] = []
-        # Views of the arrays give plain numbers, without the memory of lists.
-        self.kinds, self.amounts, self.cpus = block.kinds.data, block.amounts.data, block.cpus.data
-        self.peers, self.tags, self.lines = block.peers.data, block.tags.data, block.lines.data
-        self.unmet = np.bincount(block.waiting, minlength=len(block.kinds)).data
-        self.on_start = _Followers(block, on_start=True) if block.on_start.any() else None
-        self.on_finish = _Followers(block, on_start=False)
-        self.after: dict[int, set[int]] = {}  # by index, until it starts: the positions that it follows
-        self.turns: dict[int, tuple[int, int]] = {}  # by cpu: the position of its last calc, and when that ends
-
-    def refuse_cycle(self) -> None:
-        if any(self.unmet):
-            after = defaultdict(list)
-            for waiting, required in zip(self.block.waiting.tolist(), self.block.required.tolist(), strict=True):
-                after[waiting].append(required)
-            check_acyclic(self.number, after, lambda at: f"{Kind(self.kinds[at]).label} (line {self.lines[at]})")
-
-    def refuse_unmatched(self) -> None:
-        if (unmatched := self.mailbox.unmatched()) is not None:
-            receive = self.operations[unmatched[1]]
-            raise InputError(
-                f"{receive.name}: rank {self.number}'s recv from {receive.peer} with tag {receive.tag} never gets a "
-                "message; add its send, or check that the send does not wait for it"
-            )
+def _lay_out(schedule: _Schedule) -> Arrays:
+    count = len(schedule.kinds)
+    steps, cpus = new_table(Step, count), distinct_rows(schedule.ranks, schedule.cpus)
+    steps["rank"], steps["kind"], steps["cpu"] = schedule.ranks, schedule.kinds, cpus[1]
+    steps["duration_ps"] = schedule.amounts * (schedule.kinds == Kind.COMPUTE)
+    steps["unmet"] = np.bincount(schedule.waiting, minlength=count)
+    arrays = {
+        "progress": new_table(Progress, 1),
+        "steps": steps,
+        "cpus": new_table(Cpu, len(cpus[0])),
+        "positions": np.zeros(schedule.world_size, np.int32),
+        "running": new_table(HeapNode, count),
+        "after": np.empty(count + len(schedule.waiting) + playing.MOST_INHERITED * schedule.on_start.sum(), np.int32),
+    }
+    ends = {"required": (schedule.waiting, schedule.required), "followers": (schedule.required, schedule.waiting)}
+    for name, (owners, others) in ends.items():
+        order, arrays[name] = np.argsort(owners, kind="stable"), new_table(Dependency, len(owners))
+        arrays[name]["other"], arrays[name]["on_start"] = others[order], schedule.on_start[order]
+        arrays[f"first_{name}"] = np.bincount(owners + 1, minlength=count + 1).cumsum()
+    return arrays
 
 
-class _Rehearsal:
-    def __init__(self, ranks: list[_Rank]) -> None:
-        self._ranks = ranks
-        self._tickets = count()
-        self._now_ps = 0
-        self._running: list[tuple[int, int, _Rank, int, int]] = []  # a heap: end, ticket, rank, index, position
-        # At one instant operations finish first, then transfers start, and then calcs.
-        self._finishing: deque[tuple[_Rank, int, int]] = deque()
-        self._transfers: deque[tuple[_Rank, int]] = deque()
-        self._calcs: deque[tuple[_Rank, int]] = deque()
-
-    def play(self) -> None:
-        running, finishing, transfers, calcs = self._running, self._finishing, self._transfers, self._calcs
-        for rank in self._ranks:
-            for index in np.flatnonzero(np.asarray(rank.unmet) == 0).tolist():
-                (calcs if rank.kinds[index] == _COMPUTE else transfers).append((rank, index))
-        while True:
-            if finishing:
-                self._finish(*finishing.popleft())
-            elif transfers or calcs:
-                self._start(*(transfers or calcs).popleft())
-            elif running:
-                self._now_ps = running[0][0]
-                while running and running[0][0] == self._now_ps:
-                    finishing.append(heapq.heappop(running)[2:])
-            else:
-                return
-
-    def _start(self, rank: _Rank, index: int) -> None:
-        kind, amount, position = rank.kinds[index], rank.amounts[index], len(rank.operations)
-        name, after, start_ps = f"line {rank.lines[index]}", rank.after.pop(index, None) or set(), self._now_ps
-        # A calc holds its cpu, which a send needs too. A calc of no length only joins dependencies.
-        takes_turn = kind == _SEND or (kind == _COMPUTE and amount > 0)
-        if takes_turn and (turn := rank.turns.get(rank.cpus[index])) and (kind == _COMPUTE or turn[1] > start_ps):
-            after.add(turn[0])
-            start_ps = max(start_ps, turn[1])
-        follows = (*after,) if len(after) < 2 else (*sorted(after),)
-        if kind == _COMPUTE:
-            rank.operations.append(Operation(_COMPUTE, name, follows, amount))
-            if takes_turn:
-                rank.turns[rank.cpus[index]] = position, start_ps + amount
-            self._finish_at(start_ps + amount, rank, index, position)
-        else:
-            peer, tag = rank.peers[index], rank.tags[index]
-            if kind == _SEND:
-                send = Operation(_SEND, name, follows, 0, amount, "", peer, tag)
-                rank.operations.append(Operation(_GAP, name, follows) if peer == rank.number else send)
-                self._finish_at(start_ps, rank, index, position)
-            else:
-                rank.operations.append(Operation(_RECV, name, follows, 0, amount, "", peer, tag))
-                if message := rank.mailbox.post((index, position), (peer, tag)):
-                    self._meet(rank, index, position, message)
-        if rank.on_start and rank.on_start.bounds[index] < rank.on_start.bounds[index + 1]:
-            if len(follows) > _MOST_INHERITED:
-                rank.operations.append(Operation(_GAP, name, follows))
-                follows = (position + 1,)
-            self._release(rank, rank.on_start, index, follows)  # it starts when all that it follows has finished
-
-    def _finish_at(self, time_ps: int, rank: _Rank, index: int, position: int) -> None:
-        if time_ps == self._now_ps:
-            self._finishing.append((rank, index, position))
-        else:
-            heapq.heappush(self._running, (time_ps, next(self._tickets), rank, index, position))
-
-    def _finish(self, rank: _Rank, index: int, position: int) -> None:
-        if rank.kinds[index] == _SEND:
-            receiver, message = self._ranks[rank.peers[index]], Message(rank.number, rank.tags[index], position)
-            if receive := receiver.mailbox.deliver(message):
-                self._meet(receiver, *receive, message)
-        self._release(rank, rank.on_finish, index, (position,))
-
-    def _release(self, rank: _Rank, followers: _Followers, index: int, positions: Iterable[int]) -> None:
-        for follower in followers.waiting[followers.bounds[index] : followers.bounds[index + 1]]:
-            if follower in rank.after:
-                rank.after[follower].update(positions)
-            else:
-                rank.after[follower] = set(positions)
-            rank.unmet[follower] = unmet = rank.unmet[follower] - 1
-            if not unmet:
-                (self._calcs if rank.kinds[follower] == _COMPUTE else self._transfers).append((rank, follower))
-
-    def _meet(self, rank: _Rank, index: int, position: int, message: Message) -> None:
-        receive = rank.operations[position]
-        receive.peer, receive.tag = message.source, message.tag
-        if message.source == rank.number:  # a message to itself crosses no link
-            rank.operations[position] = Operation(_GAP, receive.name, tuple(sorted({*receive.after, message.send})))
-        self._finishing.append((rank, index, position))
+def _mailboxes(schedule: _Schedule) -> Arrays:
+    """A message waits under every pattern that could ask for it, so a wildcard searches nothing."""
+    count, ranks, peers, tags = len(schedule.kinds), schedule.ranks, schedule.peers, schedule.tags
+    sends, receives = (np.flatnonzero(schedule.kinds == kind) for kind in (Kind.SEND, Kind.RECV))
+    mixes = np.flatnonzero(np.bincount((peers[receives] == ANY) + 2 * (tags[receives] == ANY))).tolist() or [0]
+    places, patterns = [receives], [(ranks[receives], peers[receives], tags[receives])]
+    for number, mix in enumerate(mixes):
+        places.append(number * count + sends)
+        patterns.append((peers[sends], np.where(mix & 1, ANY, ranks[sends]), np.where(mix & 2, ANY, tags[sends])))
+    distinct, which = distinct_rows(*map(np.concatenate, zip(*patterns, strict=True)))
+    mailboxes = np.zeros(len(mixes) * count, np.int32)
+    mailboxes[np.concatenate(places)] = playing.MAILBOXES + 2 * which
+    queues = new_table(Queue, playing.MAILBOXES + 2 * len(distinct))
+    return {"mailboxes": mailboxes, "next_places": np.zeros_like(mailboxes), "queues": queues}
 
 
-class Mailbox:
-    """A message queues under every pattern that could ask for it, so a wildcard searches nothing."""
+def _refuse_cycle(schedule: _Schedule, steps: np.ndarray) -> None:
+    for rank in np.unique(schedule.ranks[steps["unmet"] > 0]).tolist():
+        own, after = slice(*np.searchsorted(schedule.ranks[schedule.waiting], [rank, rank + 1])), defaultdict(list)
+        for waiting, required in zip(schedule.waiting[own].tolist(), schedule.required[own].tolist(), strict=True):
+            after[waiting].append(required)
+        check_acyclic(rank, after, lambda at: f"{Kind(schedule.kinds[at]).label} (line {schedule.lines[at]})")
 
-    def __init__(self, block: Block) -> None:
-        receives = block.kinds == Kind.RECV
-        any_source, any_tag = block.peers[receives] == ANY, block.tags[receives] == ANY
-        self._wildcards = set(zip(any_source.tolist(), any_tag.tolist(), strict=True))  # the mixes that are in use
-        self.has_wildcards = any(map(any, self._wildcards))
-        self._tickets = count()
-        self._posted: dict[Pattern, deque[tuple[int, Receive]]] = {}  # with their tickets
-        self._arrived: dict[Pattern, deque[Message]] = {}
 
-    def post(self, receive: Receive, wanted: Pattern) -> Message | None:
-        """The message that the receive takes at once, if any."""
-        while queue := self._arrived.get(wanted):
-            message = queue.popleft()
-            if not queue:
-                del self._arrived[wanted]
-            if not message.is_taken:
-                message.is_taken = True
-                return message
-        self._posted.setdefault(wanted, deque()).append((next(self._tickets), receive))
-        return None
+def _refuse_unmatched(schedule: _Schedule, steps: np.ndarray) -> None:
+    waiting = np.flatnonzero((steps["kind"] == Kind.RECV) & (steps["position"] != NONE) & (steps["match"] == NONE))
+    for at in waiting[np.lexsort((steps["position"][waiting], steps["rank"][waiting]))][:1]:
+        raise InputError(
+            f"line {schedule.lines[at]}: rank {schedule.ranks[at]}'s recv from {schedule.peers[at]} with tag "
+            f"{schedule.tags[at]} never gets a message; add its send, or check that the send does not wait for it"
+        )
 
-    def deliver(self, message: Message) -> Receive | None:
-        """The receive that takes the message at once, if any."""
-        patterns = [(message.source, message.tag)]
-        if self.has_wildcards:
-            patterns = [(ANY if s else message.source, ANY if t else message.tag) for s, t in self._wildcards]
-        oldest = None
-        for pattern in patterns:
-            if pattern in self._posted and (oldest is None or self._posted[pattern][0] < self._posted[oldest][0]):
-                oldest = pattern
-        if oldest is None:
-            for pattern in patterns:
-                self._arrived.setdefault(pattern, deque()).append(message)
-            return None
-        _, receive = self._posted[oldest].popleft()
-        if not self._posted[oldest]:
-            del self._posted[oldest]
-        return receive
 
-    def unmatched(self) -> Receive | None:
-        """A receive that is still waiting."""
-        return next((queue[0][1] for queue in self._posted.values()), None)
+def _tables(schedule: _Schedule, arrays: Arrays) -> list[OperationTable]:
+    steps, firsts = arrays["steps"], np.append(0, np.cumsum(arrays["positions"]))
+    rows, joined = firsts[schedule.ranks] + steps["position"], np.flatnonzero(steps["has_join"])
+    sources = np.empty(firsts[-1], np.int64)  # by row: the operation that it is, or whose join it is
+    sources[rows], sources[rows[joined] + 1] = np.arange(len(rows)), joined
+    kinds, matches = schedule.kinds[sources], steps["match"][sources]
+    kinds[rows[joined] + 1] = Kind.GAP
+    is_receive = kinds == Kind.RECV
+    peers = np.where(is_receive, schedule.ranks[matches], schedule.peers[sources])
+    tags = schedule.tags[np.where(is_receive, matches, sources)]
+    is_to_itself = (kinds >= Kind.SEND) & (peers == schedule.ranks[sources])
+    kinds[is_to_itself] = Kind.GAP  # it crosses no link
+    amounts = schedule.amounts[sources] * (kinds != Kind.GAP)
+    counts, after = _followed(arrays, sources, np.flatnonzero(is_to_itself & is_receive))
+    columns, first_after = (kinds, schedule.lines[sources], amounts, peers, tags, counts), np.append(0, counts.cumsum())
+    return [
+        OperationTable(after[first_after[first] : first_after[end]], *(column[first:end] for column in columns))
+        for first, end in pairwise(firsts.tolist())
+    ]
+
+
+def _followed(arrays: Arrays, sources: np.ndarray, own_receives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By row, how many positions it follows; and those. A receive from its own rank also follows its send."""
+    steps = arrays["steps"]
+    counts = (steps["end_after"] - steps["first_after"])[sources]
+    ends = counts.cumsum()
+    followed = arrays["after"][np.repeat(steps["end_after"][sources] - ends, counts) + np.arange(counts.sum())]
+    is_listed = np.zeros(len(sources), bool)
+    if len(own_receives):
+        owners = np.repeat(np.arange(len(sources)), counts)
+        is_listed[owners[followed == steps["match"][sources[owners]]]] = True
+    lacking = own_receives[~is_listed[own_receives]]
+    followed = np.insert(followed, ends[lacking], steps["match"][sources[lacking]])
+    counts[lacking] += 1
+    return counts, steps["position"][np.maximum(followed, ~followed)] + (followed < 0)
