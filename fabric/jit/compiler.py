@@ -4,7 +4,8 @@ Left to itself, numba optimises a callee again for every caller above it. Here e
 the others by name. So processes can share that work, and the whole is optimised once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from typing import Any
@@ -23,6 +24,8 @@ from fabric.jit.pointers import declare, numba_type
 from fabric.jit.records import fields_of
 
 Kernel = Callable[..., Any]
+# These analyses take a quarter of the optimiser's time, and make the engines no quicker.
+_LLVM_OPTIONS = ("-enable-gvn-memdep=false", "-enable-pre=false", "-enable-constraint-elimination=false")
 
 
 def _keep_store(statement: ir.SetItem, _: set[str], live_names: set[str], *__: Any) -> ir.SetItem:
@@ -98,21 +101,29 @@ def _register(function: Kernel) -> None:
         return context.get_returned_value(builder, signature.return_type, builder.load(result))
 
 
-def _contexts(names: set[str]) -> tuple[Any, Any]:
-    """numba's own, but they keep these names as they are, and resolve each kind of call once."""
+def _target(names: set[str]) -> Any:
+    """numba's own, but it keeps these names as they are."""
     cpu_target.target_context.refresh()
-    typing, target = copy(cpu_target.typing_context), copy(cpu_target.target_context)
-    resolve, mangle = typing.resolve_function_type, target.mangler
-    resolve_once = cache(lambda function, args: resolve(function, args, {}))
-    typing.resolve_function_type = lambda function, args, keywords: (
-        resolve(function, args, keywords) if keywords else resolve_once(function, tuple(args))
-    )
+    target, mangle = copy(cpu_target.target_context), cpu_target.target_context.mangler
     target.mangler = lambda name, *args, **keywords: name if name in names else mangle(name, *args, **keywords)
-    target.typing_context = typing
-    return typing, target
+    return target
 
 
-def _lower(function: Kernel, contexts: tuple[Any, Any], library: _Library, is_entry: bool) -> None:
+@contextmanager
+def _typing_calls_once() -> Iterator[None]:
+    """numba would try every overload of an operator anew, twice wherever it is used."""
+    usual = types.Function.get_call_type
+    once = cache(lambda function, context, args, keywords: usual(function, context, args, dict(keywords)))
+    types.Function.get_call_type = lambda function, context, args, keywords: once(
+        function, context, tuple(args), tuple(dict(keywords).items())
+    )
+    try:
+        yield
+    finally:
+        types.Function.get_call_type = usual
+
+
+def _lower(function: Kernel, target: Any, library: _Library, is_entry: bool) -> None:
     flags = compiler.Flags()
     flags.nrt = False  # reference counting alone would halve the speed
     flags.error_model = "numpy"
@@ -120,7 +131,7 @@ def _lower(function: Kernel, contexts: tuple[Any, Any], library: _Library, is_en
     flags.forceinline = KERNELS[function] == INLINE
     flags.no_compile = flags.no_cpython_wrapper = True
     flags.no_cfunc_wrapper = not is_entry
-    signature = _signature(function)
+    signature, contexts = _signature(function), (target.typing_context, target)
     compiler.compile_extra(*contexts, function, signature.args, signature.return_type, flags, {}, library, _Pipeline)
     if KERNELS[function] == RARE:
         for attribute in ("cold", "noinline"):
@@ -153,10 +164,11 @@ def lower_share(entry: Kernel, share: int = 0, shares: int = 1) -> bytes:
     kernels = sorted(_reached_from(entry), key=lambda function: len(function.__code__.co_code))
     for function in kernels:
         _register(function)
-    contexts = _contexts({_name(function) for function in kernels})
-    library = _Library(contexts[1].codegen(), entry.__name__)
-    for function in kernels[share::shares]:
-        _lower(function, contexts, library, function is entry)
+    target = _target({_name(function) for function in kernels})
+    library = _Library(target.codegen(), entry.__name__)
+    with _typing_calls_once():
+        for function in kernels[share::shares]:
+            _lower(function, target, library, function is entry)
     for other in dict.fromkeys(library._linking_libraries):
         library._final_module.link_in(other._get_module_for_linking(), preserve=True)
     _simplify(library._final_module)
@@ -172,6 +184,8 @@ def join_shares(entry: Kernel, shares: list[bytes]) -> Compiled:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
+    for option in _LLVM_OPTIONS:
+        llvm.set_option("", option)
     builder = _pass_builder()
     builder.getModulePassManager().run(module, builder)
     return Compiled(symbol, _machine().emit_object(module))

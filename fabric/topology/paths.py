@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
 from fabric.inputs.limits import check_memory
-from fabric.jit.records import NONE
+from fabric.jit.records import NONE, dtype_of
 from fabric.scenario.routing import Routing
 from fabric.scenario.scenario import Scenario
 from fabric.scenario.section import time_ps
 from fabric.topology.fabric import Fabric
 from fabric.topology.faults import Condition, Timeline, plan_faults
 from fabric.topology.lanes import count_lanes, has_sidesteps, turns_of
-from fabric.topology.routes import Method, Routes
+from fabric.topology.routes import Method, Pin, Routes
 from fabric.topology.tables import table_routes
 
 
@@ -25,7 +25,7 @@ class Paths:
     timeline: Timeline
     rerouted: dict[frozenset[int], Routes]  # by the ports withdrawn
     sidesteps: bool  # packets may leave the shortest paths
-    pins: np.ndarray  # runs of a destination, the ports to it, and NONE. The first run is empty
+    pins: np.ndarray  # of `Pin`: runs of ports, which each end with none. The first run is empty
     pins_at: np.ndarray  # by flow: its data's run and its ACKs', or 0
     lanes: int  # as many as keep them all free of deadlock
     has_stray_pins: bool  # which no number of lanes is sure to
@@ -65,7 +65,7 @@ def plan_paths(scenario: Scenario, fabric: Fabric, routing: Routing) -> Paths:
 
 
 def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    pins, pins_at = [NONE, NONE], np.zeros((len(scenario.flows), 2), np.int32)
+    pins, pins_at = [(NONE, NONE)], np.zeros((len(scenario.flows), 2), np.int32)
     runs: dict[tuple[int, ...], int] = {}
     cables_between = cache(partial(_cables, fabric=fabric))
 
@@ -79,7 +79,7 @@ def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, li
         path = tuple([cables[index % len(cables)] for cables in hops])
         if path not in runs:
             runs[path] = len(pins)
-            pins.extend([int(fabric.ports.peer_node[path[-1]]), *path, NONE])
+            pins.extend(product([int(fabric.ports.peer_node[path[-1]])], [*path, NONE]))
         return runs[path]
 
     @cache
@@ -96,7 +96,7 @@ def _pin(scenario: Scenario, fabric: Fabric) -> tuple[np.ndarray, np.ndarray, li
                     pins_at[index, side] = only_pin(src, *crossed, dst) or pin(hops_of(src, *crossed, dst), index)
             except InputError as error:
                 raise InputError(f"flows.{index}.{('route', 'ack_route')[side]}: {error}") from None
-    return np.array(pins, np.int32), pins_at, [np.array(path) for path in runs]
+    return np.array(pins, dtype_of(Pin)), pins_at, [np.array(path) for path in runs]
 
 
 def _check_nodes(nodes: list[int], fabric: Fabric) -> None:

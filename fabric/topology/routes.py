@@ -51,6 +51,13 @@ class Turn(Record):
     second_leg_lane: u8  # the lowest lane for a packet that has passed its Tofu waypoint
 
 
+class Pin(Record):
+    """One hop of a pinned route."""
+
+    dst: i32
+    port: link
+
+
 class Attachment(Record):
     """Where a host's port leads, looking through a shared NIC."""
 

@@ -44,8 +44,7 @@ class Pools:
 
     def in_use(self, pool: int) -> np.ndarray:
         is_used = np.ones(self._sizes[pool], bool)
-        for bottom, top in self.free_lists[:, pool].tolist():
-            is_used[self._arrays["free_slots"][bottom:top]] = False
+        is_used[self._free_slots(pool)] = False
         return is_used
 
     def recycle(self, pool: int, slots: np.ndarray) -> None:
@@ -57,26 +56,35 @@ class Pools:
 
     def refill(self, at_least: dict[int, int]) -> None:
         """Share out the free slots of the given pools, first growing any that is over half used or too small."""
-        threads = len(self.free_lists)
-        free = [
-            [self._arrays["free_slots"][bottom:top] for bottom, top in free_lists.tolist()]
-            for free_lists in self.free_lists.T
-        ]
+        threads, sizes = len(self.free_lists), self._sizes.copy()
+        free = {pool: self._free_slots(pool) for pool in at_least}
         for pool, fewest in at_least.items():
-            slots, size = np.concatenate(free[pool]), self._sizes[pool]
-            spare = 2 * RESERVE_SLOTS * threads
-            if len(slots) < max(size // 2, spare) or size < fewest:
+            size, spare = sizes[pool], 2 * RESERVE_SLOTS * threads
+            if len(free[pool]) < max(size // 2, spare) or size < fewest:
                 self._grow(pool, max(2 * size, size + spare, fewest))
-                slots = np.concatenate([np.arange(self._sizes[pool] - 1, size - 1, -1, dtype=np.int32), slots])
-            free[pool] = np.array_split(slots, threads)
-        # Any thread may come to hold all of a pool's slots. Pages that none does are never touched.
-        stacks = np.empty(threads * sum(self._sizes), np.int32)
-        bottom = 0
+                free[pool] = np.concatenate(
+                    [np.arange(self._sizes[pool] - 1, size - 1, -1, dtype=np.int32), free[pool]]
+                )
+        if sizes != self._sizes:
+            self._move_stacks()
+        for pool, slots in free.items():
+            for free_list, own in zip(self.free_lists[:, pool], np.array_split(slots, threads), strict=True):
+                free_list["top"] = free_list["bottom"] + len(own)
+                self._arrays["free_slots"][free_list["bottom"] : free_list["top"]] = own
+
+    def _free_slots(self, pool: int) -> np.ndarray:
+        return np.concatenate(
+            [self._arrays["free_slots"][bottom:top] for bottom, top in self.free_lists[:, pool].tolist()]
+        )
+
+    def _move_stacks(self) -> None:
+        """Any thread may come to hold all of a pool's slots. Pages that none does are never touched."""
+        stacks, start = np.empty(len(self.free_lists) * sum(self._sizes), np.int32), 0
         for pool, size in enumerate(self._sizes):
-            for thread, slots in enumerate(free[pool]):
-                stacks[bottom : bottom + len(slots)] = slots
-                self.free_lists[thread, pool] = bottom, bottom + len(slots)
-                bottom += size
+            for thread, (bottom, top) in enumerate(self.free_lists[:, pool].tolist()):
+                stacks[start : start + top - bottom] = self._arrays["free_slots"][bottom:top]
+                self.free_lists[thread, pool] = start, start + top - bottom
+                start += size
         self._arrays["free_slots"] = stacks
 
     def _grow(self, pool: int, size: int) -> None:

@@ -37,7 +37,7 @@ def next_port(sim: Core, packet: PacketEvent) -> int:
 
 @inline
 def destination(sim: Core, dst: int) -> int:
-    return dst if dst >= 0 else int(sim.pins[~dst])
+    return dst if dst >= 0 else sim.pins[~dst].dst
 
 
 @inline
@@ -49,12 +49,14 @@ def _route_in_tree(sim: Core, node: int, dst: int, path: int) -> int:
     return here.first_port + choose((below >= 0) & (below < branch.hosts), down, up)
 
 
-@kernel
+@inline
 def _follow_pins(sim: Core, packet: PacketEvent) -> int:
-    here, at = sim.nodes[packet.node], 1 + ~packet.dst
-    while sim.pins[at] != NONE and not 0 <= sim.pins[at] - here.first_port < here.ports:
+    """The packet keeps its place in the route."""
+    here, at = sim.nodes[packet.node], ~packet.dst
+    while sim.pins[at].port != NONE and not 0 <= sim.pins[at].port - here.first_port < here.ports:
         at += 1
-    return sim.pins[at]
+    packet.dst = ~at
+    return sim.pins[at].port
 
 
 @inline

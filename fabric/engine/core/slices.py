@@ -4,6 +4,7 @@ Kernels can return after any event, and are asked to when a slice's time is up, 
 """
 
 import ctypes
+import math
 import sys
 import threading
 import time
@@ -22,7 +23,7 @@ from fabric.jit.records import Frame, bind
 from fabric.jit.sources import digest_of_module
 
 _ENTRY_MODULES = {"packet": "windows", "flow": "events", "timeline": "entry", "fluid": "steps"}
-_MOST_COMPILERS = 4  # for one engine; the part that they cannot share takes longer than that leaves
+_MOST_COMPILERS = 4  # for one engine; more would save little, as one of them must then optimise the whole
 _SLICE_S = 0.2
 _OVERDUE_CPU_S = 5
 _OVERDUE = "One event is taking very long. If a hook of the policy never returns, press Ctrl-C twice to leave it."
@@ -30,15 +31,20 @@ _this_thread = threading.local()
 
 
 def compile_ahead(engines: list[str], announce: Callable[[str], None]) -> None:
-    """Those of these that are not in the cache compile side by side, each in its own process."""
-    if started := [engine for engine in engines if build_ahead(*_code_of(engine), announce)]:
+    """Those of these that are not in the cache compile side by side. The first is the largest, and gets most cores."""
+    started: list[str] = []
+    for engine in engines:
+        if build_ahead(*_code_of(engine, 0.5 if started else 1), announce):
+            started.append(engine)
+    if started:
         names = f"{', '.join(started[:-1])} and {started[-1]} engines" if started[1:] else f"{started[0]} engine"
         announce(f"Compiling the {names}, which takes 10 to 20 seconds; later runs reuse the code.")
 
 
-def _code_of(engine: str) -> tuple[str, Callable[[], Compiled]]:
+def _code_of(engine: str, share_of_cores: float = 1) -> tuple[str, Callable[[], Compiled]]:
     module = f"fabric.engine.{engine}.kernels.{_ENTRY_MODULES[engine]}"
-    return digest_of_module(module), partial(compile_apart, module, "run_slice", min(usable_cores(), _MOST_COMPILERS))
+    processes = min(math.ceil(share_of_cores * usable_cores()), _MOST_COMPILERS)
+    return digest_of_module(module), partial(compile_apart, module, "run_slice", processes)
 
 
 class Kernels:

@@ -3,7 +3,7 @@
 from fabric.engine.core.executor.state import Work
 from fabric.jit.records import Record, Table, f64, flag, i32, i64, link, moment, u8, u16
 from fabric.plan.thresholds import Limits
-from fabric.topology.routes import Attachment, Axis, Branch, Forwarder
+from fabric.topology.routes import Attachment, Axis, Branch, Forwarder, Pin
 
 # A packet's flags.
 MARKED, CORRUPT, TO_SENDER, ACKNOWLEDGES, REPORTS_LOSS = 1, 2, 4, 8, 16
@@ -167,7 +167,7 @@ class PacketEvent(Record):
     node: i32  # that it happens at
     out_port: i32  # of a packet in transit, once its partition is open
     next: i32  # in a port's queue; or of its kind, while the partition is being opened
-    dst: i32  # or ~n for the pinned route at n
+    dst: i32  # or ~n for the rest of a pinned route, from n
     host_fields: i32
     path: u16  # what ECMP hashes; on Tofu, 1 + its waypoint's place in the unit, or 0 for none
     wire_bytes: u16
@@ -318,7 +318,7 @@ class Core(Work):
     distances: Table[u16]
     hop_sets: Table[i32]
     hop_ports: Table[i32]
-    pins: Table[i32]
+    pins: Table[Pin]
     scratch: PacketEvent  # for a packet that is on no link
 
     senders: Table[Sender]

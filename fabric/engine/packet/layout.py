@@ -22,7 +22,6 @@ from fabric.engine.packet.state import (
     QUEUED,
     RECIPROCAL_BITS,
     SAMPLES,
-    SHARED_CELLS,
     TRIPS,
     Clock,
     HostFields,
@@ -43,7 +42,6 @@ from fabric.jit.records import (
     NEVER,
     NONE,
     Arrays,
-    aligned_zeros,
     dtype_of,
     i32,
     new_table,
@@ -158,7 +156,6 @@ def _windows(plan: Plan, partitions: Partitions, settings: np.ndarray) -> Arrays
         "calendar": new_table(HeapNode, count),
         "due_partitions": np.zeros(count, np.int32),
         "first_deferred": np.full(count, NONE, np.int32),
-        "shared": aligned_zeros(SHARED_CELLS, np.dtype(np.int64)),
     }
 
 

@@ -22,8 +22,9 @@ FROM_PEER, FAULT, WATCH, PORT_TIMER = range(4)
 RAISED, BAD_RATE, BAD_WINDOW, ENDLESS_TIMERS, VOID_ENTROPY, BAD_CREDIT, BAD_PRIORITY, BAD_CHOICE, VOID_TURN = range(
     1, 10
 )
-# Cells of `Sim.shared`, a cache line apart.
-NEXT_TICKET, LAST_TICKET, DONE_TICKETS, SHARED_CELLS = range(0, 32, 8)
+# Cells of `Sim.tickets`: a cache line for the count of those that are done, and then one for each thread's share.
+TICKET_CELLS = 8
+DONE_TICKETS, NEXT_TICKET, END_TICKET = 0, TICKET_CELLS, TICKET_CELLS + 1
 
 
 MOST_TIMEOUTS = 16  # in a row; then the connection gives up
@@ -283,7 +284,7 @@ class Sim(Core):
     worker: Worker
     workers: Table[Worker]
     statuses: Table[Status]
-    shared: Table[i64]
+    tickets: Table[i64]
 
     lanes: Table[Lane]  # by port and lane
     counters: Table[PortCounters]

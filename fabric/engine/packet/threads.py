@@ -9,7 +9,15 @@ from fabric.engine.core.pools import grow
 from fabric.engine.core.slices import Kernels
 from fabric.engine.core.state import PacketEvent
 from fabric.engine.packet.kernels.event_queue import SPARE_EVENTS
-from fabric.engine.packet.state import BUCKETS, DELAY_BUCKETS, QUEUE_BUCKETS, WINDOW_QUEUES, Contender, Worker
+from fabric.engine.packet.state import (
+    BUCKETS,
+    DELAY_BUCKETS,
+    QUEUE_BUCKETS,
+    TICKET_CELLS,
+    WINDOW_QUEUES,
+    Contender,
+    Worker,
+)
 from fabric.jit.records import NONE, Arrays, aligned_zeros, new_table
 from fabric.policy.call import Call, CandidateRecord
 
@@ -29,6 +37,7 @@ class Threads:
         arrays["last_events"] = np.full(window_queues, NONE, np.int32)
         arrays["has_events"] = aligned_zeros(window_queues // 64, np.dtype(np.int64))
         arrays["has_events_words"] = aligned_zeros(count * WINDOW_QUEUES, np.dtype(np.int64))
+        arrays["tickets"] = aligned_zeros((1 + count) * TICKET_CELLS, np.dtype(np.int64))
         arrays["workers"]["wanted_events"] = events + SPARE_EVENTS
         queues = int(arrays["settings"]["queue_histograms"][0])
         arrays["delay_counts"] = np.zeros((count, DELAY_BUCKETS), np.int64)

@@ -1,7 +1,8 @@
 """Lookahead windows. Nothing crosses between partitions within one, so each runs alone, on any thread.
 
-The leading thread opens and closes windows, and every thread claims partitions by ticket. The leader waits only
-for partitions that were claimed, so a helper that the system has put aside holds nobody up.
+The leading thread opens and closes windows, and every thread claims partitions by ticket: first from its own share,
+whose state its cache still holds, and then from the others'. The leader waits only for partitions that were claimed,
+so a helper that the system has put aside holds nobody up.
 """
 
 from fabric.engine.core.executor.ranks import is_on_timeline, start_iteration
@@ -17,7 +18,7 @@ from fabric.engine.packet.kernels.window_queues import (
     note_pending,
     queue_of,
 )
-from fabric.engine.packet.state import DONE_TICKETS, LAST_TICKET, NEXT_TICKET, WINDOW_QUEUES, Sim
+from fabric.engine.packet.state import DONE_TICKETS, END_TICKET, NEXT_TICKET, TICKET_CELLS, WINDOW_QUEUES, Sim
 from fabric.jit.kernel import (
     atomic_add,
     atomic_load,
@@ -33,8 +34,8 @@ from fabric.jit.skew_heap import bring_forward, first_due_ps, without_root
 from fabric.plan.wires import PFC
 
 _SPINS_BEFORE_YIELD = 2000
-_CLAIMS_PER_HELPER = 15
-_FEWEST_PER_CLAIM = 4
+_CLAIMED_SHARE = 3  # a claim takes one in so many of the tickets that are left
+_FEWEST_PER_CLAIM = 2
 
 
 @kernel
@@ -83,7 +84,7 @@ def _lead(sim: Sim) -> None:
                 return
             _open_window(sim)
         spins = 0
-        while atomic_load(sim.shared, DONE_TICKETS) < sim.shared[LAST_TICKET]:
+        while atomic_load(sim.tickets, DONE_TICKETS) < clock.first_ticket + clock.due:
             if _must_return(sim):
                 return
             spins = 0 if _claim_and_run(sim) else _wait(sim, spins)
@@ -109,8 +110,16 @@ def _open_window(sim: Sim) -> None:
         for first in range(64 * lowest_bit(words), len(sim.calendar), 64 * 64):
             _list_due(sim, first)
         words ^= 1 << lowest_bit(words)
-    clock.first_ticket = sim.shared[LAST_TICKET]
-    atomic_add(sim.shared, LAST_TICKET, clock.due)
+    clock.first_ticket, threads = sim.tickets[DONE_TICKETS], len(sim.workers)
+    for thread in range(threads):
+        _set_ticket(sim, NEXT_TICKET + thread * TICKET_CELLS, clock.due * thread // threads)
+        _set_ticket(sim, END_TICKET + thread * TICKET_CELLS, clock.due * (thread + 1) // threads)
+
+
+@inline
+def _set_ticket(sim: Sim, cell: int, place: int) -> None:
+    """Tickets only ever rise, so a helper that was put aside with an old one cannot claim it."""
+    atomic_add(sim.tickets, cell, sim.clock.first_ticket + place - sim.tickets[cell])
 
 
 @inline
@@ -154,16 +163,8 @@ def _close_window(sim: Sim) -> None:
 def _claim_and_run(sim: Sim) -> bool:
     """Go on with the thread's claim, or make one. Returns whether there was anything to do."""
     worker = sim.worker
-    if not worker.claimed:
-        ticket, last_ticket = atomic_load(sim.shared, NEXT_TICKET), atomic_load(sim.shared, LAST_TICKET)
-        if ticket >= last_ticket:
-            return False
-        claims = 1 + _CLAIMS_PER_HELPER * (len(sim.workers) - 1)
-        count = min(last_ticket - ticket, max(sim.clock.due // claims, _FEWEST_PER_CLAIM))
-        if not atomic_replace(sim.shared, NEXT_TICKET, ticket, ticket + count):
-            return True
-        worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
-        worker.end_due = worker.next_due + count
+    if not worker.claimed and not _claim(sim):
+        return False
     while worker.next_due < worker.end_due:
         if not worker.is_open:
             if not open_partition(sim, sim.due_partitions[worker.next_due]):
@@ -175,8 +176,24 @@ def _claim_and_run(sim: Sim) -> bool:
             return True
         worker.is_open, worker.next_due = False, worker.next_due + 1
     count, worker.claimed = worker.claimed, 0
-    atomic_add(sim.shared, DONE_TICKETS, count)
+    atomic_add(sim.tickets, DONE_TICKETS, count)
     return True
+
+
+@inline
+def _claim(sim: Sim) -> bool:
+    worker, threads = sim.worker, len(sim.workers)
+    for step in range(threads):
+        cells = (worker.index + step - threads * (worker.index + step >= threads)) * TICKET_CELLS
+        ticket, end_ticket = atomic_load(sim.tickets, cells + NEXT_TICKET), atomic_load(sim.tickets, cells + END_TICKET)
+        if ticket < end_ticket:
+            left = end_ticket - ticket
+            count = left if threads == 1 else min(left, max(left // _CLAIMED_SHARE, _FEWEST_PER_CLAIM))
+            if atomic_replace(sim.tickets, cells + NEXT_TICKET, ticket, ticket + count):
+                worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
+                worker.end_due = worker.next_due + count
+                return True
+    return False
 
 
 @inline
