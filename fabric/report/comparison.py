@@ -58,10 +58,10 @@ def comparison_page(summary: Summary) -> Page:
 
 
 def _without_repeats(sentences: list[str]) -> Iterator[str]:
-    """Of many runs' sentences that differ only in their figures, the first stands for all."""
+    """Of many runs' notes on their samples, which differ only in their figures, the first stands for all."""
     alike = defaultdict(list)
     for sentence in sentences:
-        alike[re.sub(r"\d[\d.,]*", "", sentence)].append(sentence)
+        alike[re.sub(r"\d[\d.,]*", "", sentence) if re.search(r"\d samples", sentence) else sentence].append(sentence)
     for first, *others in alike.values():
         yield from (
             [first, *others] if len(others) < 2 else [f"{first} {len(others)} more notes differ only in their figures."]

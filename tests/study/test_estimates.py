@@ -48,14 +48,15 @@ def test_pairing_finds_a_difference_far_smaller_than_the_spread(one_run):
     )
 
 
-def test_notes_that_differ_only_in_their_figures_are_told_once(one_run):
+def test_only_notes_on_samples_are_told_once_for_all_runs(one_run):
     summary = made_up(one_run, {("a", 1): NOISE_MS})
     for at, run in enumerate(summary["runs"]):
-        run["assumptions"] = [f"It took 1,{at}00 samples.", f"It has {at % 2} spines."]
+        run["assumptions"] = [f"It took 1,{at}00 samples.", f"It has {at % 3} spines."]
     assert comparison_page(summary).sections["Assumptions"].sentences == [
         f"It took 1,000 samples. {len(NOISE_MS) - 1} more notes differ only in their figures.",
         "It has 0 spines.",
         "It has 1 spines.",
+        "It has 2 spines.",
     ]
 
 

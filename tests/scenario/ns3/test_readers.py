@@ -31,6 +31,18 @@ def test_the_numbers_tell_the_layout(tmp_path, row, layout, size_bytes):
     assert is_ns3_flows(f"1\n{row}") and not ns3_format(f"1\n{row}") and not is_ns3_flows(STAR)
 
 
+@pytest.mark.parametrize("remark", ["", "  # typed"])
+def test_flows_read_alike_in_bulk_and_line_by_line(tmp_path, remark):
+    rng = np.random.default_rng(1)
+    sizes, starts_ns = rng.integers(10, 10**12, 50).tolist(), rng.integers(10**9, size=50).tolist()
+    rows = [f"{at} 99\t3 100 {sizes[at]} 2.{starts_ns[at]:09}{remark}" for at in range(50)]
+    write(tmp_path, "flow.txt", "\n".join(["Flows", "48", *rows]))
+    flows = read_ns3_flows(tmp_path / "flow.txt")
+    assert (flows.layout, flows.surplus, flows.lines.tolist()) == ("hpcc", 2, list(range(3, 51)))
+    assert (flows.columns["src"].tolist(), flows.columns["bytes"].tolist()) == (list(range(48)), sizes[:48])
+    assert np.rint(flows.columns["start_s"] * 1e9).tolist() == [2 * 10**9 + each for each in starts_ns[:48]]
+
+
 def test_numbers_that_fit_two_layouts_need_a_config(tmp_path):
     write(tmp_path, "flow.txt", "1\n2 1 3 100 1 2\n")
     with pytest.raises(InputError, match=r"line 2: could be HPCC's layout .* or ns3-rdma's"):

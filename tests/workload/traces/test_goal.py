@@ -95,6 +95,38 @@ def test_a_shuffled_schedule_takes_its_longest_path(schedule, seed):
     assert time_us(schedule("; ".join(rng.sample(lines, len(lines))))) == max(ends_us)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_blanks_and_case_change_nothing(schedule, seed):
+    rng = random.Random(seed)
+    parts = "num_ranks 2 ; rank 1 { $x : recv 8 b from -1 tag -1 cpu 3 } rank 0 { ; $rank : calc 7 cpu 1 ; "
+    parts += "$to : send 8 b to 1 tag 5 cpu 1 nic 0 ; $to requires $rank }"  # labels, marked $, keep their case
+    words = [
+        word[1:] if word[0] == "$" else rng.choice([word, word.upper()]).replace(";", "\n") for word in parts.split()
+    ]
+    trace = read_trace(schedule(text="".join(word + rng.choice([" ", "\t", "  "]) for word in words)))
+    assert [[(each.kind, each.after, each.peer, each.tag) for each in own] for own in trace.ranks.values()] == [
+        [(Kind.COMPUTE, (), None, 0), (Kind.SEND, (0,), 1, 5)],
+        [(Kind.RECV, (), 0, 5)],
+    ]
+
+
+def test_many_dependencies_are_joined_before_they_are_inherited(schedule):
+    calcs = "; ".join(f"c{at}: calc {1000 * (at + 1)} cpu {at}; a requires c{at}" for at in range(9))
+    file = schedule(f"{calcs}; a: calc 5000; b: calc 7000 cpu 1; c: calc 8000 cpu 2; b irequires a; c irequires b")
+    assert time_us(file) == 9 + 8
+    assert [len(each.after) for each in read_trace(file).ranks[0]][9:] == [9, 9, 2, 3]
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_job_runs_at_its_own_size_or_scaled(schedule, ranks):
+    file = schedule(
+        *(f"a: calc 1000000; s: send 500b to {peer}; recv 500b from {peer}; s requires a" for peer in (1, 0))
+    )
+    summary = run(star(4), jobs=[{"trace": file, "ranks": ranks}]).summary
+    assert summary["messages"]["delivered_bytes"] == 500 * ranks
+    assert 1e-3 < summary["makespan_s"] < 1.01e-3
+
+
 def test_a_replay(schedule):
     file = schedule("a: calc 1000000; b: send 5000b to 1; b requires a", "recv 9999b from -1", "")
     summary = run(star(3), jobs=[{"trace": file}]).summary
@@ -112,6 +144,11 @@ def test_a_replay(schedule):
         ("a: calc 1\na: calc 2\n}", "line 4: 'a: calc 2' repeats a label"),
         ("a: send 1b to 1\n}", "line 3: .* outside the job"),
         ("a: send to 0\n}", "line 3: 'a: send to 0' is cut off, or is not GOAL"),
+        ("a: calc 5cpu 0\n}", "line 3: .* is not GOAL"),
+        ("a: calc 1234567890123456789\n}", "line 3: .* is not GOAL"),
+        ("calc 1\n\na: send 1b to -1\n}", "line 5: .* is not GOAL"),
+        ("a: recv 1b from -2\n}", "line 3: .* is not GOAL"),
+        ("a: calc 1 calc 2\n}", "line 3: .* is not GOAL"),
         ("a: calc 99999999999999999\n}", "line 3: .* too large"),
         ("a: calc 1", "line 3: 'a: calc 1' is the last of rank 0, whose block is cut off"),
         ("}\nrank 0 {\n}", "line 4: .* a second time"),
