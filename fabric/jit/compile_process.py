@@ -61,7 +61,10 @@ def serve(module: str, kernel: str, share: int, shares: int) -> None:
 
         entry = getattr(import_module(module), kernel)
         own = lower_share(entry, share, shares)
-        out.write(own if share else join_shares(entry, [own, *lowered]).to_bytes())
+        try:
+            out.write(own if share else join_shares(entry, [own, *lowered]).to_bytes())
+        except MemoryError:  # tell the parent as the system would
+            signal.raise_signal(signal.SIGKILL)
     os._exit(0)  # taking the compiler's objects apart would cost seconds
 
 

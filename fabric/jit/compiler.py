@@ -160,7 +160,7 @@ def _simplify(module: Any) -> None:
 
 @global_compiler_lock
 def lower_share(entry: Kernel, share: int = 0, shares: int = 1) -> bytes:
-    """So much of the kernels that the entry reaches, as LLVM's bitcode."""
+    """One of so many even shares of the kernels that the entry reaches, as LLVM's bitcode."""
     kernels = sorted(_reached_from(entry), key=lambda function: len(function.__code__.co_code))
     for function in kernels:
         _register(function)

@@ -40,7 +40,7 @@ def prefetch(table: Table[Any], index: int) -> None:
 
 
 def prefetch_whole(table: Table[Any], index: int) -> None:
-    """Likewise, for a row of several cache lines."""
+    """Likewise, for a row that may lie in several cache lines."""
     raise NotImplementedError("compiled code only")
 
 

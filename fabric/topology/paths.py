@@ -25,7 +25,7 @@ class Paths:
     timeline: Timeline
     rerouted: dict[frozenset[int], Routes]  # by the ports withdrawn
     sidesteps: bool  # packets may leave the shortest paths
-    pins: np.ndarray  # of `Pin`: runs of ports, which each end with none. The first run is empty
+    pins: np.ndarray  # of `Pin`: runs of ports, each closed by NONE. The first run is empty
     pins_at: np.ndarray  # by flow: its data's run and its ACKs', or 0
     lanes: int  # as many as keep them all free of deadlock
     has_stray_pins: bool  # which no number of lanes is sure to

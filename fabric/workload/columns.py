@@ -1,5 +1,6 @@
 """A trace's operations as columns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
@@ -39,7 +40,7 @@ def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[is_new], which
 
 
-class Columns:
+class Columns(ABC):
     """Attributes are by row, and `row` has that of each op of the job."""
 
     row: np.ndarray
@@ -56,9 +57,9 @@ class Columns:
         self.first_ops = np.cumsum(counts) - counts
         self.rank = np.repeat(np.arange(len(ranks), dtype=np.int32), counts)
 
+    @abstractmethod
     def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A peer outside the job is -1. Only equal tags have equal numbers."""
-        raise NotImplementedError
 
     def member(self, op: int) -> Member:
         rank = int(self.rank[op])

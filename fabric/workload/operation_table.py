@@ -11,6 +11,10 @@ import numpy as np
 from fabric.workload.trace import Kind, Operation
 
 
+def _name_of(line: int) -> str:
+    return f"line {line}" if line else ""
+
+
 @dataclass(frozen=True, eq=False)
 class LineNames(Sequence[str]):
     lines: np.ndarray
@@ -19,7 +23,7 @@ class LineNames(Sequence[str]):
         return len(self.lines)
 
     def __getitem__(self, at: Any) -> Any:
-        return f"line {self.lines[at]}"
+        return LineNames(self.lines[at]) if isinstance(at, slice) else _name_of(self.lines[at])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,5 +53,8 @@ class OperationTable(Sequence[Operation]):
         columns = self.kinds, self.lines, self.amounts, self.peers, self.tags, self.after_counts
         for kind, line, amount, peer, tag, count in zip(*(column.tolist() for column in columns), strict=True):
             work: Any = (0, amount, "", peer, tag) if kind >= Kind.SEND else (amount,)
-            operations.append(Operation(kinds[kind], f"line {line}", tuple(sorted(islice(after, count))), *work))
+            operations.append(Operation(kinds[kind], _name_of(line), tuple(sorted(islice(after, count))), *work))
         return operations
+
+
+IDLE = OperationTable(np.zeros(0, np.int32), np.array([Kind.GAP], np.uint8), *np.zeros((5, 1), np.int64))

@@ -86,6 +86,12 @@ def test_a_kernel_compiles_in_a_process_apart(install):
     assert said(start(install, APART="print('chatter')", BEFORE="import sys; sys.path.remove('')")) == "compiled 7"
 
 
+@pytest.mark.parametrize("share", [0, 1])
+def test_any_compiler_that_is_killed_is_taken_to_lack_memory(install, share):
+    killed = f"import sys; sys.argv[-2] == '{share}' and os.kill(os.getpid(), 9)"
+    assert said(start(install, APART=killed)).splitlines()[-1].startswith("MemoryError: the compiler")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_compiler_ends_with_its_parent_and_another_takes_over(install, number):
     # The compiler holds a lock for as long as it lives.

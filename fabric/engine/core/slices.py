@@ -10,12 +10,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fabric.inputs.limits import usable_cores
+from fabric.inputs.limits import memory_budget, usable_cores
 from fabric.jit.cache import build_ahead, load_function
 from fabric.jit.compile_process import compile_apart
 from fabric.jit.linking import Compiled
@@ -24,6 +23,7 @@ from fabric.jit.sources import digest_of_module
 
 _ENTRY_MODULES = {"packet": "windows", "flow": "events", "timeline": "entry", "fluid": "steps"}
 _MOST_COMPILERS = 4  # for one engine; more would save little, as one of them must then optimise the whole
+_BYTES_PER_COMPILER = 600 * 10**6  # twice its own, as other engines may be compiling too
 _SLICE_S = 0.2
 _OVERDUE_CPU_S = 5
 _OVERDUE = "One event is taking very long. If a hook of the policy never returns, press Ctrl-C twice to leave it."
@@ -41,10 +41,14 @@ def compile_ahead(engines: list[str], announce: Callable[[str], None]) -> None:
         announce(f"Compiling the {names}, which takes 10 to 20 seconds; later runs reuse the code.")
 
 
-def _code_of(engine: str, share_of_cores: float = 1) -> tuple[str, Callable[[], Compiled]]:
+def _code_of(engine: str, share_of_machine: float = 1) -> tuple[str, Callable[[], Compiled]]:
     module = f"fabric.engine.{engine}.kernels.{_ENTRY_MODULES[engine]}"
-    processes = min(math.ceil(share_of_cores * usable_cores()), _MOST_COMPILERS)
-    return digest_of_module(module), partial(compile_apart, module, "run_slice", processes)
+    return digest_of_module(module), lambda: compile_apart(module, "run_slice", _count_compilers(share_of_machine))
+
+
+def _count_compilers(share_of_machine: float) -> int:
+    room = min(usable_cores(), memory_budget().spare_bytes // _BYTES_PER_COMPILER)
+    return min(max(math.ceil(share_of_machine * room), 1), _MOST_COMPILERS)
 
 
 class Kernels:

@@ -34,7 +34,7 @@ BUCKETS = 4096  # of a thread's calendar queue
 CHUNK_BITS = 4
 CHUNK_EVENTS = 1 << CHUNK_BITS
 DELAY_BITS, DELAY_BUCKETS = 9, 55 << 9
-QUEUE_BITS, QUEUE_BUCKETS = 5, 59 << 5
+QUEUE_BITS, QUEUE_BUCKETS = 5, 59 << 5  # enough for any 64-bit length
 QUEUE_TIME_SHIFT = 10  # in picoseconds, the times of many ports could overflow their sum
 RECIPROCAL_BITS = 52  # enough to divide any time within the window queues' reach exactly
 
@@ -139,7 +139,7 @@ class Partition(Record):
     scale: i64  # buckets for each picosecond, as a binary fraction
     first_port: i32  # its own lie between these two
     end_port: i32
-    first_node: i32  # likewise, but only if they are consecutive
+    first_node: i32  # its nodes, if they are consecutive; only prefetching relies on it
     end_node: i32
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -72,13 +71,12 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
         if (table := _as_generated(written[line:], count)) is not None:
             lines, rows = np.arange(line + 1, line + 1 + count), rows_of(written[line + count :])
             fifth_cells: Iterable[str] = (row.split()[4] for row in islice(written, line, line + count))
-            as_whole = table[:, 4].copy
+            notation = None
         else:
             lines, cells = _cells(below_titles(rows), count)
             width, notation = len(cells) // count if count else 6, Notation(cells, has_semicolons(written))
             table = np.column_stack([_numbers(cells[at::width], lines, notation, at < 4) for at in range(width)])
             fifth_cells = cells[4::6]
-            as_whole = partial(_numbers, cells[4::6], lines, notation, is_whole=True)
         layouts = _layouts(table, fifth_cells)
         if len(layouts) > 1 and if_ambiguous is None and count:
             raise InputError(
@@ -86,8 +84,8 @@ def read_ns3_flows(path: Path, if_ambiguous: str | None = None) -> FlowList:
                 "stop_s); run its config file, which settles that"
             )
         layout = if_ambiguous if if_ambiguous in layouts else layouts[0]
-        if layout == "hpcc":  # now that the fifth column is known to be whole
-            table[:, 4] = as_whole()
+        if layout == "hpcc" and notation:  # now that the fifth column is known to be whole
+            table[:, 4] = _numbers(cells[4::6], lines, notation, is_whole=True)
         columns = {name: _checked(name, table[:, at], layout, lines) for at, name in enumerate(LAYOUTS[layout])}
         for row in np.flatnonzero(columns["src"] == columns["dst"])[:1]:
             raise InputError(f"line {lines[row]}: node {columns['src'][row]} sends to itself; give another dst")

@@ -103,7 +103,7 @@ def test_blanks_and_case_change_nothing(schedule, seed):
     words = [
         word[1:] if word[0] == "$" else rng.choice([word, word.upper()]).replace(";", "\n") for word in parts.split()
     ]
-    trace = read_trace(schedule(text="".join(word + rng.choice([" ", "\t", "  "]) for word in words)))
+    trace = read_trace(schedule(text="".join(word + rng.choice([" ", "\t", "  ", "\u3000"]) for word in words)))
     assert [[(each.kind, each.after, each.peer, each.tag) for each in own] for own in trace.ranks.values()] == [
         [(Kind.COMPUTE, (), None, 0), (Kind.SEND, (0,), 1, 5)],
         [(Kind.RECV, (), 0, 5)],
@@ -144,6 +144,7 @@ def test_a_replay(schedule):
         ("a: calc 1\na: calc 2\n}", "line 4: 'a: calc 2' repeats a label"),
         ("a: send 1b to 1\n}", "line 3: .* outside the job"),
         ("a: send to 0\n}", "line 3: 'a: send to 0' is cut off, or is not GOAL"),
+        ("} rank 1 { a: clac 5 }", "line 3: 'a: clac 5' is cut off"),
         ("a: calc 5cpu 0\n}", "line 3: .* is not GOAL"),
         ("a: calc 1234567890123456789\n}", "line 3: .* is not GOAL"),
         ("calc 1\n\na: send 1b to -1\n}", "line 5: .* is not GOAL"),

@@ -14,7 +14,7 @@ from fabric.jit.records import NONE, Table
 # At one instant, events go in this order.
 SIGNAL, ALARM, DEPARTURE, ARRIVAL = range(4)
 SUBJECT_BITS, TIE_BITS, CLASS_BITS = 24, 8, 2
-SPARE_EVENTS = 2 * RESERVE_SLOTS  # more than one event adds, to the contenders or the outbox
+SPARE_EVENTS = 2 * RESERVE_SLOTS  # no one event adds so many to the contenders, or to the outbox
 SCALE_BITS = 32
 
 

@@ -1,6 +1,6 @@
 """Starts loading the rows that events will need. On a large fabric nearly every one has left the cache.
 
-Each pass asks for the rows that the one before has named, so that they load together. None changes anything.
+Each pass asks for the rows that the one before has named, so that they load together. No pass changes any state.
 """
 
 from fabric.engine.core.state import TO_SENDER, PacketEvent

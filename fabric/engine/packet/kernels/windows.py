@@ -34,7 +34,7 @@ from fabric.jit.skew_heap import bring_forward, first_due_ps, without_root
 from fabric.plan.wires import PFC
 
 _SPINS_BEFORE_YIELD = 2000
-_CLAIMED_SHARE = 3  # a claim takes one in so many of the tickets that are left
+_LEFT_PER_CLAIMED = 3  # a claim takes a third of the tickets that are left
 _FEWEST_PER_CLAIM = 2
 
 
@@ -111,7 +111,7 @@ def _open_window(sim: Sim) -> None:
             _list_due(sim, first)
         words ^= 1 << lowest_bit(words)
     clock.first_ticket, threads = sim.tickets[DONE_TICKETS], len(sim.workers)
-    for thread in range(threads):
+    for thread in range(threads):  # a share's end last, since that opens it to helpers
         _set_ticket(sim, NEXT_TICKET + thread * TICKET_CELLS, clock.due * thread // threads)
         _set_ticket(sim, END_TICKET + thread * TICKET_CELLS, clock.due * (thread + 1) // threads)
 
@@ -188,7 +188,7 @@ def _claim(sim: Sim) -> bool:
         ticket, end_ticket = atomic_load(sim.tickets, cells + NEXT_TICKET), atomic_load(sim.tickets, cells + END_TICKET)
         if ticket < end_ticket:
             left = end_ticket - ticket
-            count = left if threads == 1 else min(left, max(left // _CLAIMED_SHARE, _FEWEST_PER_CLAIM))
+            count = left if threads == 1 else min(left, max(left // _LEFT_PER_CLAIMED, _FEWEST_PER_CLAIM))
             if atomic_replace(sim.tickets, cells + NEXT_TICKET, ticket, ticket + count):
                 worker.claimed, worker.next_due = count, ticket - sim.clock.first_ticket
                 worker.end_due = worker.next_due + count

@@ -9,11 +9,11 @@ COMPUTE, SEND, RECV = int(Kind.COMPUTE), int(Kind.SEND), int(Kind.RECV)
 MOST_INHERITED = 8  # more dependencies are joined first, or a chain of irequires would square their number
 # Queues. At one instant operations finish first, then transfers start, and then calcs.
 FINISHING, TRANSFERS, CALCS, MAILBOXES = range(4)
-_STEPS_PER_SLICE = 1 << 21
+_EVENTS_PER_SLICE = 1 << 21
 
 
-class Step(Record):
-    """An operation. Its position is its place among its rank's, in the order in which they start."""
+class Task(Record):
+    """An operation as it is played. Its position is its place among its rank's, in the order in which they start."""
 
     duration_ps: i64
     first_after: i64  # in `Rehearsal.after`, like the next
@@ -46,7 +46,7 @@ class Queue(Record):
 
 class Progress(Record):
     now_ps: i64
-    tickets: i64
+    started: i64  # of those that take time; it orders the ones that end together
     listed: i64  # of `Rehearsal.after`
     seen: i64  # of the operations, in the search for those that wait for nothing
     first_running: link
@@ -57,7 +57,7 @@ class Rehearsal(Frame):
     """A transfer has a place for each mix of wildcards that is in use, since a send waits under all of them."""
 
     progress: Progress
-    steps: Table[Step]
+    tasks: Table[Task]
     first_required: Table[i64]  # by operation, into the next
     required: Table[Dependency]
     first_followers: Table[i64]  # likewise
@@ -75,18 +75,18 @@ class Rehearsal(Frame):
 def play_slice(play: Rehearsal) -> int:
     """Returns 1, since a kernel that fails returns 0."""
     progress = play.progress
-    while progress.seen < len(play.steps):
+    while progress.seen < len(play.tasks):
         _start_if_ready(play, progress.seen)
         progress.seen += 1
-    for _ in range(_STEPS_PER_SLICE):
+    for _ in range(_EVENTS_PER_SLICE):
         if play.queues[FINISHING].first != NONE:
-            _finish(play, _leave(play, FINISHING))
+            _finish(play, _dequeue(play, FINISHING))
         elif play.queues[TRANSFERS].first != NONE or play.queues[CALCS].first != NONE:
-            _start(play, _leave(play, CALCS if play.queues[TRANSFERS].first == NONE else TRANSFERS))
+            _start(play, _dequeue(play, CALCS if play.queues[TRANSFERS].first == NONE else TRANSFERS))
         elif progress.first_running != NONE:
             progress.now_ps = play.running[progress.first_running].due_ps
             while first_due_ps(play.running, progress.first_running) == progress.now_ps:
-                _join(play, FINISHING, progress.first_running)
+                _enqueue(play, FINISHING, progress.first_running)
                 progress.first_running = without_root(play.running, progress.first_running)
         else:
             progress.is_over = True
@@ -95,7 +95,7 @@ def play_slice(play: Rehearsal) -> int:
 
 
 @kernel
-def _join(play: Rehearsal, number: int, place: int) -> None:
+def _enqueue(play: Rehearsal, number: int, place: int) -> None:
     queue = play.queues[number]
     if queue.first == NONE:
         queue.first = place
@@ -105,7 +105,7 @@ def _join(play: Rehearsal, number: int, place: int) -> None:
 
 
 @kernel
-def _leave(play: Rehearsal, number: int) -> int:
+def _dequeue(play: Rehearsal, number: int) -> int:
     place = play.queues[number].first
     play.queues[number].first = play.next_places[place]
     return place
@@ -113,32 +113,32 @@ def _leave(play: Rehearsal, number: int) -> int:
 
 @inline
 def _start_if_ready(play: Rehearsal, index: int) -> None:
-    if not play.steps[index].unmet:
-        _join(play, CALCS if play.steps[index].kind == COMPUTE else TRANSFERS, index)
+    if not play.tasks[index].unmet:
+        _enqueue(play, CALCS if play.tasks[index].kind == COMPUTE else TRANSFERS, index)
 
 
 @kernel
 def _start(play: Rehearsal, index: int) -> None:
-    step, progress = play.steps[index], play.progress
-    cpu, start_ps, step.first_after = play.cpus[step.cpu], progress.now_ps, progress.listed
+    task, progress = play.tasks[index], play.progress
+    cpu, start_ps, task.first_after = play.cpus[task.cpu], progress.now_ps, progress.listed
     _list_required(play, index)
     # A calc holds its cpu, which a send needs too. A calc of no length only joins dependencies.
-    if cpu.last_calc != NONE and (step.duration_ps > 0 or (step.kind == SEND and cpu.free_ps > start_ps)):
+    if cpu.last_calc != NONE and (task.duration_ps > 0 or (task.kind == SEND and cpu.free_ps > start_ps)):
         _list(play, index, cpu.last_calc)
         start_ps = max(start_ps, cpu.free_ps)
-    end_ps, step.end_after = min(start_ps + step.duration_ps, NEVER - 1), progress.listed
-    if step.duration_ps:
+    end_ps, task.end_after = min(start_ps + task.duration_ps, NEVER - 1), progress.listed
+    if task.duration_ps:
         cpu.last_calc, cpu.free_ps = index, end_ps
-    if step.kind == RECV:
+    if task.kind == RECV:
         _post(play, index)
     elif end_ps == progress.now_ps:
-        _join(play, FINISHING, index)
+        _enqueue(play, FINISHING, index)
     else:
-        play.running[index].order = progress.tickets = progress.tickets + 1
+        play.running[index].order = progress.started = progress.started + 1
         progress.first_running = bring_forward(play.running, progress.first_running, index, end_ps)
-    step.has_join = _release(play, index, True) and step.end_after - step.first_after > MOST_INHERITED
-    step.position = play.positions[step.rank]
-    play.positions[step.rank] += 1 + step.has_join
+    task.has_join = _release(play, index, True) and task.end_after - task.first_after > MOST_INHERITED
+    task.position = play.positions[task.rank]
+    play.positions[task.rank] += 1 + task.has_join
 
 
 @inline
@@ -148,21 +148,21 @@ def _list_required(play: Rehearsal, index: int) -> None:
         required = play.required[at].other
         if not play.required[at].on_start:
             _list(play, index, required)
-        elif play.steps[required].has_join:
+        elif play.tasks[required].has_join:
             _list(play, index, ~required)
         else:
-            for inherited in range(play.steps[required].first_after, play.steps[required].end_after):
+            for inherited in range(play.tasks[required].first_after, play.tasks[required].end_after):
                 _list(play, index, play.after[inherited])
 
 
 @kernel
 def _list(play: Rehearsal, index: int, followed: int) -> None:
     """Once, however often it is named."""
-    step = play.steps[max(followed, ~followed)]
+    task = play.tasks[max(followed, ~followed)]
     if followed < 0:
-        last, step.listed_join_for = step.listed_join_for, index
+        last, task.listed_join_for = task.listed_join_for, index
     else:
-        last, step.listed_for = step.listed_for, index
+        last, task.listed_for = task.listed_for, index
     if last != index:
         play.after[play.progress.listed] = followed
         play.progress.listed += 1
@@ -174,7 +174,7 @@ def _release(play: Rehearsal, index: int, on_start: bool) -> bool:
     has_followers = False
     for at in range(play.first_followers[index], play.first_followers[index + 1]):
         if play.followers[at].on_start == on_start:
-            play.steps[play.followers[at].other].unmet -= 1
+            play.tasks[play.followers[at].other].unmet -= 1
             _start_if_ready(play, play.followers[at].other)
             has_followers = True
     return has_followers
@@ -182,7 +182,7 @@ def _release(play: Rehearsal, index: int, on_start: bool) -> bool:
 
 @inline
 def _finish(play: Rehearsal, index: int) -> None:
-    if play.steps[index].kind == SEND:
+    if play.tasks[index].kind == SEND:
         _deliver(play, index)
     _release(play, index, False)
 
@@ -190,31 +190,31 @@ def _finish(play: Rehearsal, index: int) -> None:
 @inline
 def _post(play: Rehearsal, receive: int) -> None:
     """It takes the oldest message that fits, or waits."""
-    mailbox, count = play.mailboxes[receive], len(play.steps)
+    mailbox, count = play.mailboxes[receive], len(play.tasks)
     while play.queues[mailbox + 1].first != NONE:
-        send = _leave(play, mailbox + 1) % count
-        if play.steps[send].match == NONE:
+        send = _dequeue(play, mailbox + 1) % count
+        if play.tasks[send].match == NONE:
             _meet(play, send, receive)
             return
-    _join(play, mailbox, receive)
+    _enqueue(play, mailbox, receive)
 
 
 @inline
 def _deliver(play: Rehearsal, send: int) -> None:
     """To the oldest receive that it fits, or it waits."""
-    oldest, count = NONE, len(play.steps)
+    oldest, count = NONE, len(play.tasks)
     for at in range(send, len(play.mailboxes), count):
         receive = play.queues[play.mailboxes[at]].first
-        if receive != NONE and (oldest == NONE or play.steps[receive].position < play.steps[oldest].position):
+        if receive != NONE and (oldest == NONE or play.tasks[receive].position < play.tasks[oldest].position):
             oldest = receive
     if oldest != NONE:
-        _meet(play, send, _leave(play, play.mailboxes[oldest]))
+        _meet(play, send, _dequeue(play, play.mailboxes[oldest]))
         return
     for at in range(send, len(play.mailboxes), count):
-        _join(play, play.mailboxes[at] + 1, at)
+        _enqueue(play, play.mailboxes[at] + 1, at)
 
 
 @inline
 def _meet(play: Rehearsal, send: int, receive: int) -> None:
-    play.steps[send].match, play.steps[receive].match = receive, send
-    _join(play, FINISHING, receive)
+    play.tasks[send].match, play.tasks[receive].match = receive, send
+    _enqueue(play, FINISHING, receive)

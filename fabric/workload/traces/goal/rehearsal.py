@@ -14,12 +14,12 @@ from fabric.jit.records import NONE, Arrays, new_table
 from fabric.jit.skew_heap import HeapNode
 from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import check_acyclic
-from fabric.workload.operation_table import OperationTable
+from fabric.workload.operation_table import IDLE, OperationTable
 from fabric.workload.trace import Kind
 from fabric.workload.traces.common import Notes
 from fabric.workload.traces.goal import playing
 from fabric.workload.traces.goal.blocks import Block
-from fabric.workload.traces.goal.playing import Cpu, Dependency, Progress, Queue, Rehearsal, Step
+from fabric.workload.traces.goal.playing import Cpu, Dependency, Progress, Queue, Rehearsal, Task
 from fabric.workload.traces.goal.scanning import ANY
 
 
@@ -48,20 +48,20 @@ def rehearse(blocks: list[Block], notes: Notes) -> list[OperationTable]:
     arrays = _lay_out(schedule) | _mailboxes(schedule)
     while not arrays["progress"]["is_over"][0]:
         call_kernel(playing.play_slice, Rehearsal, arrays)
-    _refuse_cycle(schedule, arrays["steps"])
-    _refuse_unmatched(schedule, arrays["steps"])
+    _refuse_cycle(schedule, arrays["tasks"])
+    _refuse_unmatched(schedule, arrays["tasks"])
     return _tables(schedule, arrays)
 
 
 def _lay_out(schedule: _Schedule) -> Arrays:
     count = len(schedule.kinds)
-    steps, cpus = new_table(Step, count), distinct_rows(schedule.ranks, schedule.cpus)
-    steps["rank"], steps["kind"], steps["cpu"] = schedule.ranks, schedule.kinds, cpus[1]
-    steps["duration_ps"] = schedule.amounts * (schedule.kinds == Kind.COMPUTE)
-    steps["unmet"] = np.bincount(schedule.waiting, minlength=count)
+    tasks, cpus = new_table(Task, count), distinct_rows(schedule.ranks, schedule.cpus)
+    tasks["rank"], tasks["kind"], tasks["cpu"] = schedule.ranks, schedule.kinds, cpus[1]
+    tasks["duration_ps"] = schedule.amounts * (schedule.kinds == Kind.COMPUTE)
+    tasks["unmet"] = np.bincount(schedule.waiting, minlength=count)
     arrays = {
         "progress": new_table(Progress, 1),
-        "steps": steps,
+        "tasks": tasks,
         "cpus": new_table(Cpu, len(cpus[0])),
         "positions": np.zeros(schedule.world_size, np.int32),
         "running": new_table(HeapNode, count),
@@ -91,17 +91,17 @@ def _mailboxes(schedule: _Schedule) -> Arrays:
     return {"mailboxes": mailboxes, "next_places": np.zeros_like(mailboxes), "queues": queues}
 
 
-def _refuse_cycle(schedule: _Schedule, steps: np.ndarray) -> None:
-    for rank in np.unique(schedule.ranks[steps["unmet"] > 0]).tolist():
+def _refuse_cycle(schedule: _Schedule, tasks: np.ndarray) -> None:
+    for rank in np.unique(schedule.ranks[tasks["unmet"] > 0]).tolist():
         own, after = slice(*np.searchsorted(schedule.ranks[schedule.waiting], [rank, rank + 1])), defaultdict(list)
         for waiting, required in zip(schedule.waiting[own].tolist(), schedule.required[own].tolist(), strict=True):
             after[waiting].append(required)
         check_acyclic(rank, after, lambda at: f"{Kind(schedule.kinds[at]).label} (line {schedule.lines[at]})")
 
 
-def _refuse_unmatched(schedule: _Schedule, steps: np.ndarray) -> None:
-    waiting = np.flatnonzero((steps["kind"] == Kind.RECV) & (steps["position"] != NONE) & (steps["match"] == NONE))
-    for at in waiting[np.lexsort((steps["position"][waiting], steps["rank"][waiting]))][:1]:
+def _refuse_unmatched(schedule: _Schedule, tasks: np.ndarray) -> None:
+    waiting = np.flatnonzero((tasks["kind"] == Kind.RECV) & (tasks["position"] != NONE) & (tasks["match"] == NONE))
+    for at in waiting[np.lexsort((tasks["position"][waiting], tasks["rank"][waiting]))][:1]:
         raise InputError(
             f"line {schedule.lines[at]}: rank {schedule.ranks[at]}'s recv from {schedule.peers[at]} with tag "
             f"{schedule.tags[at]} never gets a message; add its send, or check that the send does not wait for it"
@@ -109,11 +109,11 @@ def _refuse_unmatched(schedule: _Schedule, steps: np.ndarray) -> None:
 
 
 def _tables(schedule: _Schedule, arrays: Arrays) -> list[OperationTable]:
-    steps, firsts = arrays["steps"], np.append(0, np.cumsum(arrays["positions"]))
-    rows, joined = firsts[schedule.ranks] + steps["position"], np.flatnonzero(steps["has_join"])
+    tasks, firsts = arrays["tasks"], np.append(0, np.cumsum(arrays["positions"]))
+    rows, joined = firsts[schedule.ranks] + tasks["position"], np.flatnonzero(tasks["has_join"])
     sources = np.empty(firsts[-1], np.int64)  # by row: the operation that it is, or whose join it is
     sources[rows], sources[rows[joined] + 1] = np.arange(len(rows)), joined
-    kinds, matches = schedule.kinds[sources], steps["match"][sources]
+    kinds, matches = schedule.kinds[sources], tasks["match"][sources]
     kinds[rows[joined] + 1] = Kind.GAP
     is_receive = kinds == Kind.RECV
     peers = np.where(is_receive, schedule.ranks[matches], schedule.peers[sources])
@@ -125,21 +125,23 @@ def _tables(schedule: _Schedule, arrays: Arrays) -> list[OperationTable]:
     columns, first_after = (kinds, schedule.lines[sources], amounts, peers, tags, counts), np.append(0, counts.cumsum())
     return [
         OperationTable(after[first_after[first] : first_after[end]], *(column[first:end] for column in columns))
+        if end > first
+        else IDLE
         for first, end in pairwise(firsts.tolist())
     ]
 
 
 def _followed(arrays: Arrays, sources: np.ndarray, own_receives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By row, how many positions it follows; and those. A receive from its own rank also follows its send."""
-    steps = arrays["steps"]
-    counts = (steps["end_after"] - steps["first_after"])[sources]
+    tasks = arrays["tasks"]
+    counts = (tasks["end_after"] - tasks["first_after"])[sources]
     ends = counts.cumsum()
-    followed = arrays["after"][np.repeat(steps["end_after"][sources] - ends, counts) + np.arange(counts.sum())]
+    followed = arrays["after"][np.repeat(tasks["end_after"][sources] - ends, counts) + np.arange(counts.sum())]
     is_listed = np.zeros(len(sources), bool)
     if len(own_receives):
         owners = np.repeat(np.arange(len(sources)), counts)
-        is_listed[owners[followed == steps["match"][sources[owners]]]] = True
+        is_listed[owners[followed == tasks["match"][sources[owners]]]] = True
     lacking = own_receives[~is_listed[own_receives]]
-    followed = np.insert(followed, ends[lacking], steps["match"][sources[lacking]])
+    followed = np.insert(followed, ends[lacking], tasks["match"][sources[lacking]])
     counts[lacking] += 1
-    return counts, steps["position"][np.maximum(followed, ~followed)] + (followed < 0)
+    return counts, tasks["position"][np.maximum(followed, ~followed)] + (followed < 0)

@@ -46,6 +46,7 @@ class Statement(Record):
 class Cursor(Record):
     at: i64
     line: i64
+    statement_at: i64  # where the last one began
     statements: i64
     label: i64  # the last word's hash
     has_failed: flag
@@ -81,7 +82,7 @@ def scan(passage: Passage) -> int:
         if _skip(passage, _NEWLINE):
             cursor.line += 1
         else:
-            passage.statements[cursor.statements].line = cursor.line
+            passage.statements[cursor.statements].line, cursor.statement_at = cursor.line, cursor.at
             _read_statement(passage, passage.statements[cursor.statements])
             cursor.statements += 1
     return 1

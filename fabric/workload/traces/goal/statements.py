@@ -14,6 +14,7 @@ from fabric.workload.traces.goal.scanning import Cursor, Passage, Statement, sca
 
 _PASSAGE_CHARACTERS = 1 << 21
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?(?:\*/|(\Z))", re.DOTALL)
+_BLANK = re.compile(r"[^\S\n ]")
 _EXAMPLES = "l1: send 8b to 1 tag 0, l2: recv 8b from 1 tag 0, l3: calc 100, or l3 requires l2"
 
 
@@ -21,14 +22,17 @@ def read_statements(file: Path) -> Iterator[np.ndarray]:
     """Tables of `Statement`."""
     line = 1
     for passage in _without_comments(file):
-        text, cursor = np.frombuffer(f"{passage}\n".encode(errors="replace"), np.uint8), new_table(Cursor, 1)
+        blanked = passage if passage.isascii() else _BLANK.sub(" ", passage)
+        text, cursor = np.frombuffer(f"{blanked}\n".encode(errors="replace"), np.uint8), new_table(Cursor, 1)
         ends = np.count_nonzero(text == ord("\n")) + 2 * np.count_nonzero(text >= ord("{"))
         statements, cursor["line"] = new_table(Statement, int(ends)), line
         call_kernel(scan, Passage, {"cursor": cursor, "text": text, "statements": statements})
         line = int(cursor["line"][0])
         if cursor["has_failed"][0]:
+            rest = text[cursor["statement_at"][0] :].tobytes().decode()
+            statement = re.split("[\n}]", rest, maxsplit=1)[0].strip()[:80]
             raise InputError(
-                f"{file}: line {line}: {text_of(file, line)!r} is cut off, or is not GOAL; write it like {_EXAMPLES}"
+                f"{file}: line {line}: {statement!r} is cut off, or is not GOAL; write it like {_EXAMPLES}"
             )
         line -= 1  # for the newline that was added
         yield statements[: cursor["statements"][0]]
