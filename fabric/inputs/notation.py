@@ -7,7 +7,8 @@ from functools import cached_property
 from fabric.inputs.units import quoted, readings_of, two_ways
 
 _MAX_NUMBER = 1e18
-_NOT_PLAIN = re.compile(r"[^\dA-Za-z.\n]|\.\d{3}(?!\d)", re.ASCII)
+THREE_DECIMALS = re.compile(r"\.\d{3}(?!\d)", re.ASCII)  # which could be thousands
+_NOT_PLAIN = re.compile(rf"[^\dA-Za-z.\n]|{THREE_DECIMALS.pattern}", re.ASCII)
 _FLOAT_OF_WHOLE = re.compile(r"\d{1,15}[.,]0|\d(?:[.,]\d{1,15})?[eE]\+[01]\d", re.ASCII)
 
 

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -51,6 +50,8 @@ def _serve_apart(module: str, kernel: str, share: int, shares: int) -> bytes:
 
 def serve(module: str, kernel: str, share: int, shares: int) -> None:
     """The other process's part. Its standard output is the code alone, whatever numba prints."""
+    from concurrent.futures import ThreadPoolExecutor  # here, since every run imports this module
+
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()  # the compiler makes millions of objects, and frees few
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as out:

@@ -49,8 +49,7 @@ class Columns(ABC):
     duration_ps: np.ndarray
     input_bytes: np.ndarray
     group: np.ndarray
-    after_counts: np.ndarray
-    _after: np.ndarray  # each row's positions, end to end
+    after_counts: np.ndarray  # as written, so with any repeats
 
     def __init__(self, ranks: Sequence[Sequence[Operation]]) -> None:
         self._ranks, counts = ranks, np.array([len(own) for own in ranks])
@@ -61,17 +60,22 @@ class Columns(ABC):
     def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A peer outside the job is -1. Only equal tags have equal numbers."""
 
+    @abstractmethod
+    def _after(self) -> tuple[np.ndarray, np.ndarray]:
+        """By row, how many different positions it follows; and those, end to end."""
+
     def member(self, op: int) -> Member:
         rank = int(self.rank[op])
         return Member(rank, int(op), self._ranks[rank][op - self.first_ops[rank]])
 
     def edges(self) -> np.ndarray:
         """Rows of (op, an op that waits for it)."""
-        waits = self.after_counts[self.row]
+        counts, positions = self._after()
+        waits = counts[self.row]
         edges = np.empty((waits.sum(), 2), np.int32)
         edges[:, 1] = waiting = np.repeat(np.arange(len(waits), dtype=np.int32), waits)
-        shifts = np.cumsum(self.after_counts, dtype=np.int32)[self.row] - np.cumsum(waits, dtype=np.int32)
-        edges[:, 0] = self._after[shifts[waiting] + np.arange(len(edges), dtype=np.int32)]
+        shifts = np.cumsum(counts, dtype=np.int32)[self.row] - np.cumsum(waits, dtype=np.int32)
+        edges[:, 0] = positions[shifts[waiting] + np.arange(len(edges), dtype=np.int32)]
         edges[:, 0] += self.first_ops.astype(np.int32)[self.rank[waiting]]
         return edges
 
@@ -84,7 +88,7 @@ def columns_of(ranks: list[Sequence[Operation]]) -> Columns:
 class _TableColumns(Columns):
     def __init__(self, tables: list[OperationTable]) -> None:
         super().__init__(tables)
-        self.kind, amounts, self._peers, self._tags, self.after_counts, self._after = (
+        self.kind, amounts, self._peers, self._tags, self.after_counts, self._positions = (
             np.concatenate([getattr(table, name) for table in tables])
             for name in ("kinds", "amounts", "peers", "tags", "after_counts", "after")
         )
@@ -95,6 +99,9 @@ class _TableColumns(Columns):
 
     def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._peers[ops], self._tags[ops]
+
+    def _after(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.after_counts, self._positions
 
 
 class _ListColumns(Columns):
@@ -121,9 +128,11 @@ class _ListColumns(Columns):
         self.input_bytes = np.fromiter(map(_regular_bytes, self._operations), np.int64, len(self._operations))
         numbers: dict[str, int] = {}
         self.group = np.array([numbers.setdefault(each.group, len(numbers)) for each in self._operations], np.int32)
+        self.after_counts = np.array([len(each.after) for each in self._operations], np.int64)
+
+    def _after(self) -> tuple[np.ndarray, np.ndarray]:
         afters = [each.after if len(each.after) < 2 else set(each.after) for each in self._operations]
-        self.after_counts = np.fromiter(map(len, afters), np.int32, len(afters))
-        self._after = np.fromiter(chain.from_iterable(afters), np.int32)
+        return np.fromiter(map(len, afters), np.int32, len(afters)), np.fromiter(chain.from_iterable(afters), np.int32)
 
     def peers_and_tags(self, ops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         operations, world = list(map(self._operations.__getitem__, self.row[ops].tolist())), range(len(self._ranks))

@@ -13,6 +13,7 @@ from fabric.inputs.units import MAX_SIZE_BYTES, format_size
 from fabric.jit.records import new_table
 from fabric.workload.columns import Columns, Member, columns_of, describe, distinct_rows
 from fabric.workload.graphs import Graphs, check_acyclic
+from fabric.workload.operation_table import IDLE
 from fabric.workload.program import Op
 from fabric.workload.trace import Kind, Operation, Trace
 from fabric.workload.traces.common import ROOTED
@@ -43,7 +44,7 @@ class _SplitSizes:
 def match_trace(trace: Trace) -> Graphs:
     with located(trace.path):
         check_members(trace)
-        operations = [trace.ranks[rank] or [Operation(Kind.GAP)] for rank in range(trace.world_size)]
+        operations = [trace.ranks[rank] or IDLE for rank in range(trace.world_size)]
         columns = columns_of(operations)
         check_durations(columns)
         edges = checked_edges(columns)

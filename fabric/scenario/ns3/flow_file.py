@@ -1,6 +1,5 @@
 """Flow files of the ns-3 RDMA model and its forks: a count, then a line for each flow, in one of three layouts."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fabric.inputs.errors import InputError, located
-from fabric.inputs.notation import Notation, are_plain
+from fabric.inputs.notation import THREE_DECIMALS, Notation, are_plain
 from fabric.inputs.text import Rows, below_titles, has_semicolons, is_count, lines_of, read_lines, rows_of
 from fabric.inputs.units import MAX_SIZE_BYTES, MAX_TIME_PS, PS_PER_S, readings_of
 
@@ -23,7 +22,6 @@ LAYOUTS = {
 USUAL_PAYLOAD_BYTES = 1000
 _LAST_PORT = 2**16 - 1
 _LIMITS = {"src": 2**31, "dst": 2**31, "priority": 7, "dport": _LAST_PORT, "bytes": MAX_SIZE_BYTES, "packets": 2**32}
-_THREE_DECIMALS = re.compile(r"\.\d{3}(?!\d)")  # which could be thousands
 _EXPECTED = "src dst priority dport bytes start_s, as in 0 1 3 100 1000000 2.0"
 
 
@@ -96,7 +94,7 @@ def _as_generated(written: list[str], count: int) -> np.ndarray | None:
     """The table, if its lines hold nothing but numbers that read the same in any notation. Far quicker."""
     text = "\n".join(written[:count])
     others = text.encode(errors="replace").translate(None, b"0123456789. \t\n")
-    if text.strip() and not others and not _THREE_DECIMALS.search(text):
+    if text.strip() and not others and not THREE_DECIMALS.search(text):
         with suppress(ValueError):
             table = np.loadtxt(written[:count], ndmin=2)
             return table if table.shape in ((count, 5), (count, 6)) else None

@@ -119,7 +119,7 @@ def test_a_table_that_expands_too_far(tmp_path, options, message):
 
 
 def test_dependencies_are_counted_before_they_are_made(tmp_path):
-    own = [Operation(Kind.GAP), *[Operation(Kind.GAP, after=tuple(range(10**5)))] * 10]
+    own = [Operation(Kind.GAP), *[Operation(Kind.GAP, after=(0,) * 10**5)] * 10]
     with pytest.raises(InputError, match="1,001,000,000 dependencies are over the limit"):
         match_trace(Trace(tmp_path, "csv", 1001, dict.fromkeys(range(1001), own)))
 

@@ -14,7 +14,7 @@ from fabric.jit.records import NONE, Arrays, new_table
 from fabric.jit.skew_heap import HeapNode
 from fabric.workload.columns import distinct_rows
 from fabric.workload.graphs import check_acyclic
-from fabric.workload.operation_table import IDLE, OperationTable
+from fabric.workload.operation_table import OperationTable
 from fabric.workload.trace import Kind
 from fabric.workload.traces.common import Notes
 from fabric.workload.traces.goal import playing
@@ -125,8 +125,6 @@ def _tables(schedule: _Schedule, arrays: Arrays) -> list[OperationTable]:
     columns, first_after = (kinds, schedule.lines[sources], amounts, peers, tags, counts), np.append(0, counts.cumsum())
     return [
         OperationTable(after[first_after[first] : first_after[end]], *(column[first:end] for column in columns))
-        if end > first
-        else IDLE
         for first, end in pairwise(firsts.tolist())
     ]
 
